@@ -1,0 +1,54 @@
+"""Find the JSON in a model's reply, however it is wrapped or bent."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from .text import plain_name
+
+_OBJECT_START = re.compile(r"""\{\s*["'“]?[\w ]{1,40}["'”]?\s*:""")
+_TAG_OR_OBJECT = re.compile(rf"<(?P<slash>/?)(?:think|thinking|reasoning)>|{_OBJECT_START.pattern}", re.I)
+_MOST_OBJECTS = 50
+_REPAIR_CHARS = 10_000  # repair is slow on long noise
+_decode = json.JSONDecoder(strict=False).raw_decode
+
+
+def without_thinking(text: str) -> str:
+    """What a reasoning model says after its scratch work. Empty if it never finished."""
+    start, end, position = 0, len(text), 0
+    for _ in range(_MOST_OBJECTS if "<" in text else 0):
+        if not (found := _TAG_OR_OBJECT.search(text, position)):
+            break
+        position = found.end()
+        if found["slash"] is None:
+            with suppress(ValueError, RecursionError):  # a tag that an answer merely quotes is passed over
+                position = _decode(text, found.start())[1]
+        elif found["slash"]:
+            start, end = position, len(text)
+        else:
+            end = min(end, found.start())
+    return text[start:end].strip()
+
+
+def objects(text: str) -> list[dict[str, Any]]:
+    """The top-level objects in order, their keys as `plain_name` spells them."""
+    found: list[Any] = []
+    position = 0
+    while (start := _OBJECT_START.search(text, position)) and len(found) < _MOST_OBJECTS:
+        try:
+            value, position = _decode(text, start.start())
+            found.append(value)
+        except (ValueError, RecursionError):
+            from json_repair import repair_json
+
+            rest = text[start.start() : start.start() + _REPAIR_CHARS]
+            with suppress(ValueError, RecursionError):
+                mended = repair_json(rest, return_objects=True, skip_json_loads=True)
+                found += mended if isinstance(mended, list) else [mended]
+            break
+    return [{plain_name(str(key)): value for key, value in item.items()} for item in found if isinstance(item, dict)]
+
+
+def last_object(text: str) -> dict[str, Any]:
+    return next(reversed(objects(without_thinking(text))), {})

@@ -1,0 +1,50 @@
+"""Small text helpers for words that come from outside."""
+
+import ast
+import html
+import json
+import re
+from typing import Any
+
+_ENTITY = re.compile(r"&#?\w+;")
+_MARKDOWN = re.compile(r"[\\`*|\[\]~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def whole(text: str) -> str:
+    """Replace half emoji (lone surrogates), which JSON can hold and UTF-8 cannot."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
+def one_line(text: str) -> str:
+    return " ".join(_CONTROL.sub(" ", text).split())
+
+
+def unescape(text: str) -> str:
+    """Resolve closed HTML entities only, so that `?a=1&copy=2` survives."""
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+
+
+def literal(text: str) -> Any:
+    """A value written as JSON, or as Python prints it. Nothing is executed."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        try:
+            return ast.literal_eval(text.strip())
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            raise ValueError(f"neither JSON nor a Python literal: {text[:80]!r}") from None
+
+
+def plain_name(text: str) -> str:
+    """A header, key or label in one spelling: `Article ID` and `articleId` both give `articleid`."""
+    return re.sub(r"[\W_]+", "", text).casefold()
+
+
+def markdown_text(text: str) -> str:
+    """Text that Markdown shows as it is. An underscore inside a word is never emphasis."""
+    return _MARKDOWN.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9.]+", "-", text).strip("-.")[-60:] or "unnamed"

@@ -1,0 +1,71 @@
+"""Every prompt, as a Jinja template, and their one loader."""
+
+import hashlib
+import json
+import re
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.tables import read_text
+from driftbench_core.text import one_line
+
+# Chat servers turn these into control tokens wherever they stand.
+_CONTROL_TOKEN = re.compile(r"<(?=\||/?(?:image|s|(?:start|end)_of_\w+)>)")
+
+
+def _as_text(value: Any) -> Any:
+    """Applied to all that a template prints: no value can start a line of its own or end the turn."""
+    return _CONTROL_TOKEN.sub("< ", one_line(value)) if isinstance(value, str) else value
+
+
+def _quoted(value: str) -> str:
+    """A JSON string, which its content cannot close."""
+    return json.dumps(one_line(value), ensure_ascii=False)
+
+
+class Prompts:
+    """The packaged templates, any of which a file of the same name in `folder` replaces."""
+
+    def __init__(self, folder: str | Path | None = None) -> None:
+        packaged = (file for file in files(__name__).iterdir() if file.name.endswith(".jinja"))
+        self._sources = {file.name.removesuffix(".jinja"): file.read_text("utf-8") for file in packaged}
+        if folder is not None:
+            self._sources |= self._overrides(Path(folder))
+        self._used: set[str] = set()
+        self._environment = jinja2.Environment(
+            loader=jinja2.FunctionLoader(self._source),
+            undefined=jinja2.StrictUndefined,
+            finalize=_as_text,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._environment.filters["quoted"] = _quoted
+
+    def render(self, name: str, /, **values: Any) -> str:
+        try:
+            return self._environment.get_template(name).render(values).strip()
+        except jinja2.TemplateError as error:
+            given = ", ".join(values)
+            raise DriftBenchError(f"Cannot render {name}.jinja: {error}. It is given: {given}.") from None
+
+    def hashes(self, *, used_only: bool = True) -> dict[str, str]:
+        names = sorted(self._used if used_only else self._sources)
+        return {name: hashlib.sha256(self._sources[name].encode()).hexdigest() for name in names}
+
+    def _source(self, name: str) -> str | None:
+        if name in self._sources:
+            self._used.add(name)
+        return self._sources.get(name)
+
+    def _overrides(self, folder: Path) -> dict[str, str]:
+        found = {path.stem: read_text(path) for path in folder.glob("*.jinja")}
+        if not found or found.keys() - self._sources.keys():
+            # A misnamed file would otherwise be passed over, and the default prompt measured in its place.
+            names = ", ".join(f"{name}.jinja" for name in sorted(self._sources))
+            raise DriftBenchError(f"{folder} must be a folder whose templates are among these: {names}.")
+        return found
