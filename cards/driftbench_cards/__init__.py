@@ -1,0 +1,39 @@
+"""Templates for the dataset card and the result card."""
+
+from typing import Any
+
+import jinja2
+import yaml
+
+from driftbench_core.manifest import Manifest
+from driftbench_core.rows import CATEGORIES
+from driftbench_core.text import markdown_text
+
+_environment = jinja2.Environment(
+    loader=jinja2.PackageLoader(__name__, "."),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_environment.filters["text"] = lambda value: markdown_text(str(value))
+
+
+def dataset_card(manifest: Manifest, **metadata: Any) -> str:
+    """The README.md that `load_dataset` and the Hub read."""
+
+    def config(name: str) -> dict[str, Any]:
+        paths = [shard.path for shard in manifest.shards if name in ("default", shard.category)]
+        return {"config_name": name, "data_files": [{"split": "test", "path": paths}]}
+
+    header = {
+        "pretty_name": f"DriftBench ({manifest.source})",
+        "license": "other",
+        "task_categories": ["text-classification" if manifest.text_only else "image-text-to-text"],
+        "tags": ["misinformation", "robustness", "synthetic"],
+        "configs": [config("default") | {"default": True}, *map(config, manifest.counts)],
+        **metadata,
+    }
+    return _environment.get_template("dataset.md.jinja").render(
+        header=yaml.safe_dump(header, sort_keys=False), manifest=manifest, categories=CATEGORIES
+    )

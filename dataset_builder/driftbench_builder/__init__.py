@@ -1,0 +1,1 @@
+"""Build DriftBench datasets: every source hands its rows to one writer."""

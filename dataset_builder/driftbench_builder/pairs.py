@@ -1,0 +1,127 @@
+"""`build pairs`: a user's own labelled pairs, as the two original categories."""
+
+import unicodedata
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast
+
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import digest
+from driftbench_core.labels import LabelNames
+from driftbench_core.manifest import About, Manifest
+from driftbench_core.rows import ORIGINALS, ImageEvidence, Row, TextEvidence
+from driftbench_core.tables import read_records, report
+from driftbench_core.text import literal, plain_name, whole
+
+from .seeds import Seed, checked_caption, identifier, load_images, read_image
+from .writer import check_target, write
+
+_COLUMNS = {
+    "caption": (),
+    "image": ("image_path", "image_file"),
+    "label": (),
+    "article_id": (),
+    "image_id": (),
+    "image_evidence": (),
+    "text_evidence": (),
+}
+
+
+def build_pairs(
+    path: Path,
+    out: Path,
+    *,
+    labels: Mapping[str, str] | None = None,
+    no_images: bool = False,
+    overwrite: bool = False,
+) -> Manifest:
+    check_target(out, "pairs", overwrite)
+    seeds = read_pairs(path, labels, no_images=no_images)
+    about = About(name=f"pairs:{path.stem}", source="pairs", recipe={"file": path.name})
+    return write(load_images(seeds), about, out, overwrite=overwrite)
+
+
+def read_pairs(path: Path, labels: Mapping[str, str] | None = None, *, no_images: bool = False) -> list[Seed]:
+    """The file's rows in dataset order. Every bad row is reported, with its line."""
+    names = LabelNames(labels)
+    required = ["caption", "label"] + ["image"] * (not no_images)
+    seeds: list[Seed] = []
+    lines: dict[str, int] = {}
+    problems = []
+    for line, fields in read_records(path, _COLUMNS, required):
+        try:
+            if absent := [name for name in required if name not in fields]:
+                raise ValueError(f"no {' and no '.join(absent)}")
+            image = None if no_images else image_path(path, fields["image"])
+            row = _row(fields, ORIGINALS[names.read(fields["label"])], image)
+            # Ids made from content are equal only for the same post, which cannot have two labels.
+            from_content = image and not fields.keys() & {"article_id", "image_id"}
+            if (first := lines.setdefault(row.key if from_content else row.id, line)) != line:
+                raise ValueError(f"the same pair or the same ids as line {first}")
+            seeds.append(Seed(row, image, f"{path}, line {line}"))
+        except (ValueError, OSError, DriftBenchError) as error:
+            problems.append(f"line {line}: {error}")
+    report(path, problems)
+    return sorted(seeds, key=lambda seed: seed.row.key)
+
+
+def image_path(listing: Path, value: Any) -> Path:
+    """Paths are relative to the file that lists them, and may be written as on Windows or macOS."""
+    if not isinstance(value, str):
+        raise ValueError("the image must be a file's path")
+    if value.lower().startswith(("http://", "https://")):
+        raise ValueError("the image is a URL; download it and give its path")
+    spellings = [value, *(unicodedata.normalize(form, value.replace("\\", "/")) for form in ("NFC", "NFD"))]
+    for spelling in spellings:
+        if (found := listing.parent / Path(spelling).expanduser()).is_file():
+            return found
+    raise ValueError(f"there is no image file {listing.parent / value}")
+
+
+def _row(fields: dict[str, Any], category: str, image: Path | None) -> Row:
+    caption = checked_caption(fields["caption"])
+    image_id = fields.get("image_id")
+    if image_id is None:
+        image_id = digest(read_image(image) if image else fields.get("image", ""))[:16]
+    from_images = _evidence(fields, "image_evidence", ("title", "source", "url"))
+    from_text = _evidence(fields, "text_evidence", ("query", "title", "snippet", "url"))
+    own = "the pairs file"
+    return Row(
+        category,
+        identifier(fields.get("article_id", digest(caption)[:16])),
+        identifier(image_id),
+        caption,
+        image_evidence=cast(list[ImageEvidence], from_images),
+        text_evidence=cast(list[TextEvidence], from_text),
+        provenance={"text": own, "image": own if image else None, "evidence": own},
+    )
+
+
+def _evidence(fields: dict[str, Any], column: str, keys: tuple[str, ...]) -> list[dict[str, str | None]]:
+    items = fields.get(column, [])
+    if isinstance(items, str):
+        items = _cell(items, column)
+    cleaned = []
+    for item in items if isinstance(items, list) else [items]:
+        given = (
+            {plain_name(str(key)): value for key, value in item.items()} if isinstance(item, dict) else {"title": item}
+        )
+        given["source"] = given.get("source") or given.get("domain")
+        if any(isinstance(given.get(key), (dict, list)) for key in keys):
+            raise ValueError(f"each item of {column} must be a title or an object of texts")
+        texts = {key: None if given.get(key) is None else whole(str(given[key])).strip() or None for key in keys}
+        if any(texts.values()):
+            cleaned.append(texts)
+        elif isinstance(item, dict) and any(item.values()):
+            raise ValueError(f"an item of {column} has none of {', '.join(keys)}")
+    return cleaned
+
+
+def _cell(text: str, column: str) -> Any:
+    """A list as JSON or as pandas writes it, or else one title on each line."""
+    if not text.lstrip("[ \n\t\r").startswith(("'", '"', "{", "]")) or text[0] not in "[{":
+        return text.splitlines()
+    try:
+        return literal(text)
+    except ValueError:
+        raise ValueError(f"{column} starts like a list but is not valid JSON") from None

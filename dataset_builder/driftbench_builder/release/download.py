@@ -1,0 +1,78 @@
+"""Fetch the authors' files: JSON from GitHub at pinned commits, images from Google Drive."""
+
+import hashlib
+from pathlib import Path
+
+import requests
+from requests.adapters import HTTPAdapter, Retry
+from tqdm import tqdm
+
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import write_text
+
+REPOSITORY = "https://raw.githubusercontent.com/fanxiao15/DriftBench"
+DATA_COMMIT = "a28e48129df731de431769f0eb2409a735affa4b"
+RESULTS_COMMIT = "dde103d3af6a49f8de3c96c654c615aab9989281"
+DRIVE_FOLDER = "1zPI6wPj7HEdVPnIdJejzBbyAdGg4AlAp"
+
+BLOB_IDS = {
+    "datas/Falsified_D_I_O_T.json": "baf5858025c3efd2141489b5ce2e82a8d8cd2759",
+    "datas/Falsified_F_I_F_T.json": "640766d11e75281288bac3d6bfc6556b6301a224",
+    "datas/Falsified_O_I_F_T.json": "2dedd9f2e65d46c172756cdac39ee0e00fce348b",
+    "datas/Falsified_O_I_O_T.json": "9ef54c0bd31bacdc53ee704724b21d5f1a61fdb6",
+    "datas/Pristine_D_I_D_T.json": "d5e898b41697d1de198b1455e46fdee514215a6b",
+    "datas/Pristine_D_I_O_T.json": "e71988adc23b99603e6669f2a42a8aecfb8efba1",
+    "datas/Pristine_O_I_D_T.json": "d9c0b3787f1d08e4ec1ab6d8275531682df55c27",
+    "datas/Pristine_O_I_O_T.json": "619903fd0eca775bcb27e1b660a80b1778c903e7",
+}
+POISON_FILES = {
+    "R_DI_OT": "pollution_results/GPT-4o/GPT-4o_Pristine_D_I_O_T.json",
+    "F_DI_OT": "pollution_results/GPT-4o/GPT-4o_Falsified_D_I_O_T.json",
+}
+
+
+def blob_id(data: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
+
+
+def fetch_rows(folder: Path) -> Path:
+    """Lay the files out as the repository does. Those that are already there and right are kept."""
+    with requests.Session() as session:
+        retry = Retry(total=4, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
+        session.mount(REPOSITORY, HTTPAdapter(max_retries=retry))
+        for name in tqdm([*BLOB_IDS, *POISON_FILES.values()], "Fetching", unit="file", disable=None):
+            path, expected = folder / name, BLOB_IDS.get(name)
+            if path.is_file() and expected in (None, blob_id(path.read_bytes())):
+                continue
+            try:
+                response = session.get(f"{REPOSITORY}/{DATA_COMMIT if expected else RESULTS_COMMIT}/{name}", timeout=60)
+                response.raise_for_status()
+            except requests.RequestException as error:
+                raise DriftBenchError(
+                    f"Cannot download {name}: {error}\nRun the command again, or clone "
+                    "github.com/fanxiao15/DriftBench and pass it with --from."
+                ) from None
+            if expected not in (None, blob_id(response.content)):
+                raise DriftBenchError(f"The download of {name} does not match its pinned blob id {expected}.")
+            write_text(path, response.content.decode(errors="replace"))
+    return folder
+
+
+def fetch_images(folder: Path) -> Path:
+    """Files that are already whole are not asked for again: every request counts against Drive's quota."""
+    import gdown
+
+    options = {"quiet": True, "timeout": 60, "use_cookies": False}
+    try:
+        listed = gdown.download_folder(id=DRIVE_FOLDER, output=str(folder), skip_download=True, **options)
+        for file in tqdm(listed, "Fetching images", unit="file", disable=None):
+            if not (path := Path(file.local_path)).exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                gdown.download(id=file.id, output=str(path), resume=True, retries=3, **options)
+    except (gdown.exceptions.DownloadError, requests.RequestException) as error:
+        raise DriftBenchError(
+            f"Google Drive stopped the download: {str(error)[:300]}\nRun the command again to resume. Or fetch "
+            f"https://drive.google.com/drive/folders/{DRIVE_FOLDER} yourself and pass it with --images, "
+            "or build with --no-images."
+        ) from None
+    return folder

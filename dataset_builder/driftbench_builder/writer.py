@@ -1,0 +1,128 @@
+"""The one writer: rows in, a dataset folder out."""
+
+import hashlib
+import shutil
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from driftbench_cards import dataset_card
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import digest, write_text
+from driftbench_core.manifest import MANIFEST, About, Manifest, Shard, Source, read_manifest
+from driftbench_core.rows import CATEGORIES, Row
+
+from .shards import PROVENANCE, Shards, record
+
+_LOCK, _STAGING = ".build.lock", ".staging"
+
+
+def check_target(out: Path, source: Source, overwrite: bool) -> None:
+    """Refuse early, before any download or paid call, what `write` would refuse at the end."""
+    if out.exists() and not out.is_dir():
+        raise DriftBenchError(f"{out} is a file. Name a folder with --out.")
+    if overwrite:
+        return
+    if (out / MANIFEST).exists():
+        if (found := read_manifest(out)).source not in (source, "sample"):
+            raise _occupied(out, found)
+    elif any(out.glob("[!.]*")) and not (out / _STAGING).exists():
+        raise DriftBenchError(f"{out} holds other files. Name another folder with --out, or pass --overwrite.")
+
+
+def write(rows: Iterable[Row], about: About, out: Path, *, overwrite: bool = False) -> Manifest:
+    """`rows` come in the order of `Row.key`.
+
+    Data files are named by content, and the card and the manifest are each swapped in one rename, so a
+    reader sees the old dataset or the new one, whenever this stops.
+    """
+    check_target(out, about.source, overwrite)
+    is_new = not out.exists()
+    staging = out / _STAGING
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(out / _LOCK, timeout=0):
+            shutil.rmtree(staging, ignore_errors=True)
+            (staging / "data").mkdir(parents=True)
+            try:
+                manifest = _stage(rows, about, staging)
+                if not overwrite and (out / MANIFEST).exists():
+                    found = read_manifest(out)
+                    if found.source != "sample" and found.fingerprint not in (
+                        manifest.fingerprint,
+                        *about.extends,
+                    ):
+                        raise _occupied(out, found)
+                _publish(manifest, staging, out)
+            finally:
+                shutil.rmtree(out if is_new and not (out / MANIFEST).exists() else staging)
+    except Timeout:
+        raise DriftBenchError(f"Another build is writing to {out}.") from None
+    return manifest
+
+
+def describe(manifest: Manifest, folder: Path) -> None:
+    """Write the card and the manifest."""
+    write_text(folder / "README.md", dataset_card(manifest))
+    write_text(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+
+
+def _stage(rows: Iterable[Row], about: About, staging: Path) -> Manifest:
+    shards = {category: Shards(staging, category) for category in CATEGORIES}
+    hashes = {category: hashlib.sha256() for category in CATEGORIES}
+    makers: dict[str, set[str]] = {part: set() for part in PROVENANCE}
+    counts: Counter[str] = Counter()
+    poison: Counter[str] = Counter()
+    last_key: dict[str, str] = {}
+    text_only = True
+    with ExitStack() as files:
+        for category_shards in shards.values():
+            files.callback(category_shards.close)
+        for row in rows:
+            if row.key <= last_key.get(row.category, ""):
+                raise DriftBenchError(f"The id {row.id} is repeated or out of order.")
+            last_key[row.category] = row.key
+            fields = record(row)
+            shards[row.category].add(fields, row.image)
+            hashes[row.category].update(digest(fields, row.image or b"").encode())
+            counts[row.category] += 1
+            poison[row.category] = max(poison[row.category], len(row.poison))
+            text_only &= row.image is None
+            for part, maker in row.provenance.items():
+                makers[part].update([maker] if maker else [])
+    if not counts:
+        raise DriftBenchError("There are no rows to write.")
+    fingerprint = digest([category_hash.hexdigest() for category_hash in hashes.values()])
+    # `datasets` caches by file name, not by content: without the fingerprint it would serve stale rows.
+    staged = [
+        (category, path.rename(staging / "data" / f"{path.name}-{fingerprint[:16]}.parquet"))
+        for category in CATEGORIES
+        for path in shards[category].paths
+    ]
+    return Manifest(
+        **about.model_dump(),
+        fingerprint=fingerprint,
+        text_only=text_only,
+        counts={category: counts[category] for category in CATEGORIES if counts[category]},
+        poison={category: poison[category] for category in CATEGORIES if poison[category]},
+        provenance={part: sorted(names) for part, names in makers.items()},
+        shards=[Shard(category=name, path=f"data/{path.name}", size=path.stat().st_size) for name, path in staged],
+    )
+
+
+def _publish(manifest: Manifest, staging: Path, out: Path) -> None:
+    (out / "data").mkdir(exist_ok=True)
+    current = {(staging / shard.path).replace(out / shard.path) for shard in manifest.shards}
+    describe(manifest, out)
+    for stale in set(out.glob("data/[RF]_?I_?T-???-*.parquet")) - current:
+        stale.unlink()
+
+
+def _occupied(out: Path, found: Manifest) -> DriftBenchError:
+    return DriftBenchError(
+        f"{out} holds a different dataset ({found.name}, {sum(found.counts.values()):,} rows). "
+        "Name another folder with --out, or pass --overwrite to replace it."
+    )
