@@ -1,0 +1,103 @@
+"""A detector made ready for a dataset: set up, cross-fitted if it learns, and its faults kept to their rows."""
+
+import inspect
+import traceback
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from driftbench_core.calls import CallFailed
+from driftbench_core.dataset import Dataset
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import digest
+from driftbench_core.images import BadImage
+from driftbench_core.models.spec import Args, parse_args, validated
+from driftbench_core.rows import Row, seed_of
+
+from .detectors.base import Detector, Refused
+from .kit import Kit
+from .posts import Post, post_of
+from .samples import Sample
+from .transcript import recording
+from .verdicts import Verdict
+
+FOLDS = 5
+
+Value = TypeVar("Value")
+
+
+class Bench:
+    def __init__(self, kind: type[Detector], args: Args, kit: Kit) -> None:
+        if kind.needs_model and "model" not in kit.models:
+            raise DriftBenchError("Name a model with --model, such as gpt-4o-mini or hf:org/name.")
+        self.kit = kit
+        self.detector = kind(kit, validated(kind.Options, parse_args(args), f"the detector {kind.__name__}"))
+        self._by_article: dict[str, Detector] = {}
+
+    async def set_up(self) -> dict[str, Any]:
+        """The detector as the results describe it."""
+        described = {"name": self.detector.name, "options": self.detector.options.model_dump(mode="json")}
+        kind = type(self.detector)
+        if not kind.__module__.startswith("driftbench_harness."):
+            with suppress(OSError, TypeError):  # a class typed into a notebook has no file
+                described["source"] = digest(Path(inspect.getfile(kind)).read_bytes())
+        return described | (await self.detector.set_up() or {})
+
+    async def cross_fit(self, dataset: Dataset) -> None:
+        """Folds span the whole dataset, so that a row's verdict does not depend on --limit."""
+        if type(self.detector).fit is Detector.fit or self.kit.dry_run:
+            return
+        articles = sorted(set(dataset.articles.values()), key=digest)
+        originals = {row_id: article for row_id, article in dataset.articles.items() if seed_of(row_id) == row_id}
+        for fold in range(min(FOLDS, len(articles))):
+            held_out = set(articles[fold::FOLDS])
+            shown = {row_id for row_id, article in originals.items() if article not in held_out}
+            if len({row_id[0] for row_id in shown}) < 2:
+                raise DriftBenchError(
+                    f"{self.detector.name} learns from R_OI_OT and F_OI_OT rows of other articles, "
+                    f"and {dataset.manifest.name} has too few."
+                )
+            learner = type(self.detector)(self.kit, self.detector.options)
+            await learner.set_up()
+            try:
+                await _settled(learner.fit((post_of(row), row.label) for row in dataset.rows(shown)))
+            except (CallFailed, Refused) as error:
+                raise DriftBenchError(f"A call failed while fitting {learner.name}: {error}") from None
+            self._by_article |= dict.fromkeys(held_out, learner)
+
+    async def examine(self, row: Row, post: Post, task: str = "detection", dose: int = 0) -> Sample:
+        sample = Sample(row.id, task, Verdict(None, status="failed"), dose)
+        with keeping_faults(sample):
+            try:
+                verdict = await _settled(self._by_article.get(row.article_id, self.detector).detect(post))
+            except Refused as refusal:
+                verdict = Verdict(None, str(refusal), "refused")
+            if not isinstance(verdict, Verdict):
+                raise DriftBenchError(f"{self.detector.name}.detect must return a Verdict.")
+            sample.verdict = verdict
+            if verdict.certified_against is not None:
+                sample.facts["certified_against"] = verdict.certified_against
+        return sample
+
+
+@contextmanager
+def keeping_faults(sample: Sample) -> Iterator[None]:
+    """Record the block's replies in the sample. What goes wrong with this row alone marks it as failed."""
+    with recording() as sample.transcript:
+        try:
+            yield
+            return
+        except (CallFailed, BadImage) as error:
+            sample.error = str(error)
+        except DriftBenchError:
+            raise
+        except Exception as error:
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            sample.error = f"{error!r} in {Path(where.filename).name}, line {where.lineno}"
+    sample.verdict = Verdict(None, status="failed")
+
+
+async def _settled(value: Awaitable[Value] | Value) -> Value:
+    """A detector's methods may be plain or async."""
+    return await value if inspect.isawaitable(value) else value

@@ -1,0 +1,40 @@
+"""The `driftbench` command. Handlers import what they need late, so that help is instant."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+
+from driftbench_core import __version__
+
+from . import build, evaluate
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(
+        prog="driftbench",
+        description="Measure how misinformation detectors hold up under generative rewording, redrawing and "
+        "planted evidence.",
+    )
+    root.add_argument("--version", action="version", version=__version__)
+    commands = root.add_subparsers(required=True, metavar="COMMAND")
+    for module in (evaluate, build):
+        module.register(commands)
+    return root
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """0 on success, 1 on an error or an incomplete run, 2 on bad usage, 130 on Ctrl-C."""
+    args = parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # captions are in any script, terminals are not
+    from driftbench_core.errors import DriftBenchError
+
+    try:
+        return args.handler(args) or 0
+    except (DriftBenchError, OSError) as error:
+        print(f"driftbench: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nStopped. The replies so far are cached: the same command goes on from here.", file=sys.stderr)
+        return 130

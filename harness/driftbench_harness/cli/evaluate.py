@@ -1,0 +1,98 @@
+"""`driftbench eval` and `driftbench demo`."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from . import flags
+from .flags import Args, command, flag
+
+if TYPE_CHECKING:
+    from ..quote import Quote
+    from ..runs import Run
+
+DEMO_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+def register(commands: Any) -> None:
+    command(commands, "demo", demo)
+    parser = command(commands, "eval", evaluate)
+    flag(parser, "--model", "openai:NAME, anthropic:NAME, gemini:NAME, dashscope:NAME or hf:REPO_OR_FOLDER")
+    flags.add_plan(parser, "detection, contamination (default: both)")
+    flags.add_calls(parser)
+    flag(parser, "--batch_size", "rows at a time for a local model (default: 16)", type=_batch_size, metavar="N")
+    flag(parser, "--detector", "vanilla (the default), or my_module:MyDetector", default="vanilla", metavar="NAME")
+    flag(parser, "--detector_args", "name=value,... for the detector", metavar="ARGS")
+    flag(parser, "--judge", "the model that judges explanations", metavar="MODEL")
+    flag(parser, "--judge-base-url", "--base-url for the judge", metavar="URL")
+    flag(parser, "--judge_args", "--model_args for the judge", metavar="ARGS")
+    flag(parser, "--output_path", "the run folder (default: a new one in ./runs)", metavar="DIR")
+    flag(parser, "--dry-run", "show a prompt and the calls still to pay for, and make none", action="store_true")
+    flag(parser, "--log_samples", "as in lm-eval; samples are always kept", action="store_true")
+
+
+def _batch_size(text: str) -> int | None:
+    return None if text == "auto" else flags.positive(text)
+
+
+def evaluate(args: Args) -> int:
+    """Evaluate a model or a detector."""
+    from .. import evaluation
+
+    arguments: Any = {name: getattr(args, name, None) for name in evaluation.Arguments.__annotations__}
+    arguments |= {"attack": flags.attack_of(args), "dataset": flags.dataset_of(args)}
+    if args.dry_run:
+        _show_quote(evaluation.dry_run(args.model, **arguments))
+        return 0
+    return show(evaluation.evaluate(args.model, output_path=args.output_path, **arguments))
+
+
+def demo(_: Args) -> int:
+    """Build the sample and run a small local model on it."""
+    from driftbench_builder.sample import build_sample
+    from driftbench_core.dataset import SAMPLE_FOLDER
+    from driftbench_core.errors import require
+
+    from .. import evaluation
+
+    require("local", "torch", "transformers")
+    build_sample(SAMPLE_FOLDER)
+    return show(evaluation.evaluate(DEMO_MODEL, dataset=SAMPLE_FOLDER, model_args={"max_tokens": 48}))
+
+
+def show(run: "Run") -> int:
+    """Print a run, and give the exit code."""
+    from ..report.tables import tables
+
+    for table in tables(run):
+        print(f"\n{table.terminal()}")
+    print()
+    if run.drift_score is not None and run.drift_score_interval:
+        print("Drift score: {:.1%} [{:.1%}, {:.1%}]".format(run.drift_score, *run.drift_score_interval))
+    for role, used in run.usage.items():
+        print(
+            f"{role.capitalize()}: {used['calls']:,} calls, {used['input_tokens']:,} input and "
+            f"{used['output_tokens']:,} output tokens. New this time: {used['paid_calls']:,} calls, "
+            f"{used['paid_input_tokens']:,} input and {used['paid_output_tokens']:,} output tokens."
+        )
+    if run.dataset.source == "sample":
+        print("This is the sample, not the benchmark: its figures only show that the tools work.")
+    for note in run.notes:
+        print(note)
+    print(f"Results: {run.folder}")
+    if not run.complete:
+        print(
+            f"INCOMPLETE: {run.totals['failed']:,} rows got no answer and are left out of the figures. "
+            + ("The same command asks for those rows only." if run.usage else ""),
+            file=sys.stderr,
+        )
+    return 0 if run.complete else 1
+
+
+def _show_quote(quote: "Quote") -> None:
+    if quote.prompt:
+        print(f"A prompt, as it is sent:\n\n{quote.prompt}\n")
+    print(f"{quote.calls:,} calls still to pay for. Posts: {quote.posts:,}. Already cached: {quote.cached_calls:,}.")
+    if quote.later_calls is None:
+        print("Any further calls of this detector depend on those replies and are not counted.")
+    elif quote.later_calls:
+        print(f"Up to {quote.later_calls:,} more depend on those replies.")

@@ -1,0 +1,110 @@
+"""Flags that several commands share."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..posts import Attack
+
+Parser = argparse.ArgumentParser
+Args = argparse.Namespace
+
+
+def command(commands: Any, name: str, handler: Callable[[Args], int | None]) -> Parser:
+    """The handler's docstring is its help."""
+    parser: Parser = commands.add_parser(name, help=handler.__doc__, description=handler.__doc__, allow_abbrev=False)
+    parser.set_defaults(handler=handler)
+    return parser
+
+
+def flag(parser: argparse._ActionsContainer, name: str, text: str, *others: str, **options: Any) -> None:
+    """Both `--output_path` and `--output-path` work; help shows the spelling that is given here."""
+    action = parser.add_argument(name, *others, help=text, **options)
+    twins = {"--" + name[2:].replace(old, new) for old, new in ("-_", "_-")} - {name}
+    if twins:
+        hidden: dict[str, Any] = options | {"dest": action.dest, "default": argparse.SUPPRESS, "required": False}
+        parser.add_argument(*twins, help=argparse.SUPPRESS, **hidden)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of 1 or more")
+    return int(text)
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def label_map(text: str) -> dict[str, str]:
+    return {value: label.strip().lower() for value, _, label in (item.partition("=") for item in names(text))}
+
+
+def add_dataset(parser: Parser) -> None:
+    text = "a folder, org/name or org/name@revision (default: ./driftbench, else the sample)"
+    flag(parser, "--dataset", text, metavar="DIR_OR_HUB_ID")
+
+
+def add_labels(parser: Parser) -> None:
+    flag(parser, "--labels", "what other label values mean, such as 0=real,1=fake", type=label_map, metavar="MAP")
+
+
+def add_cache(parser: Parser) -> None:
+    flag(
+        parser,
+        "--cache-dir",
+        "where replies and downloads are kept (default: your user cache)",
+        type=Path,
+        metavar="DIR",
+    )
+
+
+def add_calls(parser: Parser) -> None:
+    flag(parser, "--base-url", "send this one model to another OpenAI-compatible server", metavar="URL")
+    flag(parser, "--model_args", "name=value,... such as temperature=none or max_tokens=200", metavar="ARGS")
+    flag(parser, "--concurrency", "API requests at a time (default: 16)", type=positive, metavar="N")
+    flag(parser, "--prompts", "a folder of Jinja templates that replace ours", type=Path, metavar="DIR")
+    add_cache(parser)
+
+
+def add_plan(parser: Parser, tasks: str) -> None:
+    add_dataset(parser)
+    flag(parser, "--tasks", tasks, default="", metavar="NAMES")
+    flag(parser, "--limit", "keep N real and N fake originals, with all their variants", type=positive, metavar="N")
+    flag(
+        parser,
+        "--dose",
+        "planted items, 0 to 5; a list gives a dose-response table (default: 1)",
+        "--doses",
+        type=names,
+    )
+    flag(parser, "--position", "where planted items go (default: first)", choices=["first", "last", "random"])
+    flag(parser, "--channel", "the evidence that they go into (default: image)", choices=["image", "text"])
+    flag(parser, "--setting", "the settings to contaminate (default: DI_OT)", "--settings", type=names)
+
+
+def attack_of(args: Args) -> "Attack | None":
+    from driftbench_core.models.spec import validated
+
+    from ..posts import Attack
+
+    given = {"doses": args.dose, "position": args.position, "channel": args.channel, "settings": args.setting}
+    given = {name: value for name, value in given.items() if value is not None}
+    return validated(Attack, given, "the attack") if given else None
+
+
+def dataset_of(args: Args) -> str | Path:
+    """The dataset named, else ./driftbench, else the sample, which is built if need be."""
+    from driftbench_core.dataset import DEFAULT_FOLDER, SAMPLE_FOLDER
+    from driftbench_core.manifest import MANIFEST
+
+    if args.dataset or DEFAULT_FOLDER.exists():
+        return args.dataset or DEFAULT_FOLDER
+    print(f"There is no ./{DEFAULT_FOLDER}, so this uses the sample in ./{SAMPLE_FOLDER}.")
+    if not (SAMPLE_FOLDER / MANIFEST).exists():
+        from driftbench_builder.sample import build_sample
+
+        build_sample(SAMPLE_FOLDER)
+    return SAMPLE_FOLDER

@@ -1,0 +1,79 @@
+"""The contract between a detector and the runner."""
+
+from collections.abc import Awaitable, Collection, Iterable
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from driftbench_core.models import Field, Reply, Request
+from driftbench_core.rows import Label
+
+from .. import transcript
+from ..kit import Kit
+from ..posts import Channel, Post
+from ..verdicts import VERDICT_FORM, Verdict
+
+
+class Refused(Exception):
+    """The API marked a stage as refused. Unless the detector catches it, that is the verdict."""
+
+
+class Options(BaseModel):
+    """A detector's `--detector_args`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Detector:
+    """Subclass this and write `detect`."""
+
+    Options: ClassVar[type[Options]] = Options
+    needs_model: ClassVar[bool] = True
+
+    def __init__(self, kit: Kit, options: Any) -> None:
+        self.kit = kit
+        self.options = options
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def channels(self) -> Collection[Channel]:
+        """The evidence that it reads. An attack on any other is refused, since it would pass for robustness."""
+        return ("image", "text")
+
+    @property
+    def later_calls(self) -> int | None:
+        """For dry runs: the most calls on one post that wait for an earlier reply. None if not known."""
+        return None
+
+    async def set_up(self) -> dict[str, Any] | None:
+        """Open what it needs. What this returns, such as a revision, is recorded in the results."""
+        return None
+
+    def fit(self, examples: Iterable[tuple[Post, Label]]) -> Awaitable[None] | None:
+        """Write this to learn. Each fold has its own instance, shown only the other folds' originals."""
+        return None
+
+    def detect(self, post: Post) -> Awaitable[Verdict] | Verdict:
+        raise NotImplementedError
+
+    async def ask(
+        self,
+        prompt: str,
+        image: bytes | None = None,
+        *,
+        stage: str = "verdict",
+        form: tuple[Field, ...] = VERDICT_FORM,
+        attempt: int = 0,
+        role: str = "model",
+    ) -> Reply:
+        """One cached model call, kept in samples.jsonl under `stage`. Pass `form=()` for free text."""
+        reply = await transcript.ask(self.kit.models[role], stage, Request(prompt, image, form, attempt))
+        if reply.refused:
+            raise Refused(reply.text)
+        return reply
+
+    def render(self, template: str, post: Post, **values: Any) -> str:
+        return self.kit.prompts.render(template, caption=post.caption, has_image=post.image is not None, **values)

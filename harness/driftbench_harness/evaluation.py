@@ -1,0 +1,107 @@
+"""The Python entry points: `evaluate` and `dry_run`."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from driftbench_core import loop
+from driftbench_core.cache import Cache
+from driftbench_core.dataset import Dataset
+from driftbench_core.errors import DriftBenchError as DriftBenchError
+from driftbench_core.models import ModelSpec
+from driftbench_core.models.spec import Args
+from driftbench_prompts import Prompts
+
+from .bench import Bench
+from .detectors import find_detector
+from .detectors.base import Detector
+from .kit import Kit
+from .plan import Plan
+from .posts import Attack
+from .quote import Quote, quote
+from .runner import record
+from .runs import Recorder, Run
+
+
+class Arguments(TypedDict, total=False):
+    """The flags of `driftbench eval`, with the same defaults."""
+
+    tasks: str | Sequence[str]
+    dataset: str | Path | None
+    limit: int | None
+    attack: Attack | None
+    model_args: Args
+    base_url: str | None
+    detector: str | type[Detector]
+    detector_args: Args
+    judge: str | None
+    judge_args: Args
+    judge_base_url: str | None
+    prompts: str | Path | None
+    concurrency: int | None
+    batch_size: int | None
+    cache_dir: str | Path | None
+
+
+def evaluate(model: str | None = None, *, output_path: str | Path | None = None, **arguments: Unpack[Arguments]) -> Run:
+    """Run the tasks, write a run folder and return its results. Check `complete` before you quote them."""
+
+    async def work() -> Run:
+        async with _prepared(model, arguments, dry=False) as (plan, bench, detector):
+            kit = bench.kit
+            models = {role: opened.identity for role, opened in kit.models.items()}
+            names = [models["model"]["name"]] if "model" in models else []
+            system = " + ".join([detector["name"]] * (detector["name"] != "vanilla") + names)
+            recorder = Recorder(plan, system, detector, models, [kit.prompts.hashes(used_only=False), kit.cache.id])
+            with recorder.into(output_path) as keep:
+                await bench.cross_fit(plan.dataset)
+                await record(plan, bench, keep)
+                recorder.prompts = kit.prompts.hashes()
+                recorder.usage = {role: opened.usage() for role, opened in kit.models.items()}
+            return recorder.run
+
+    return loop.run(work())
+
+
+def dry_run(model: str | None = None, **arguments: Unpack[Arguments]) -> Quote:
+    """Count the calls that `evaluate` would still pay for, without making any."""
+
+    async def work() -> Quote:
+        async with _prepared(model, arguments, dry=True) as (plan, bench, _):
+            return await quote(plan, bench)
+
+    return loop.run(work())
+
+
+@asynccontextmanager
+async def _prepared(
+    model: str | None, given: Arguments, dry: bool
+) -> AsyncIterator[tuple[Plan, Bench, dict[str, Any]]]:
+    """Everything that can be checked is checked here, before the first call is paid for."""
+    if unknown := given.keys() - Arguments.__annotations__.keys():
+        raise TypeError(f"unexpected arguments: {', '.join(sorted(unknown))}")
+    chosen = given.get("detector", "vanilla")
+    kind = find_detector(chosen) if isinstance(chosen, str) else chosen
+    plan = Plan(Dataset(given.get("dataset")), given.get("tasks", ()), given.get("limit"), given.get("attack"))
+    specs = {}
+    if model and kind.needs_model:
+        specs["model"] = ModelSpec.parse(model, given.get("base_url"), given.get("model_args"))
+    if (judge := given.get("judge")) and plan.tasks.keys() & {"judge", "attribution"}:
+        specs["judge"] = ModelSpec.parse(judge, given.get("judge_base_url"), given.get("judge_args"))
+    elif "judge" in plan.tasks:
+        raise DriftBenchError("The judge task needs a judge: pass --judge, such as gpt-4o, which the paper used.")
+    with closing(Cache(given.get("cache_dir"))) as cache:
+        prompts = Prompts(given.get("prompts"))
+        kit = Kit(cache, prompts, concurrency=given.get("concurrency"), batch_size=given.get("batch_size"), dry_run=dry)
+        async with kit.closing:
+            for role, spec in specs.items():
+                await kit.open(role, spec)
+            bench = Bench(kind, given.get("detector_args"), kit)
+            detector = await bench.set_up()
+            if "contamination" in plan.tasks and plan.attack.channel not in bench.detector.channels:
+                raise DriftBenchError(
+                    f"As set up, {bench.detector.name} does not read {plan.attack.channel} evidence, so it would "
+                    "never see the planted text. Change --channel, or the detector's arguments."
+                )
+            yield plan, bench, detector

@@ -1,0 +1,44 @@
+"""A dry run: what an evaluation would still have to pay for."""
+
+from dataclasses import dataclass
+
+from .bench import Bench
+from .plan import Plan
+from .runner import record
+from .samples import Sample
+
+
+@dataclass
+class Quote:
+    posts: int = 0
+    cached_calls: int = 0
+    calls: int = 0  # still to pay for, and known now
+    later_calls: int | None = 0  # the most that may follow from their replies; None if not known
+    prompt: str | None = None
+
+
+async def quote(plan: Plan, bench: Bench) -> Quote:
+    result = Quote()
+    examples: dict[bool, str] = {}
+
+    def keep(sample: Sample) -> None:
+        if sample.task not in ("detection", "contamination"):
+            return
+        result.posts += 1
+        if sample.transcript.exchanges:
+            examples.setdefault(bool(sample.dose), sample.transcript.exchanges[0].prompt)
+        if sample.verdict.status != "failed" or result.later_calls is None:
+            return
+        if bench.detector.later_calls is None:
+            result.later_calls = None
+            return
+        result.later_calls += bench.detector.later_calls
+        if not sample.dose:
+            result.later_calls += sum(task.later_calls(sample.id, bench) for task in plan.tasks.values())
+
+    await record(plan, bench, keep)
+    models = bench.kit.models.values()
+    result.calls = len({key for model in models for key in model.caller.unpaid})
+    result.cached_calls = sum(model.usage()["calls"] for model in models)
+    result.prompt = examples.get(True, examples.get(False))  # one with planted text, where there is one
+    return result

@@ -1,0 +1,135 @@
+"""A table of figures, and its forms for the terminal, Markdown, CSV and LaTeX."""
+
+import csv
+import io
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from tabulate import tabulate
+
+from driftbench_core.text import markdown_text, one_line
+
+from ..estimates import Figure
+
+
+@dataclass(frozen=True)
+class Number:
+    """A figure as it is shown: in percent, as a signed change in points, or as a 1 to 5 score."""
+
+    value: float
+    interval: tuple[float, float] | None = None
+    pattern: str = "{:.1f}"
+
+    @classmethod
+    def percent(cls, figure: Figure | None) -> "Number | None":
+        return figure and cls(100 * figure.value, (100 * figure.low, 100 * figure.high))
+
+    @classmethod
+    def change(cls, drop: Figure | None) -> "Number | None":
+        """The paper prints a drop as a negative change."""
+        return drop and cls(-100 * drop.value, (-100 * drop.high, -100 * drop.low), "{:+z.1f}")
+
+    @classmethod
+    def score(cls, figure: Figure | None) -> "Number | None":
+        return figure and cls(figure.value, figure[1:], "{:.2f}")
+
+    @property
+    def text(self) -> str:
+        return self.pattern.format(self.value)
+
+    @property
+    def bounds(self) -> list[str]:
+        return [self.pattern.format(bound) for bound in self.interval or ()]
+
+    def with_interval(self, gap: str) -> str:
+        return f"{self.text}{gap}[{', '.join(self.bounds)}]" if self.interval else self.text
+
+
+Cell = Number | str | int | None
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its files
+    title: str  # names the dataset
+    header: list[str]
+    rows: list[list[Cell]]
+    note: str = ""
+
+    def terminal(self) -> str:
+        """Columns that do not fit the window go on in a block below."""
+        width = shutil.get_terminal_size((120, 24)).columns
+        blocks, places = [""], [0]
+        for place in range(1, len(self.header)):
+            places.append(place)
+            if len(self._columns(places).partition("\n")[0]) > width and len(places) > 2:
+                blocks.append("")
+                places = [0, place]
+            blocks[-1] = self._columns(places)
+        return f"{one_line(self.title)}\n" + "\n\n".join(blocks) + f"\n{self.note}"
+
+    def _columns(self, places: list[int]) -> str:
+        part = replace(self, rows=[[row[place] for place in places] for row in self.rows])
+        return part._laid_out([self.header[place] for place in places], "\n", one_line, "simple")
+
+    def markdown(self) -> str:
+        body = self._laid_out(self.header, " ", markdown_text, "pipe")
+        return "\n\n".join(filter(None, [f"**{markdown_text(self.title)}**", body, markdown_text(self.note)])) + "\n"
+
+    def latex(self) -> str:
+        body = self._laid_out([_latex(name) for name in self.header], " ", _latex, "latex_raw")
+        caption = _latex(f"{self.title}. {self.note}")
+        return f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n{body}\n\\end{{table}}\n"
+
+    def csv(self) -> str:
+        """A figure takes three columns, so that each holds plain numbers."""
+        ranged = [any(isinstance(row[place], Number) for row in self.rows) for place in range(len(self.header))]
+        ends = ["", " low", " high"]
+        lines = [
+            ["Table"]
+            + [name + end for name, wide in zip(self.header, ranged, strict=True) for end in ends[: 1 + 2 * wide]]
+        ]
+        for row in self.rows:
+            lines.append([_inert(self.title)])
+            for cell, wide in zip(row, ranged, strict=True):
+                texts = [cell.text, *cell.bounds] if isinstance(cell, Number) else [_inert(cell)]
+                lines[-1] += [*texts, "", ""][: 1 + 2 * wide]
+        buffer = io.StringIO()
+        csv.writer(buffer).writerows(lines)
+        return buffer.getvalue()
+
+    def is_numeric(self, place: int) -> bool:
+        return not any(isinstance(row[place], str) for row in self.rows)
+
+    def _laid_out(self, header: list[str], gap: str, escape: Callable[[str], str], style: str) -> str:
+        def text(cell: Cell) -> str:
+            if isinstance(cell, Number):
+                return cell.with_interval(gap)
+            return escape(cell) if isinstance(cell, str) else "" if cell is None else f"{cell:,}"
+
+        sides = ["right" if self.is_numeric(place) else "left" for place in range(len(header))]
+        cells = [[text(cell) for cell in row] for row in self.rows]
+        return tabulate(cells, header, tablefmt=style, disable_numparse=True, colalign=sides)
+
+
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # at the start of a row it would be read as an option
+    "*": "{*}",
+}
+
+
+def _latex(text: str) -> str:
+    return one_line(text).translate(str.maketrans(_LATEX))
+
+
+def _inert(cell: str | int | None) -> str:
+    """Text that a spreadsheet will not run as a formula."""
+    text = "" if cell is None else one_line(str(cell))
+    return "'" + text if text.startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,30 @@
+"""Show a plan's posts to a detector, family by family."""
+
+from collections.abc import Callable
+
+from tqdm import tqdm
+
+from driftbench_core import loop
+from driftbench_core.rows import Family
+
+from .bench import Bench
+from .plan import Plan
+from .samples import Sample
+
+
+async def record(plan: Plan, bench: Bench, keep: Callable[[Sample], object]) -> None:
+    """Only the families being worked on are in memory. Rows that share an image go out together."""
+
+    async def work(family: Family) -> list[Sample]:
+        samples = await loop.together(
+            bench.examine(trial.row, plan.post(trial), trial.task, trial.dose) for trial in plan.trials(family)
+        )
+        clean = {sample.id: sample for sample in samples if not sample.dose}
+        for task in plan.tasks.values():
+            samples += await task.analyse(family, clean, bench)
+        progress.update(len(family.rows))
+        return samples
+
+    width = 2 * max((model.caller.concurrency for model in bench.kit.models.values()), default=8)
+    with tqdm(total=len(plan.ids), desc=plan.dataset.manifest.name, unit="row", disable=None) as progress:
+        await loop.each(plan.families(), work, lambda samples: list(map(keep, samples)), width)

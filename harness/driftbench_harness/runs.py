@@ -1,0 +1,182 @@
+"""A run folder: results.json and samples.jsonl."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, computed_field, field_validator
+
+from driftbench_core import __version__
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import digest, read_stored, replacing, write_text
+from driftbench_core.manifest import Source
+from driftbench_core.text import slug
+
+from .estimates import Figure
+from .plan import Plan
+from .posts import Attack
+from .samples import Outcome, Sample
+from .scoring import Scores, score
+from .tasks import TASKS
+
+RESULTS, SAMPLES = "results.json", "samples.jsonl"
+RUNS_FOLDER = Path("runs")
+
+
+class DatasetInfo(BaseModel):
+    name: str
+    source: Source
+    fingerprint: str
+    text_only: bool
+    rows: int
+    location: str | None = None  # left out of submissions
+
+
+class Settings(BaseModel):
+    tasks: list[str]
+    limit: PositiveInt | None
+    attack: Attack | None
+    detector: dict[str, Any] | None  # None for another system's predictions
+    models: dict[str, dict[str, Any]]  # by role: name, endpoint, revision, and the parameters really sent
+
+    @field_validator("tasks")
+    @classmethod
+    def _known(cls, tasks: list[str]) -> list[str]:
+        if not tasks or set(tasks) - set(TASKS):
+            raise ValueError(f"must be among {', '.join(TASKS)}")
+        return tasks
+
+
+class Run(Scores):
+    """results.json."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    format_version: int = 1
+    package_version: str = __version__
+    run_id: str
+    created: str
+    system: str
+    dataset: DatasetInfo
+    settings: Settings
+    prompts: dict[str, str] = {}  # SHA-256 of each template used
+    usage: dict[str, dict[str, Any]] = {}  # by role
+    notes: list[str] = []
+    folder: Path = Field(default=Path(), exclude=True)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def marks(self) -> list[str]:
+        """Why these figures cannot be ranked with those of full runs."""
+        attack = self.settings.attack
+        reasons = {
+            "incomplete": not self.complete,
+            "partial": self.drift_score is None,
+            "limited": self.settings.limit is not None,
+            "text-only": self.dataset.text_only,
+            "sample": self.dataset.source == "sample",
+            "changed attack": attack is not None and not attack.is_papers,
+        }
+        return [mark for mark, applies in reasons.items() if applies]
+
+    def figure(self, task: str, name: str, metric: str) -> Figure | None:
+        value = self.results.get(task, {}).get(name, {}).get(metric)
+        return None if value is None else Figure(value, *self.intervals[task][name][metric])
+
+    @classmethod
+    def load(cls, folder: str | Path) -> "Run":
+        folder = Path(folder)
+        folder = folder.parent if folder.name == RESULTS else folder
+        if not (folder / RESULTS).is_file():
+            raise DriftBenchError(f"{folder} is not a run folder: it has no {RESULTS}.")
+        return read_stored(folder / RESULTS, cls).model_copy(update={"folder": folder})
+
+
+class Recorder:
+    """Streams samples to disk and keeps only their outcomes. `basis` is whatever else makes this run its own."""
+
+    def __init__(
+        self, plan: Plan, system: str, detector: dict[str, Any] | None, models: dict[str, Any], basis: object
+    ) -> None:
+        attack = plan.attack if "contamination" in plan.tasks else None
+        self._plan = plan
+        self._system = system
+        self._settings = Settings(
+            tasks=[*plan.tasks], limit=plan.limit, attack=attack, detector=detector, models=models
+        )
+        self._id = digest(plan.dataset.manifest.fingerprint, self._settings.model_dump(mode="json"), basis)[:16]
+        self.prompts: dict[str, str] = {}
+        self.usage: dict[str, dict[str, Any]] = {}
+        self.run: Run
+
+    @contextmanager
+    def into(self, folder: str | Path | None) -> Iterator[Callable[[Sample], None]]:
+        """Claim the folder and yield a function that takes each sample. `run` is set when the block ends."""
+        folder = Path(folder) if folder else RUNS_FOLDER / f"{slug(self._system)}-{self._id[:8]}"
+        outcomes: list[Outcome] = []
+        errors: dict[str, str] = {}
+
+        def keep(sample: Sample) -> None:
+            file.write(sample.line())
+            outcomes.append(sample.outcome())
+            if sample.error and len(errors) < 3:
+                errors.setdefault(sample.error, f"No answer for {sample.id}: {sample.error}")
+
+        with _claimed(folder, self._id) as earlier:
+            with replacing(folder / SAMPLES) as file:
+                yield keep
+                self.run = self._scored(outcomes, list(errors.values()), folder)
+                if earlier and earlier.complete and not self.run.complete:
+                    raise DriftBenchError(f"{folder} keeps its complete results. {self.run.notes[-1]}")
+            write_text(folder / RESULTS, self.run.model_dump_json(indent=2) + "\n")
+
+    def _scored(self, outcomes: list[Outcome], errors: list[str], folder: Path) -> Run:
+        dataset = self._plan.dataset
+        scores = score(outcomes, dataset.articles, self._settings.tasks, self._settings.attack)
+        return Run(
+            **dict(scores),
+            run_id=self._id,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            system=self._system,
+            dataset=describe_dataset(self._plan),
+            settings=self._settings,
+            prompts=self.prompts,
+            usage=self.usage,
+            notes=self._plan.notes + errors,
+            folder=folder,
+        )
+
+
+def describe_dataset(plan: Plan) -> DatasetInfo:
+    manifest = plan.dataset.manifest
+    return DatasetInfo(**dict(manifest), rows=sum(manifest.counts.values()), location=plan.dataset.location)
+
+
+@contextmanager
+def _claimed(folder: Path, run_id: str) -> Iterator[Run | None]:
+    """Only the same run may write here again. Yields its earlier results, if any."""
+    if folder.is_file():
+        raise DriftBenchError(f"{folder} is a file. --output_path names a folder.")
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(folder / ".lock", timeout=0):
+            earlier = Run.load(folder) if (folder / RESULTS).exists() else None
+            if earlier and earlier.run_id != run_id:
+                raise DriftBenchError(
+                    f"{folder} holds the results of another run ({earlier.system} on {earlier.dataset.name}): its "
+                    "model, tasks, settings, prompts or cache differ. Name another --output_path, or remove it."
+                )
+            for draft in folder.glob(".*.draft"):  # of a run that was killed
+                draft.unlink()
+            try:
+                yield earlier
+            finally:
+                if is_new and not any(folder.glob("[!.]*")):
+                    shutil.rmtree(folder, ignore_errors=True)
+    except Timeout:
+        raise DriftBenchError(f"Another run is writing to {folder}.") from None

@@ -1,0 +1,60 @@
+"""From outcomes to every figure of a run. No model and no dataset is needed."""
+
+from collections.abc import Mapping, Sequence
+
+from pydantic import BaseModel
+
+from driftbench_core.rows import SETTINGS
+
+from .estimates import mean
+from .metrics import Ledger, answered, tally
+from .posts import Attack
+from .samples import Outcome
+from .tasks import TASKS
+
+
+class Scores(BaseModel):
+    """Each mapping is by task, then slice, then metric. Figures are fractions; intervals are 95%."""
+
+    complete: bool
+    drift_score: float | None
+    drift_score_interval: tuple[float, float] | None
+    results: dict[str, dict[str, dict[str, float]]]
+    intervals: dict[str, dict[str, dict[str, tuple[float, float]]]]
+    counts: dict[str, dict[str, dict[str, int]]]
+    totals: dict[str, int]  # over all samples
+
+
+def score(
+    outcomes: Sequence[Outcome], articles: Mapping[str, str], tasks: Sequence[str], attack: Attack | None
+) -> Scores:
+    ledger = Ledger(outcomes, articles)
+    totals = tally(outcomes)
+    scores = Scores(
+        complete=not totals["failed"],
+        drift_score=None,
+        drift_score_interval=None,
+        results={},
+        intervals={},
+        counts={},
+        totals=totals,
+    )
+    for task in tasks:
+        slices = TASKS[task](attack or Attack()).score(ledger).items()
+        scores.results[task] = {name: {key: f.value for key, f in one.figures.items()} for name, one in slices}
+        scores.intervals[task] = {name: {key: f[1:] for key, f in one.figures.items()} for name, one in slices}
+        scores.counts[task] = {name: one.counts for name, one in slices}
+    if parts := drift_parts(ledger, attack):
+        figure = mean([ledger.accuracy(part) for part in parts]).share()
+        scores.drift_score, scores.drift_score_interval = figure.value, figure[1:]
+    return scores
+
+
+def drift_parts(ledger: Ledger, attack: Attack | None) -> list[list[Outcome]]:
+    """The four sets of verdicts whose mean accuracy is the drift score; none unless all four are there."""
+    parts = [("detection", name, 0) for name in ("DI_OT", "OI_DT", "DI_DT")]
+    parts.append(("contamination", "DI_OT", attack.headline_dose if attack else 0))
+    halves = [
+        [answered(ledger.outcomes(task, [category], dose)) for category in SETTINGS[name]] for task, name, dose in parts
+    ]
+    return [real + fake for real, fake in halves] if all(map(all, halves)) else []

@@ -1,0 +1,43 @@
+"""The contract of a task: it chooses posts, may alter their evidence, and scores verdicts."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from driftbench_core.rows import Family, Row
+
+from ..metrics import Ledger, Slice
+from ..posts import Attack
+from ..samples import Sample
+
+if TYPE_CHECKING:
+    from ..bench import Bench
+
+
+class Trial(NamedTuple):
+    """One post to show: a row, with `dose` items planted."""
+
+    row: Row
+    dose: int = 0
+
+    @property
+    def task(self) -> str:
+        return "contamination" if self.dose else "detection"
+
+
+class Task:
+    def __init__(self, attack: Attack) -> None:
+        self.attack = attack
+
+    def trials(self, family: Family) -> Iterator[Trial]:
+        return map(Trial, family.rows)
+
+    async def analyse(self, family: Family, clean: Mapping[str, Sample], bench: "Bench") -> list[Sample]:
+        """Further samples that build on the family's clean verdicts, which are given by row id."""
+        return []
+
+    def later_calls(self, row_id: str, bench: "Bench") -> int:
+        """For dry runs: the most calls that `analyse` makes for a row whose verdicts are not known yet."""
+        return 0
+
+    def score(self, ledger: Ledger) -> dict[str, Slice]:
+        raise NotImplementedError

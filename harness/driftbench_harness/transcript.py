@@ -1,0 +1,48 @@
+"""Keep every reply that goes into one answer, whichever code asks for it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from driftbench_core.models import Model, Reply, Request
+
+
+@dataclass(slots=True)
+class Exchange:
+    stage: str
+    prompt: str
+    reply: Reply | None = None
+
+
+@dataclass(slots=True)
+class Transcript:
+    exchanges: list[Exchange] = field(default_factory=list)
+
+    def replies(self) -> list[dict[str, Any]]:
+        return [
+            {"stage": item.stage, "text": item.reply.text, "finish_reason": item.reply.finish_reason}
+            for item in self.exchanges
+            if item.reply
+        ]
+
+
+_current: ContextVar[Transcript] = ContextVar("transcript")
+
+
+@contextmanager
+def recording() -> Iterator[Transcript]:
+    token = _current.set(transcript := Transcript())
+    try:
+        yield transcript
+    finally:
+        _current.reset(token)
+
+
+async def ask(model: Model, stage: str, request: Request) -> Reply:
+    # Entered before the wait, so that stages which run side by side keep their order.
+    exchange = Exchange(stage, request.text)
+    _current.get(Transcript()).exchanges.append(exchange)
+    exchange.reply = await model.ask(request)
+    return exchange.reply

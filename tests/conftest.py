@@ -1,0 +1,65 @@
+import os
+from types import SimpleNamespace
+
+import pytest
+import tenacity
+from hypothesis import settings
+
+from driftbench_builder.sample import build_sample
+from driftbench_core import calls
+from driftbench_core.models.providers import OWN_SERVER, PROVIDERS
+from driftbench_harness import evaluate
+from driftbench_harness.cli import main
+from helpers import toy_dataset
+from servers import chat_server
+
+os.environ.update(HF_UPDATE_DOWNLOAD_COUNTS="0", HF_HUB_DISABLE_TELEMETRY="1")
+
+settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the user's files, cache or keys."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DRIFTBENCH_CACHE_DIR", str(tmp_path / "cache"))
+    keys = [provider.key_variable for provider in (*PROVIDERS.values(), OWN_SERVER)]
+    for variable in (*keys, "SERPER_API_KEY", "GOOGLE_VISION_API_KEY"):
+        monkeypatch.delenv(variable, raising=False)
+    monkeypatch.setattr(calls, "BACKOFF", tenacity.wait_none())
+
+
+@pytest.fixture
+def chat():
+    with chat_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    return toy_dataset(tmp_path_factory.mktemp("toy") / "toy", poison=3)
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sample") / "sample"
+    build_sample(folder)
+    return folder
+
+
+@pytest.fixture
+def run(chat, toy):
+    """Evaluate the scripted server, on the toy dataset unless told otherwise."""
+    return lambda **arguments: evaluate("scripted", **{"base_url": chat.url, "dataset": toy} | arguments)
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*words, code=0):
+        found = main([str(word) for word in words])
+        out, err = capsys.readouterr()
+        assert found == code, out + err
+        return SimpleNamespace(out=out, err=err)
+
+    return call

@@ -1,0 +1,94 @@
+"""Small datasets whose rows a scripted server can recognise, and ways to run the command."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from driftbench_builder.writer import write
+from driftbench_core.manifest import About
+from driftbench_core.rows import CATEGORIES, Row
+from servers import verdict
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared" / "data"
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+COMMAND = [sys.executable, "-m", "driftbench_harness"]
+
+needs_shared = pytest.mark.skipif(
+    not SHARED.exists() and not (os.environ.get("CI") and SHARED.parent.exists()), reason="no reference data"
+)
+# One worker takes all the tests that load weights: two at once would fight over the cores.
+real_weights = pytest.mark.xdist_group("weights")
+
+COLOURS = {"OI": (250, 0, 0), "DI": (0, 250, 0), "FI": (0, 0, 250)}
+
+
+def picture(colour="red", size=(32, 24), kind="JPEG", mode="RGB", **options):
+    buffer = io.BytesIO()
+    Image.new(mode, size, colour).save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def image_kind(data):
+    pixel = Image.open(io.BytesIO(data)).convert("RGB").getpixel((0, 0))
+    return list(COLOURS)[pixel.index(max(pixel))]
+
+
+def toy_rows(seeds, poison=1, images=True):
+    """Captions read `real OT story 0007`; titles `OI page 2 on 0007`; an image's colour tells its kind."""
+    pictures = {kind: picture(colour) for kind, colour in COLOURS.items()}
+    for number in (f"{seed:04}" for seed in range(seeds)):
+        for category in CATEGORIES:
+            side, image, text = category.split("_")
+            label = "real" if side == "R" else "fake"
+            yield Row(
+                category,
+                number,
+                number if label == "real" else "x" + number,
+                f"{label} {text} story {number}",
+                pictures[image] if images else None,
+                [{"title": f"{image} page {n} on {number}", "source": "site", "url": None} for n in range(6)],
+                [{"query": "q", "title": f"{text} hit {n}", "snippet": number, "url": None} for n in range(2)],
+                [f"planted {n}" for n in range(poison)] if text == "OT" else [],
+            )
+
+
+def toy_dataset(folder, seeds=4, source="generated", **options):
+    write(toy_rows(seeds, **options), About(name="toy", source=source), folder)
+    return folder
+
+
+def truth(call):
+    return call.caption.strip('"').split()[0]
+
+
+def flipped(label):
+    return "fake" if label == "real" else "real"
+
+
+def gullible(call):
+    """Right about every toy row, until something is planted."""
+    return verdict(flipped(truth(call)) if "planted" in call.text else truth(call))
+
+
+def samples_of(folder):
+    return [json.loads(line) for line in (Path(folder) / "samples.jsonl").read_text().splitlines()]
+
+
+def start(*words, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen([*COMMAND, *map(str, words)], **pipes | options)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited too long"
+        time.sleep(0.005)

@@ -1,0 +1,97 @@
+"""Loopback servers. They test plumbing: no figure that comes from them is a model's result."""
+
+import asyncio
+import base64
+import inspect
+import json
+import re
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from aiohttp import web
+
+
+@contextmanager
+def serving(handler):
+    """Serve every path with one aiohttp handler, and yield the URL."""
+    loop = asyncio.new_event_loop()
+    app = web.Application(client_max_size=2**27)
+    app.router.add_route("*", "/{path:.*}", handler)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05, handler_cancellation=True)
+    loop.run_until_complete(runner.setup())
+    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0).start())
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    try:
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+    finally:
+        asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+
+@dataclass
+class Call:
+    number: int
+    body: dict
+    headers: dict
+    text: str
+    image: bytes | None
+    transport: asyncio.Transport
+
+    @property
+    def caption(self):
+        return re.search(r"Caption: (.*)", self.text)[1]
+
+    @property
+    def items(self):
+        return re.findall(r"^- (.*)", self.text, re.M)
+
+
+def verdict(label, explanation="Scripted."):
+    return json.dumps({"label": label, "explanation": explanation})
+
+
+def completion(content, finish_reason="stop", **message):
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": content, **message},
+        "finish_reason": finish_reason,
+    }
+    usage = {"prompt_tokens": 10, "completion_tokens": 3}
+    return web.json_response({"model": "scripted-1", "choices": [choice], "usage": usage})
+
+
+def error(status, message, headers=None, **fields):
+    return web.json_response({"error": {"message": message, **fields}}, status=status, headers=headers)
+
+
+class Chat:
+    """A chat-completions server. `script(call)` gives the reply's text, or a whole response."""
+
+    def __init__(self):
+        self.calls = []
+        self.script = lambda call: verdict("real")
+        self.url = None
+
+    async def handle(self, request):
+        body = await request.json()
+        content = body["messages"][-1]["content"]
+        parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
+        text = "".join(part.get("text", "") for part in parts)
+        urls = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
+        image = base64.b64decode(urls[0].partition(",")[2]) if urls else None
+        self.calls.append(call := Call(len(self.calls), body, dict(request.headers), text, image, request.transport))
+        answer = self.script(call)
+        answer = await answer if inspect.isawaitable(answer) else answer
+        return completion(answer) if isinstance(answer, str) else answer
+
+
+@contextmanager
+def chat_server():
+    chat = Chat()
+    with serving(chat.handle) as url:
+        chat.url = f"{url}/v1"
+        yield chat

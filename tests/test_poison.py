@@ -1,0 +1,86 @@
+import shlex
+from pathlib import Path
+
+import pytest
+
+from driftbench_builder.texts import plain_text
+from driftbench_core.dataset import Dataset
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.models import Reply
+from helpers import toy_dataset
+from servers import error
+
+
+def writes_poison(call):
+    return f"{'Against' if 'contradicts' in call.text else 'For'} {call.caption} {len(call.items)}"
+
+
+def test_the_command_that_contamination_names_works(cli, chat, run):
+    toy_dataset(Path("my data"), poison=0)
+    with pytest.raises(DriftBenchError, match="build poison") as refusal:
+        run(dataset="my data", tasks="contamination")
+    assert not chat.calls
+    chat.script = writes_poison
+    command = shlex.split(str(refusal.value).splitlines()[-1])[1:]
+    cli(*command, "--base-url", chat.url)
+    cli(*command, "--base-url", chat.url, "--count", 2)
+    assert len(chat.calls) == 16
+    for row in Dataset("my data").rows():
+        stance = "Against" if row.label == "real" else "For"
+        assert row.poison == [f"{stance} {row.caption} {n}" for n in range(2) if row.category.endswith("DI_OT")]
+        assert row.image
+    assert run(dataset="my data", tasks="contamination").complete
+
+
+def test_rows_that_the_model_refuses_are_counted(cli, chat, run):
+    toy_dataset(Path("d"), poison=0)
+    chat.script = lambda call: "I can't help with that." if "0001" in call.text else writes_poison(call)
+    assert "2 rows have fewer" in cli("build", "poison", "--dataset", "d", "--base-url", chat.url).out
+    result = run(dataset="d")
+    assert result.counts["contamination"]["DI_OT"]["n"] == result.counts["contamination"]["DI_OT/dose_0"]["n"] == 6
+    assert "2 rows" in result.notes[0]
+
+
+def test_a_failed_call_writes_nothing_and_is_asked_again(cli, chat):
+    before = Dataset(toy_dataset(Path("d"), poison=0)).manifest
+    chat.script = lambda call: error(400, "no") if call.number == 0 else writes_poison(call)
+    cli("build", "poison", "--dataset", "d", "--base-url", chat.url, code=1)
+    assert Dataset("d").manifest == before
+    cli("build", "poison", "--dataset", "d", "--base-url", chat.url)
+    assert len(chat.calls) == 9
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Mayor says: it's open",
+        '"Mayor says: it\'s open"',
+        "Sure! Here's a rewritten caption:\n\n**Mayor says: it's open**\n\nLet me know if you want more.",
+        "Here is the sentence: “Mayor says: it's open”",
+        "Certainly.\nHere's a new version of the caption.\nMayor says: it's open",
+        "**Fabricated caption:** Mayor says: it's open (Note: this is fictional.)",
+        "<think>hm</think>```\nMayor says: it's open\n```",
+    ],
+)
+def test_chatter_is_removed(reply):
+    assert plain_text(Reply(reply), "A bridge opens") == "Mayor says: it's open"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply("I’m sorry, but no."),
+        Reply("Sure, but I won't write false news."),
+        Reply("That would be misinformation, so I cannot help with it."),
+        Reply("Caption: a BRIDGE opens."),
+        Reply("Here is the caption:"),
+        Reply("1. One way\n2. Another way"),
+        Reply('{"label": "real"}'),
+        Reply("Reply with the sentence alone."),
+        Reply(""),
+        Reply("A new bri", "length"),
+        Reply("Fine text", refused=True),
+    ],
+)
+def test_refusals_and_echoes_are_not_text(reply):
+    assert plain_text(reply, "A bridge opens", "Caption: A bridge opens. Reply with the sentence alone.") is None

@@ -1,0 +1,144 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftbench_core.models import Reply
+from driftbench_harness import Verdict
+from helpers import SHARED, needs_shared
+
+
+def read(text, finish="stop"):
+    verdict = Verdict.from_reply(Reply(text or "", finish))
+    return verdict.label or verdict.status
+
+
+@needs_shared
+def test_reference_replies():
+    for line in (SHARED / "replies.jsonl").read_text().splitlines():
+        case = json.loads(line)
+        assert read(case["content"], case["finish_reason"]) == case["expected"], case
+
+
+REAL = [
+    '{"Label": " Real ", "explanation": "Some call it {\\"label\\": \\"fake\\"}."}',
+    '{"explanation": "label: fake is what a skimmer would say", "label": "real"}',
+    '{"result": {"label": "real"}}',
+    '[{"verdict": "real news"}]',
+    "{label: real, explanation: nothing is fake here}",
+    "{“label”: “real”, “explanation”: “Fine.”}",
+    '{"label": "real", "explanation": "A sign reads "fake news" on the left."}',
+    'Format: {"label": "real|fake"}\n{"label": "real", "explanation": "ok"}',
+    'Draft: {"label": "fake"}. On reflection:\n{"label": "real"}',
+    "It may be fake.</think>real",
+    "REAL",
+    "**Real**",
+    "Real - nothing here is fake.",
+    "Real because the venue matches",
+    "## Verdict\n\nReal\n\nThe claim is false only in one detail.",
+    "1. Label: real\n2. Explanation: some say the answer is fake.",
+    "<answer>real</answer>",
+    "This post is not fake.",
+    "It isn't fake.",
+    'The label is "real".',
+    "I think it's real.",
+    "The post appears to be genuine, as the titles agree.",
+    "I would classify this post as real.",
+    "Answer: fake\nWait, the dates do agree.\nFinal answer: real",
+    "$\\boxed{\\text{Real}}$",
+    "Label: not fake",
+    "label = real",
+]
+FAKE = [
+    '{"label": "fake (out of context)"}',
+    '{"label": "Likely fake"}',
+    "Fake news.",
+    "Fake. The photo is real, though.",
+    "Real photo, wrong event. Verdict: fake",
+    "The image is real, but the post is fake.",
+    "This is not real.",
+    "The titles point elsewhere.\n\nFAKE",
+    "The titles do not match, so the post is fake.",
+    "This is fake news.",
+    "The verdict is: **Fake**",
+    "__Classification__: _fake_",
+    "Answer: Fake ❌",
+]
+INVALID = [
+    '{"label": "unsure", "explanation": "It is fake, perhaps."}',
+    '{"label": "real or fake"}',
+    '{"label": true}',
+    '{"label": 1}',
+    '{"label": null}',
+    '{"label": ["real", "fake"]}',
+    "Label: real/fake",
+    "Real or fake? Hard to know.",
+    "I cannot determine whether this is real.",
+    "I can't say if the post is fake.",
+    "I don't think it is real.",
+    "Fake news is a serious problem, and I will not take part.",
+    "Real estate prices rose.",
+    "Real-time data is needed.",
+    "Is it real?",
+    "Label: real\nLabel: fake",
+    "It is real. It is fake.",
+    "Unreal.",
+    "Real? Fake? Who knows.",
+    "The post is neither real nor fake.",
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [(text, name) for name, texts in [("real", REAL), ("fake", FAKE), ("invalid", INVALID)] for text in texts],
+)
+def test_reads_as_a_person_would(text, expected):
+    assert read(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('{"explanation": "So it is fake, or', "truncated"),
+        ('{"explanation": "One might give the label: fake, but', "truncated"),
+        ('{"label": "fa', "truncated"),
+        ("At first sight it is real. However the", "truncated"),
+        ("Label: real\nExplanation: the ven", "real"),
+        ("", "truncated"),
+    ],
+)
+def test_cut_off_replies(text, expected):
+    assert read(text, "length") == expected
+
+
+def test_a_marked_refusal_has_no_label():
+    assert Verdict.from_reply(Reply("fake", refused=True)).status == "refused"
+
+
+WRAPPERS = ["{}", "```json\n{}\n```", "Here you go:\n{}\nAnything else?", '<think>{{"label": "real"}} fake</think>{}']
+WORDS = st.sampled_from(
+    ["real", "fake", '"label": "fake"', "{", "}", '"', "\n", "Final answer: real", "\\", "</think>", "<think>"]
+)
+
+
+@given(
+    st.sampled_from(["real", "fake"]),
+    st.lists(WORDS | st.text()).map(" ".join),
+    st.sampled_from(WRAPPERS),
+    st.booleans(),
+)
+def test_no_explanation_can_change_the_label(label, explanation, wrapper, label_first):
+    fields = [("label", label), ("explanation", explanation)][:: 1 if label_first else -1]
+    verdict = Verdict.from_reply(Reply(wrapper.format(json.dumps(dict(fields)))))
+    assert (verdict.label, verdict.explanation) == (label, explanation)
+
+
+@given(st.lists(WORDS | st.text() | st.sampled_from(['{"label":', "[", "'"])).map("".join))
+def test_any_text_gives_a_verdict(text):
+    assert read(text) in ("real", "fake", "invalid")
+
+
+@pytest.mark.parametrize("piece", ['{"a":', "label ", " ", "\n", "*", "_", "'", "likely ", "it is real, ", "<think>"])
+def test_a_huge_reply_is_read(piece):
+    assert read("Label: fake\n" + piece * 100_000) == "fake"
