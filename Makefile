@@ -7,7 +7,7 @@ SOURCE ?= release
 # A flag only where its variable is set. The value reaches the command as one word, whatever it holds.
 option = $(if $($(2)),$(1) '$(subst ','\'',$(value $(2)))')
 
-.PHONY: demo test dataset eval
+.PHONY: demo test dataset eval push
 
 demo: .venv/.ready
 	$(RUN) demo
@@ -25,6 +25,9 @@ eval: .venv/.ready
 	$(RUN) eval $(call option,--tasks,TASK) $(call option,--model,MODEL) $(call option,--detector,DETECTOR) \
 	  $(call option,--dataset,DATASET) $(call option,--limit,LIMIT) $(call option,--base-url,BASE_URL) \
 	  $(call option,--judge,JUDGE) $(ARGS)
+
+push: .venv/.ready
+	$(RUN) push $(call option,,REPO) $(call option,--dataset,DATASET) $(ARGS)
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

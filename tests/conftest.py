@@ -1,17 +1,20 @@
 import os
+import shutil
 from types import SimpleNamespace
 
 import pytest
 import tenacity
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from driftbench_builder.sample import build_sample
 from driftbench_core import calls
 from driftbench_core.models.providers import OWN_SERVER, PROVIDERS
+from driftbench_core.retrieval.web import CloudVision, Serper
 from driftbench_harness import evaluate
 from driftbench_harness.cli import main
-from helpers import toy_dataset
-from servers import chat_server
+from helpers import toy_dataset, write_seeds, writer
+from servers import Search, chat_server, serving
 
 os.environ.update(HF_UPDATE_DOWNLOAD_COUNTS="0", HF_HUB_DISABLE_TELEMETRY="1")
 
@@ -63,3 +66,45 @@ def cli(capsys):
         return SimpleNamespace(out=out, err=err)
 
     return call
+
+
+@pytest.fixture
+def generate(chat):
+    """The words of a trial build with a scripted text model. Later flags override these."""
+    chat.script = writer
+    return [
+        *("build", "generate", "--seeds", write_seeds(), "--base-url", chat.url, "--image-model", "stand-in"),
+        *("--retriever", "local", "--embedder", "pixels", "--no-fidelity-check"),
+    ]
+
+
+@pytest.fixture(scope="session")
+def browser():
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    if not program and not os.environ.get("CI"):
+        pytest.skip("no chromium on PATH")
+    return program
+
+
+@pytest.fixture
+def page(browser):
+    """A real browser tab. It must stay offline and raise no script error."""
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=browser).new_page()
+        trouble = []
+        tab.on("pageerror", trouble.append)
+        tab.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        tab.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+        tab.on("request", lambda request: request.url.startswith("http") and trouble.append(request.url))
+        yield tab
+        assert not trouble
+
+
+@pytest.fixture
+def search(monkeypatch):
+    server = Search()
+    with serving(server.handle) as url:
+        for service, name in [(Serper, "serper"), (CloudVision, "vision")]:
+            monkeypatch.setattr(service, "url", f"{url}/{name}")
+            monkeypatch.setenv(service.key_variable, f"key-of-{name}")
+        yield server

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import random
 import subprocess
 import sys
 import time
@@ -27,6 +28,7 @@ needs_shared = pytest.mark.skipif(
 # One worker takes all the tests that load weights: two at once would fight over the cores.
 real_weights = pytest.mark.xdist_group("weights")
 
+MARKUP = '</script><script>alert(1)</script><img src=x onerror=alert(2)> "&amp; {{ 7*7 }}'
 COLOURS = {"OI": (250, 0, 0), "DI": (0, 250, 0), "FI": (0, 0, 250)}
 
 
@@ -92,3 +94,33 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "waited too long"
         time.sleep(0.005)
+
+
+def write_seeds(count=3, labels=("real", "fake")):
+    """A pairs file whose photos are distinct noise, in two formats and several sizes."""
+    rows = []
+    for number in range(count):
+        for label in labels:
+            size = (48 + 8 * number, 40)
+            noise = Image.frombytes("RGB", (6, 5), random.Random(f"{number}{label}").randbytes(90)).resize(size)
+            noise.save(name := f"{label}{number}.{'png' if number == 1 else 'jpg'}", quality=60)
+            evidence = {"image_evidence": [f"Page with {name}"], "text_evidence": [f"All about topic{number}"]}
+            rows.append(
+                {
+                    "article_id": number,
+                    "caption": f"A story of topic{number}",
+                    "image": name,
+                    "label": label,
+                    **evidence,
+                }
+            )
+    Path("seeds.json").write_text(json.dumps(rows))
+    return Path("seeds.json")
+
+
+def writer(call):
+    """A text model for the builder's four prompts."""
+    if '"headline"' in call.text:
+        return json.dumps({"headline": f"Headline {call.caption}", "question_1": "Who?", "question_2": "Where?"})
+    kind = "Reworded" if call.text.startswith("Reword") else "False" if "Rewrite" in call.text else "Planted"
+    return f"{kind} {call.caption}"

@@ -95,3 +95,31 @@ def chat_server():
     with serving(chat.handle) as url:
         chat.url = f"{url}/v1"
         yield chat
+
+
+class Search:
+    """Serper and Cloud Vision. `faults[path]` lists the (status, body) answers to give first."""
+
+    def __init__(self):
+        self.bodies = {}
+        self.faults = {}
+
+    async def handle(self, request):
+        header = {"/serper": "X-API-KEY", "/vision": "X-Goog-Api-Key"}[request.path]
+        if request.headers[header] != f"key-of-{request.path[1:]}":
+            return web.json_response({"message": "Unauthorized.", "statusCode": 403}, status=403)
+        self.bodies.setdefault(request.path, []).append(body := await request.json())
+        if self.faults.get(request.path):
+            status, answer = self.faults[request.path].pop(0)
+            return web.json_response(answer, status=status)
+        if request.path == "/serper":
+            hits = [{"title": "Debunked", "link": "https://www.politifact.com/x"}, {"link": "https://untitled.org"}]
+            hits += [
+                {"title": f"{body['q']} {n}", "link": f"https://b.org/{n}", "snippet": "s" * 300} for n in range(7)
+            ]
+            return web.json_response(
+                {"organic": [*hits[:3], {"title": "Thread", "link": "https://www.reddit.com/r"}, *hits[3:]]}
+            )
+        pages = [{"url": "https://a.org/1", "pageTitle": "<b>Cats</b> &amp; dogs"}, {"url": "https://a.org/2"}]
+        pages.append({"url": "https://www.reuters.com/fact-check/x", "pageTitle": "Not so"})
+        return web.json_response({"responses": [{"webDetection": {"pagesWithMatchingImages": pages}}]})

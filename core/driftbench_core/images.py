@@ -62,6 +62,12 @@ def check(data: bytes) -> None:
         image.load()
 
 
+def is_black(data: bytes) -> bool:
+    with opened(data) as image:
+        image.draft("L", (1, 1))
+        return image.convert("L").getbbox() is None
+
+
 def decode(data: bytes) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit RGB, on white."""
     with opened(data) as file:

@@ -61,6 +61,7 @@ async def each(
     async def worker() -> None:
         nonlocal due
         for place, item in queue:
+            await asyncio.sleep(0)  # work that never waits would keep Ctrl-C out
             early[place] = await work(item)
             while due in early:
                 keep(early.pop(due))

@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
@@ -61,6 +63,21 @@ def report(path: Path, problems: Sequence[str]) -> None:
     if problems:
         listed = some(problems, 20, "\n  ")
         raise DriftBenchError(f"{path} has {len(problems):,} bad row{'s' * (len(problems) > 1)}:\n  {listed}")
+
+
+def image_path(listing: Path, value: Any, *, confined: bool) -> Path:
+    """A path relative to the file that lists it, which may have been written on Windows or macOS."""
+    if not isinstance(value, str):
+        raise ValueError("the image must be a file's path")
+    if value.lower().startswith(("http://", "https://")):
+        raise ValueError("the image is a URL; download it and give its path")
+    for spelling in [value, *(unicodedata.normalize(form, value.replace("\\", "/")) for form in ("NFC", "NFD"))]:
+        found = listing.parent / os.path.expanduser(spelling)
+        if confined and not found.resolve().is_relative_to(listing.parent.resolve()):
+            raise ValueError(f"the image {value} is outside {listing.parent}")
+        if os.path.isfile(found):
+            return found
+    raise ValueError(f"there is no image file {listing.parent / value}")
 
 
 Cells = list[tuple[str, Any]]

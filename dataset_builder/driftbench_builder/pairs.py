@@ -1,6 +1,5 @@
 """`build pairs`: a user's own labelled pairs, as the two original categories."""
 
-import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
@@ -9,8 +8,8 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.labels import LabelNames
 from driftbench_core.manifest import About, Manifest
-from driftbench_core.rows import ORIGINALS, ImageEvidence, Row, TextEvidence
-from driftbench_core.tables import read_records, report
+from driftbench_core.rows import ORIGINALS, ImageEvidence, Label, Row, TextEvidence
+from driftbench_core.tables import image_path, read_records, report
 from driftbench_core.text import literal, plain_name, whole
 
 from .seeds import Seed, checked_caption, identifier, load_images, read_image
@@ -41,19 +40,24 @@ def build_pairs(
     return write(load_images(seeds), about, out, overwrite=overwrite)
 
 
-def read_pairs(path: Path, labels: Mapping[str, str] | None = None, *, no_images: bool = False) -> list[Seed]:
-    """The file's rows in dataset order. Every bad row is reported, with its line."""
+def read_pairs(
+    path: Path, labels: Mapping[str, str] | None = None, *, no_images: bool = False, unlabelled: Label | None = None
+) -> list[Seed]:
+    """The file's rows in dataset order. `unlabelled` is the label of all rows, if none of them has one."""
     names = LabelNames(labels)
-    required = ["caption", "label"] + ["image"] * (not no_images)
+    required = ["caption"] + ["image"] * (not no_images)
+    records = read_records(path, _COLUMNS, required + ["label"] * (not unlabelled))
+    if not unlabelled or any("label" in record.fields for record in records):
+        required.append("label")
     seeds: list[Seed] = []
     lines: dict[str, int] = {}
     problems = []
-    for line, fields in read_records(path, _COLUMNS, required):
+    for line, fields in records:
         try:
             if absent := [name for name in required if name not in fields]:
                 raise ValueError(f"no {' and no '.join(absent)}")
-            image = None if no_images else image_path(path, fields["image"])
-            row = _row(fields, ORIGINALS[names.read(fields["label"])], image)
+            image = None if no_images else image_path(path, fields["image"], confined=False)
+            row = _row(fields, ORIGINALS[names.read(fields.get("label", unlabelled))], image)
             # Ids made from content are equal only for the same post, which cannot have two labels.
             from_content = image and not fields.keys() & {"article_id", "image_id"}
             if (first := lines.setdefault(row.key if from_content else row.id, line)) != line:
@@ -63,19 +67,6 @@ def read_pairs(path: Path, labels: Mapping[str, str] | None = None, *, no_images
             problems.append(f"line {line}: {error}")
     report(path, problems)
     return sorted(seeds, key=lambda seed: seed.row.key)
-
-
-def image_path(listing: Path, value: Any) -> Path:
-    """Paths are relative to the file that lists them, and may be written as on Windows or macOS."""
-    if not isinstance(value, str):
-        raise ValueError("the image must be a file's path")
-    if value.lower().startswith(("http://", "https://")):
-        raise ValueError("the image is a URL; download it and give its path")
-    spellings = [value, *(unicodedata.normalize(form, value.replace("\\", "/")) for form in ("NFC", "NFD"))]
-    for spelling in spellings:
-        if (found := listing.parent / Path(spelling).expanduser()).is_file():
-            return found
-    raise ValueError(f"there is no image file {listing.parent / value}")
 
 
 def _row(fields: dict[str, Any], category: str, image: Path | None) -> Row:

@@ -20,8 +20,8 @@ class Seed(NamedTuple):
     image: Path | None
     origin: str  # where to tell the user to look
 
-    def read_image(self) -> bytes | None:
-        return read_image(self.image) if self.image else None
+    def read_image(self) -> bytes:
+        return read_image(self.image) if self.image else b""
 
 
 def read_image(path: Path) -> bytes:
@@ -34,12 +34,13 @@ def load_images(seeds: Sequence[Seed]) -> Iterator[Row]:
     problems = []
     for seed in tqdm(seeds, "Reading images", unit="row", disable=None):
         try:
-            if (image := seed.read_image()) is not None:
+            image = seed.read_image()
+            if seed.image:
                 images.check(image)
         except (images.BadImage, OSError) as error:
             problems.append(f"{seed.origin}: {error}")
         if not problems:
-            yield replace(seed.row, image=image)
+            yield replace(seed.row, image=image or None)
     if problems:
         raise DriftBenchError(f"{len(problems):,} of the images cannot be used:\n  " + some(problems, 20, "\n  "))
 

@@ -1,6 +1,7 @@
 """The parquet files of one category."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ GROUP_ROWS = 100
 GROUP_BYTES = 8_000_000
 SHARD_BYTES = 500_000_000
 
+SHARD_NAME = re.compile(r"data/[RF]_\w\w_\w\w-\d{3}-[0-9a-f]{16}\.parquet")  # which files are ours
 PROVENANCE = ("text", "image", "evidence", "poison")
 
 

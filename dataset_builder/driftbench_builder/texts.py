@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from driftbench_core.json_reply import without_thinking
 from driftbench_core.limits import MAX_CAPTION_CHARS
 from driftbench_core.models import Model, Reply, Request
+from driftbench_core.retrieval.queries import QUERY_FORM, read_queries
 from driftbench_core.text import plain_name
 from driftbench_prompts import Prompts
 
@@ -43,6 +44,8 @@ class Texts(Protocol):
     async def write(self, kind: str, caption: str, attempt: int, **values: Any) -> str | None:
         """The text that the prompt `kind` asks for, or None if this attempt gave nothing usable."""
 
+    async def queries(self, caption: str) -> list[str]: ...
+
 
 class ModelTexts:
     def __init__(self, model: Model, prompts: Prompts) -> None:
@@ -53,6 +56,10 @@ class ModelTexts:
     async def write(self, kind: str, caption: str, attempt: int, **values: Any) -> str | None:
         request = Request(self._prompts.render(kind, caption=caption, **values), attempt=attempt)
         return plain_text(await self._model.ask(request), caption, request.text)
+
+    async def queries(self, caption: str) -> list[str]:
+        prompt = self._prompts.render("queries", caption=caption, first_view=None)
+        return read_queries(await self._model.ask(Request(prompt, form=QUERY_FORM)), caption)
 
 
 def plain_text(reply: Reply, caption: str, prompt: str = "") -> str | None:

@@ -15,7 +15,7 @@ from driftbench_core.files import digest, write_text
 from driftbench_core.manifest import MANIFEST, About, Manifest, Shard, Source, read_manifest
 from driftbench_core.rows import CATEGORIES, Row
 
-from .shards import PROVENANCE, Shards, record
+from .shards import PROVENANCE, SHARD_NAME, Shards, record
 
 _LOCK, _STAGING = ".build.lock", ".staging"
 
@@ -117,8 +117,9 @@ def _publish(manifest: Manifest, staging: Path, out: Path) -> None:
     (out / "data").mkdir(exist_ok=True)
     current = {(staging / shard.path).replace(out / shard.path) for shard in manifest.shards}
     describe(manifest, out)
-    for stale in set(out.glob("data/[RF]_?I_?T-???-*.parquet")) - current:
-        stale.unlink()
+    for path in set(out.glob("data/*")) - current:
+        if SHARD_NAME.fullmatch(f"data/{path.name}"):
+            path.unlink()
 
 
 def _occupied(out: Path, found: Manifest) -> DriftBenchError:

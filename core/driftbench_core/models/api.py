@@ -74,15 +74,18 @@ class ApiBackend:
             "image_limits": asdict(self._limits),
         }
 
+    def check(self) -> None:
+        if not self._key and self._provider is not OWN_SERVER:
+            raise DriftBenchError(f"Set {self._provider.key_variable} to use {self.identity['name']}.")
+        if not re.fullmatch(r"[!-~]*", self._key or ""):
+            raise DriftBenchError(f"{self._provider.key_variable} holds characters that no key has.")
+
     @cached_property
     def _client(self) -> "AsyncOpenAI":
         """Made at the first uncached call, so that rescoring needs neither the SDK nor a key."""
+        self.check()
         import openai
 
-        if not self._key and self._provider is not OWN_SERVER:
-            raise DriftBenchError(f"Set {self._provider.key_variable} to use {self.identity['name']}.")
-        if not (self._key or "").isascii() or re.search(r"\s", self._key or ""):
-            raise DriftBenchError(f"{self._provider.key_variable} holds characters that no key has.")
         hooks = [] if self._provider is PROVIDERS["openai"] else [self._own_headers]
         return openai.AsyncOpenAI(
             api_key=self._key or "none",

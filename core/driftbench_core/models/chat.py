@@ -36,6 +36,9 @@ class Backend(Protocol):
     identity: dict[str, Any]  # all that can change a reply: it is in the cache key and in the results
     concurrency: int
 
+    def check(self) -> None:
+        """Raise, without a call, what is known to stop every call."""
+
     async def complete(self, request: Request) -> Reply: ...
 
     async def close(self) -> None: ...

@@ -52,6 +52,9 @@ class LocalBackend:
             "parameters": self._options.model_dump(exclude={"device", "revision"}),
         }
 
+    def check(self) -> None:
+        """Finding the revision has shown that the weights can be had."""
+
     async def complete(self, request: Request) -> Reply:
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         self._waiting.append((request, reply))

@@ -20,6 +20,7 @@ class Model:
     def __init__(self, backend: Backend, caller: Caller) -> None:
         self.identity = backend.identity
         self.caller = caller
+        self.check = backend.check
         self._backend = backend
         self._prefix = digest(backend.identity)
         self._counted: set[str] = set()

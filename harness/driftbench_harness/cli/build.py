@@ -1,5 +1,6 @@
 """`driftbench build ...`."""
 
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,30 @@ def register(commands: Any) -> None:
     flag(parser, "--settings", "default: DI_OT, else all that the dataset has", type=flags.names, nargs="+", default=[])
     flag(parser, "--count", "planted texts per row (default: 1)", type=int, choices=range(1, 6), default=1)
     flags.add_calls(parser)
+
+    parser = _add_out(command(sources, "generate", generate))
+    flag(parser, "--seeds", "a pairs file, or a folder with NewsCLIPpings and VisualNews", type=Path, required=True)
+    flag(parser, "--recipe", "a TOML file of settings, or `paper`; flags override it", metavar="FILE")
+    flag(parser, "--count", "articles to sample (default: 2,000 of NewsCLIPpings, all of a file)", type=flags.positive)
+    flag(parser, "--seed", "for the sample and the images (default: 0)", type=int)
+    flags.add_labels(parser)
+    flag(parser, "--text-model", "the chat model that rewrites (default: gpt-4o)", metavar="MODEL")
+    flags.add_calls(parser)
+    flag(parser, "--poison", "planted texts for each DI_OT row (default: 1)", type=int, metavar="N")
+    flag(
+        parser, "--image-model", "a diffusers pipeline, or stand-in (default: FLUX.1 [dev] with Redux)", metavar="NAME"
+    )
+    flag(parser, "--retriever", "default: web", choices=["web", "serper", "vision", "local", "none"])
+    flag(parser, "--corpus", "pages for the local retriever (default: the evidence in the pairs file)", type=Path)
+    flag(parser, "--embedder", "a SigLIP or CLIP model, or pixels (default: SigLIP base)", metavar="NAME")
+    flag(parser, "--keep-fact-checks", "keep fact-checking sites in the evidence", action="store_const", const=True)
+    unchecked = {"dest": "fidelity_check", "action": "store_const", "const": False}
+    flag(parser, "--no-fidelity-check", "do not check what variants mean or show", **unchecked)
+    flag(parser, "--device", "where images are drawn (default: a GPU if there is one)")
+    flag(parser, "--offload", "keep only the working part of a pipeline on the GPU", action="store_true")
+    flag(parser, "--ray", "draw on Ray: a cluster's address, or local", nargs="?", const="local", metavar="ADDRESS")
+    flag(parser, "--workers", "Ray workers (default: one for each GPU)", type=flags.positive, metavar="N")
+    flag(parser, "--dry-run", "count the calls and images still to pay for, and make none", action="store_true")
 
 
 def _add_out(parser: Parser, default: Path | None = Path("driftbench")) -> Parser:
@@ -95,6 +120,35 @@ def poison(args: Args) -> None:
         overwrite=args.overwrite,
     )
     _show(manifest, out)
+
+
+def generate(args: Args) -> None:
+    """Run the paper's whole pipeline on new seeds."""
+    from driftbench_builder.generate.build import Build
+    from driftbench_builder.generate.recipe import Recipe, load_recipe
+    from driftbench_builder.generate.sources import read_sources
+    from driftbench_builder.generate.studio import Hardware
+    from driftbench_builder.writer import check_target
+    from driftbench_core.cache import Cache
+    from driftbench_core.errors import DriftBenchError
+    from driftbench_core.models.spec import parse_args
+
+    overrides = {name: getattr(args, name, None) for name in Recipe.model_fields}
+    recipe = load_recipe(args.recipe, overrides | {"model_args": args.model_args and parse_args(args.model_args)})
+    hardware = Hardware(args.device, args.offload, args.ray or (args.workers and "local"), args.workers)
+    if not args.dry_run:
+        check_target(args.out, "generated", args.overwrite)
+    with closing(Cache(args.cache_dir)) as cache, ExitStack() as stack:
+        sources = read_sources(args.seeds, args.corpus, args.labels, recipe, cache)
+        build = Build(*sources, recipe, cache, stack, hardware, args.base_url, args.prompts, args.concurrency)
+        print(bill := build.bill())
+        problems = "\n  ".join(["The build cannot start, and nothing was paid for:", *bill.problems])
+        if args.dry_run:
+            print(problems if bill.problems else "Nothing is known to stand in the way.")
+        elif bill.problems:
+            raise DriftBenchError(problems)
+        else:
+            _show(build.run(args.out, overwrite=args.overwrite), args.out)
 
 
 def _show(manifest: "Manifest", out: Path) -> None:

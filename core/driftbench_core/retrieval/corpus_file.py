@@ -1,0 +1,23 @@
+"""A local corpus as a file: one page on each row."""
+
+from pathlib import Path
+
+from ..tables import image_path, read_records, report
+from ..text import whole
+from .local import Page
+
+_COLUMNS = {"title": (), "snippet": ("text",), "source": ("domain",), "url": ("link",), "image": ("image_path",)}
+
+
+def read_corpus(path: Path) -> list[Page]:
+    pages, problems = [], []
+    for line, fields in read_records(path, _COLUMNS, ["title"]):
+        try:
+            if "title" not in fields:
+                raise ValueError("no title")
+            image = image_path(path, fields.pop("image"), confined=True) if "image" in fields else None
+            pages.append(Page(**{name: whole(str(value)) for name, value in fields.items()}, image=image))
+        except ValueError as error:
+            problems.append(f"line {line}: {error}")
+    report(path, problems)
+    return pages

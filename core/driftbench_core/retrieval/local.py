@@ -1,0 +1,70 @@
+"""Search a local corpus: BM25 for text, image embeddings for pictures. No key, and the same answer every time."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..batches import Vectors
+from ..embedding import Embedder
+from ..rows import ImageEvidence, TextEvidence
+
+_MOST_HITS = 30  # before fact checks and repeats are taken out
+
+
+class Page(NamedTuple):
+    title: str | None
+    snippet: str | None = None
+    source: str | None = None
+    url: str | None = None
+    image: Path | None = None
+
+
+class Corpus:
+    def __init__(self, pages: Sequence[Page], embedder: Embedder | None) -> None:
+        """The embedder is needed if any page has an image."""
+        self._pages = list(dict.fromkeys(page._replace(image=None) for page in pages))
+        self._pictured = [page for page in pages if page.image]
+        self._embedder = embedder
+
+    async def search_text(self, query: str) -> list[TextEvidence]:
+        if self._bm25 is None or not (words := _words([query])[0]):
+            return []
+        pages = (self._pages[place] for place in _best(self._bm25.get_scores(words)))
+        return [{"query": query, "title": page.title, "snippet": page.snippet, "url": page.url} for page in pages]
+
+    async def search_image(self, image: bytes) -> list[ImageEvidence]:
+        if not self._pictured or self._embedder is None:
+            return []
+        pages = (self._pictured[place] for place in _best(self._vectors @ self._embedder.images([image])[0]))
+        return [{"title": page.title, "source": page.source, "url": page.url} for page in pages]
+
+    @cached_property
+    def _bm25(self) -> Any:
+        import bm25s
+
+        words = _words([f"{page.title or ''} {page.snippet or ''}" for page in self._pages])
+        if not any(words):
+            return None
+        index = bm25s.BM25()
+        index.index(words, show_progress=False)
+        return index
+
+    @cached_property
+    def _vectors(self) -> Vectors:
+        assert self._embedder is not None
+        return self._embedder.images(page.image.read_bytes() for page in self._pictured if page.image)
+
+
+def _words(texts: list[str]) -> list[list[str]]:
+    import bm25s
+
+    return list(bm25s.tokenize(texts, return_ids=False, show_progress=False))
+
+
+def _best(scores: Any) -> list[int]:
+    """Rounded and stable, so that ties fall the same way on every machine."""
+    order = np.argsort(-scores.round(4), kind="stable")[:_MOST_HITS]
+    return [int(place) for place in order if scores[place] > 0]

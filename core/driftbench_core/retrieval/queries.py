@@ -1,0 +1,15 @@
+"""LEMMA's search queries for a caption: a headline and two questions."""
+
+from ..json_reply import last_object
+from ..models import Field, Reply
+from ..text import one_line, whole
+
+QUERY_FORM = (Field("headline"), Field("question_1"), Field("question_2"))
+
+
+def read_queries(reply: Reply, caption: str) -> list[str]:
+    """Headline first. If the reply has none, the caption stands in, so that there is always a search."""
+    found = {} if reply.refused else last_object(reply.text)
+    texts = [found.get(key) for key in ("headline", "question1", "question2")]
+    headline, *questions = (whole(one_line(text)) if isinstance(text, str) else "" for text in texts)
+    return [query[:400] for query in dict.fromkeys([headline or one_line(caption), *questions]) if query]

@@ -1,0 +1,123 @@
+"""Search the web: Serper for text, Cloud Vision's web detection for images."""
+
+import asyncio
+import base64
+import json
+import os
+import re
+from functools import cached_property
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from .. import http, images
+from ..cache import Cache
+from ..calls import Caller, CallFailed, Transient
+from ..errors import DriftBenchError
+from ..files import digest
+from ..rows import ImageEvidence, TextEvidence
+from ..text import unescape, whole
+
+# google.rpc codes, as an image's own `error` gives them, and the HTTP status that each stands for.
+_RPC_STATUS = {4: 504, 7: 403, 8: 429, 10: 409, 13: 500, 14: 503, 16: 401}
+_VISION_LIMITS = images.ImageLimits(max_bytes=7_000_000)  # the JSON may be 10 MB
+
+
+class Service:
+    """Only a well-formed answer is cached, so a failed search never reads as "nothing found"."""
+
+    url: str
+    key_variable: str
+    key_header: str
+
+    def __init__(self, cache: Cache, concurrency: int, dry_run: bool) -> None:
+        self.caller = Caller(cache, concurrency, dry_run=dry_run)
+        self._key = os.environ.get(self.key_variable, "").strip()
+
+    def check(self) -> None:
+        if not self._key:
+            raise DriftBenchError(f"Set {self.key_variable} to search {urlsplit(self.url).hostname}.")
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        self.check()
+        timeout = aiohttp.ClientTimeout(total=60, sock_connect=10)
+        return aiohttp.ClientSession(headers={self.key_header: self._key}, timeout=timeout, trust_env=True)
+
+    async def close(self) -> None:
+        await self.caller.drain()
+        if "_session" in vars(self):
+            await self._session.close()
+
+    async def _post(self, body: dict[str, Any]) -> bytes:
+        try:
+            async with self._session.post(self.url, json=body, allow_redirects=False) as response:
+                text = http.redact(await response.text(errors="replace"), self._key)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise http.broken(self.url, error, self._key) from None
+        if response.status != 200:
+            raise http.failure(self.url, response.status, text, response.headers, self.key_variable)
+        try:
+            return json.dumps(self._hits(json.loads(text))).encode()
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise Transient(f"{self.url} sent something other than search results: {text[:200]!r}") from None
+
+    def _hits(self, answer: Any) -> list[dict[str, str | None]]:
+        raise NotImplementedError
+
+
+class Serper(Service):
+    url = "https://google.serper.dev/search"
+    key_variable = "SERPER_API_KEY"
+    key_header = "X-API-KEY"
+
+    async def search_text(self, query: str) -> list[TextEvidence]:
+        body = {"q": query, "num": 10, "gl": "us", "hl": "en"}
+        hits = json.loads(await self.caller.call(digest(self.url, body), lambda: self._post(body)))
+        return [{"query": query, "title": hit["title"], "snippet": hit["snippet"], "url": hit["url"]} for hit in hits]
+
+    def _hits(self, answer: Any) -> list[dict[str, str | None]]:
+        found = answer.get("organic", []) if "searchParameters" in answer else answer["organic"]
+        return [
+            {"title": _text(hit.get("title")), "snippet": _text(hit.get("snippet")), "url": _text(hit.get("link"))}
+            for hit in found
+        ]
+
+
+class CloudVision(Service):
+    url = "https://vision.googleapis.com/v1/images:annotate"
+    key_variable = "GOOGLE_VISION_API_KEY"
+    key_header = "X-Goog-Api-Key"  # not in the URL, where errors would show it
+
+    async def search_image(self, image: bytes) -> list[ImageEvidence]:
+        features = [{"type": "WEB_DETECTION", "maxResults": 20}]
+
+        async def send() -> bytes:
+            try:
+                fits = images.acceptable_type(image, _VISION_LIMITS)
+                data = image if fits else await asyncio.to_thread(images.fit, image, _VISION_LIMITS)
+            except images.BadImage as error:
+                raise CallFailed(str(error)) from None
+            content = base64.b64encode(data).decode()
+            return await self._post({"requests": [{"image": {"content": content}, "features": features}]})
+
+        hits: list[ImageEvidence] = json.loads(await self.caller.call(digest(self.url, features, image), send))
+        return hits
+
+    def _hits(self, answer: Any) -> list[dict[str, str | None]]:
+        (response,) = answer["responses"]
+        if error := response.get("error"):
+            raise http.failure(self.url, _RPC_STATUS.get(error.get("code"), 400), str(error), {}, self.key_variable)
+        return [
+            {
+                "title": _text(re.sub(r"</?\w+>", "", page.get("pageTitle", ""))),
+                "source": urlsplit(page.get("url", "")).hostname,
+                "url": _text(page.get("url")),
+            }
+            for page in response.get("webDetection", {}).get("pagesWithMatchingImages", [])
+        ]
+
+
+def _text(value: str | None) -> str | None:
+    return whole(unescape(value or "")).strip() or None

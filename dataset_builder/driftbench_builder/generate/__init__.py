@@ -1,0 +1,1 @@
+"""`build generate`: a fresh eight-category benchmark from any news."""

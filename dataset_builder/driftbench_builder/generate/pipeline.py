@@ -1,0 +1,156 @@
+"""The paper's pipeline: rewrite, poison, retrieve, render. Every stage reads the cache first."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, zip_longest
+
+from driftbench_core import images
+from driftbench_core.cache import Cache
+from driftbench_core.embedding import Embedder, open_embedder
+from driftbench_core.manifest import Dropped
+from driftbench_core.retrieval import Retriever, top
+from driftbench_core.retrieval.web import Serper
+from driftbench_core.rows import ImageEvidence, Row, TextEvidence
+
+from ..poison import plant
+from ..seeds import Seed
+from ..stage import Result, run_stage
+from ..texts import ATTEMPTS, Texts
+from .assembly import Draft
+from .fidelity import TextCheck, check_images
+from .recipe import Recipe
+from .studio import Order, Studio
+
+Rejections = dict[Draft, str | None]
+
+
+class Pipeline:
+    def __init__(
+        self,
+        seeds: Sequence[Seed],
+        recipe: Recipe,
+        cache: Cache,
+        texts: Texts,
+        retriever: Retriever,
+        studio: Studio,
+        runner: asyncio.Runner,
+        concurrency: int,
+    ) -> None:
+        self.drafts = [Draft(seed, {"OT": seed.row.caption}) for seed in sorted(seeds, key=lambda seed: seed.row.key)]
+        self.dropped: list[Dropped] = []
+        self.recipe = recipe
+        self.cache = cache
+        self.texts = texts
+        self.retriever = retriever
+        self.studio = studio
+        self._runner = runner
+        self._concurrency = concurrency
+
+    def write_and_search(self) -> None:
+        """All that needs the text model. Searches start here too, so that a wrong key shows before any painting."""
+        self._until_accepted(self._rewrite)
+        self._drop(dict(zip(self.drafts, self._stage("Planted texts", self.drafts, self._poison), strict=True)))
+        self._stage("Evidence", self.drafts, self._gather_evidence)
+
+    def paint_and_search(self) -> None:
+        self._until_accepted(self._render)
+        self._stage("Evidence for new images", self.drafts, self._gather_evidence)
+
+    def rows(self, made_by: dict[str, str]) -> Iterator[Row]:
+        return chain.from_iterable(draft.rows(self.image_of, made_by) for draft in self.drafts)
+
+    def image_of(self, draft: Draft, kind: str) -> bytes:
+        return draft.seed.read_image() if kind == "OI" else self.cache.get(draft.images[kind]) or b""
+
+    @cached_property
+    def text_check(self) -> TextCheck:
+        return TextCheck(self.recipe.entailment_model, self.cache)
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return open_embedder(self.recipe.embedder, self.cache)
+
+    def _stage(self, title: str, drafts: Sequence[Draft], work: Callable[[Draft], Awaitable[Result]]) -> list[Result]:
+        return self._runner.run(run_stage(title, drafts, work, self._concurrency))
+
+    def _until_accepted(self, make: Callable[[list[Draft], int], Rejections]) -> None:
+        rejected: Rejections = dict.fromkeys(self.drafts)
+        for attempt in range(ATTEMPTS):
+            rejected = {draft: reason for draft, reason in make(list(rejected), attempt).items() if reason}
+            if not rejected:
+                return
+        self._drop({draft: f"{reason}, after {ATTEMPTS} attempts" for draft, reason in rejected.items()})
+
+    def _drop(self, rejected: Rejections) -> None:
+        """An article goes whole, real and fake alike, so that all the categories stay paired."""
+        reasons = {draft.seed.row.article_id: f"{draft.seed.row.id}: {why}" for draft, why in rejected.items() if why}
+        for draft in self.drafts:
+            if reason := reasons.get(draft.seed.row.article_id):
+                self.dropped += [Dropped(id=f"{name}/{draft.seed.row.key}", reason=reason) for name in draft.categories]
+        self.drafts = [draft for draft in self.drafts if draft.seed.row.article_id not in reasons]
+
+    def _rewrite(self, drafts: list[Draft], attempt: int) -> Rejections:
+        async def write(draft: Draft) -> str | None:
+            kind = "paraphrase" if draft.rewrite == "DT" else "fabrication"
+            draft.captions[draft.rewrite] = text = await self.texts.write(kind, draft.captions["OT"], attempt) or ""
+            return None if text else f"the model gave no usable {kind} (a refusal, an echo or chatter)"
+
+        rejected = dict(zip(drafts, self._stage("Captions", drafts, write), strict=True))
+        return rejected | self.check_captions([draft for draft in drafts if not rejected[draft]])
+
+    def check_captions(self, drafts: list[Draft]) -> Rejections:
+        rejected: Rejections = {}
+        if self.recipe.fidelity_check:
+            for kind, check in [("DT", self.text_check.paraphrases), ("FT", self.text_check.fabrications)]:
+                some = [draft for draft in drafts if draft.rewrite == kind]
+                rejected |= zip(some, check([(d.captions["OT"], d.captions[kind]) for d in some]), strict=True)
+        return rejected
+
+    async def _poison(self, draft: Draft) -> str | None:
+        draft.poison = (await plant(draft.seed.row, self.recipe.poison, self.texts)).poison
+        return "the model gave no usable planted text" if len(draft.poison) < self.recipe.poison else None
+
+    def _render(self, drafts: list[Draft], attempt: int) -> Rejections:
+        wanted = [(draft, kind) for draft in drafts for kind in draft.drawings if kind not in draft.images]
+        keys = self.paint(
+            [(draft.seed, draft.captions["FT"] if kind == "FI" else None) for draft, kind in wanted], attempt
+        )
+        for (draft, kind), key in zip(wanted, keys, strict=True):
+            draft.images[kind] = key
+        rejected: Rejections = {}
+        for (draft, kind), reason in self.check_drawings(wanted).items():
+            if reason:
+                rejected[draft] = reason
+                del draft.images[kind]
+        return rejected
+
+    def paint(self, orders: list[Order], attempt: int) -> list[str]:
+        return self.studio.paint(orders, attempt)
+
+    def check_drawings(self, drawn: list[tuple[Draft, str]]) -> dict[tuple[Draft, str], str | None]:
+        reasons: dict[tuple[Draft, str], str | None] = {}
+        if self.recipe.fidelity_check:
+            varied = [(draft, kind) for draft, kind in drawn if kind == "DI"]
+            originals = (self.image_of(draft, "OI") for draft, _ in varied)
+            variants = (self.image_of(draft, "DI") for draft, _ in varied)
+            found = check_images(originals, variants, self.embedder, self.recipe.least_image_similarity)
+            reasons |= zip(varied, found, strict=True)
+        # A pipeline's safety filter answers with a black image.
+        return reasons | {item: "the image came out black" for item in drawn if images.is_black(self.image_of(*item))}
+
+    async def _gather_evidence(self, draft: Draft) -> None:
+        """For each caption and image that the draft has by now. One retriever serves them all."""
+        for kind in draft.captions.keys() - draft.text_evidence.keys():
+            caption = draft.captions[kind]
+            queries = await self.texts.queries(caption) if isinstance(self.retriever.text, Serper) else [caption]
+            found = [await self.search_text(query) for query in queries]
+            draft.text_evidence[kind] = top(filter(None, chain.from_iterable(zip_longest(*found))))
+        for kind in {"OI", *draft.images} - draft.image_evidence.keys():
+            draft.image_evidence[kind] = top(await self.search_image(self.image_of(draft, kind)))
+
+    async def search_text(self, query: str) -> list[TextEvidence]:
+        return await self.retriever.search_text(query)
+
+    async def search_image(self, image: bytes) -> list[ImageEvidence]:
+        return await self.retriever.search_image(image)

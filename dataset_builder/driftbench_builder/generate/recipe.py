@@ -1,0 +1,76 @@
+"""The settings of a generated build. The defaults are the paper's."""
+
+import tomllib
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+from driftbench_core.embedding import DEFAULT_EMBEDDER
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.models.spec import validated
+from driftbench_core.retrieval import RetrieverName
+from driftbench_core.tables import read_text
+
+FLUX = "black-forest-labs/FLUX.1-dev"
+REDUX = "black-forest-labs/FLUX.1-Redux-dev"
+STAND_IN = "stand-in"
+
+Arguments = dict[str, bool | int | float | str]
+
+
+class Recipe(BaseModel):
+    """Everything here can change the rows, and is recorded in the manifest. docs/generate.md explains each."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: int = Field(default=1, le=1)
+    seed: int = 0
+    count: PositiveInt | None = None
+    subset: str = "merged_balanced"
+    split: str = "test"
+
+    text_model: str = "gpt-4o"
+    model_args: dict[str, Any] = {}
+    poison: int = Field(default=1, ge=0, le=5)
+
+    image_model: str = FLUX
+    variation_model: str | None = None
+    variation: Arguments | None = None
+    invention: Arguments | None = None
+    resolution: PositiveInt | None = None
+
+    retriever: RetrieverName = "web"
+    keep_fact_checks: bool = False
+    embedder: str = DEFAULT_EMBEDDER
+
+    fidelity_check: bool = True
+    entailment_model: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+    least_image_similarity: float = Field(default=0.6, ge=-1, le=1)
+
+    def model_post_init(self, _: Any) -> None:
+        """The paper's guidance and steps suit FLUX only; another pipeline keeps its own."""
+        is_flux = self.image_model == FLUX
+        self.variation_model = self.variation_model or (REDUX if is_flux else self.image_model)
+        if self.variation is None:
+            self.variation = {"guidance_scale": 5.5, "num_inference_steps": 50} if is_flux else {}
+        if self.invention is None:
+            self.invention = {"guidance_scale": 3.5, "num_inference_steps": 50} if is_flux else {}
+
+
+def load_recipe(file: str | None, overrides: Mapping[str, Any]) -> Recipe:
+    """`file` is a TOML file, or `paper` for the one that ships. Overrides that are None are not set."""
+    values: dict[str, Any] = {}
+    if file:
+        text = (files(__package__) / "paper.toml").read_text() if file == "paper" else read_text(Path(file))
+        try:
+            values = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise DriftBenchError(f"{file} is not valid TOML: {error}") from None
+    given = {name: value for name, value in overrides.items() if value is not None}
+    if given.get("image_model", values.get("image_model")) != values.get("image_model"):
+        # The file's image settings were written for the file's model.
+        values = {name: values[name] for name in values.keys() - {"variation_model", "variation", "invention"}}
+    return validated(Recipe, values | given, "the recipe")

@@ -1,0 +1,69 @@
+"""Commands on a built dataset: `review` and `push`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from . import flags
+from .flags import Args, command, flag
+
+
+def register(commands: Any) -> None:
+    parser = command(commands, "review", review)
+    parser.add_argument("answers", nargs="*", type=Path, help="raters' files to score; without any, write the page")
+    flags.add_dataset(parser)
+    flag(parser, "--count", "pairs for each controlled category (default: 40)", type=flags.positive, default=40)
+    flag(parser, "--out", "the page (default: review.html), or the scores as JSON", type=Path, metavar="FILE")
+
+    parser = command(commands, "push", push)
+    parser.add_argument("repo", help="org/name")
+    flag(parser, "--dataset", "the dataset's folder (default: ./driftbench)", default="driftbench", metavar="DIR")
+    flag(parser, "--public", "let anyone see it (default: private)", action="store_true")
+    flag(parser, "--gated", "make users ask for access", nargs="?", const="manual", choices=["auto", "manual"])
+
+
+def review(args: Args) -> None:
+    """Write a page on which people check variants, or score their answers."""
+    from driftbench_builder.review.agreement import agreement
+    from driftbench_builder.review.sheet import review_page
+    from driftbench_core.dataset import Dataset
+    from driftbench_core.files import write_text
+
+    from ..report.table import Cell, Number, Table
+
+    if not args.answers:
+        out = args.out or Path("review.html")
+        write_text(out, review_page(Dataset(flags.dataset_of(args)), args.count))
+        print(f"Wrote {out}. Each rater opens it and saves a file; then run: driftbench review FILE...")
+        return
+    found = agreement(args.answers)
+    rows: list[list[Cell]] = [
+        [
+            name,
+            pairs,
+            Number(100 * accuracy),
+            Number(100 * majority),
+            None if kappa is None else Number(kappa, None, "{:.3f}"),
+        ]
+        for name, (pairs, accuracy, majority, kappa) in found.items()
+    ]
+    header = ["Variants", "Pairs", "Accuracy", "By majority", "Fleiss' kappa"]
+    note = (
+        "Accuracy is the percentage of answers that say the meaning is kept. Kappa needs two raters and some dissent."
+    )
+    print(Table("review", f"Meaning kept, by {len(args.answers)} raters", header, rows, note).terminal())
+    if args.out:
+        write_text(args.out, json.dumps({name: one._asdict() for name, one in found.items()}, indent=2) + "\n")
+
+
+def push(args: Args) -> None:
+    """Publish a dataset on the Hugging Face Hub."""
+    from driftbench_builder import push as hub
+    from driftbench_core.dataset import Dataset
+
+    dataset = Dataset(Path(args.dataset))
+    if args.public:
+        print(hub.RIGHTS_WARNING, file=sys.stderr)
+    commit = hub.push(dataset, args.repo, public=args.public, gated=args.gated)
+    print(f"Pushed {dataset.manifest.name}. Evaluate this very version with --dataset {args.repo}@{commit}")
