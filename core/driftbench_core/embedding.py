@@ -49,8 +49,8 @@ class Pixels:
         return unit(small - small.mean(axis=1, keepdims=True))
 
 
-class DualEncoder:
-    """A SigLIP or CLIP model. Its weights load only when something is not in the cache."""
+class _Encoder:
+    """Its weights load only when something is not in the cache."""
 
     def __init__(self, name: str, cache: Cache) -> None:
         require("local", "torch", "transformers")
@@ -58,11 +58,11 @@ class DualEncoder:
         self._device = weights.best_device()
         self.identity = {"name": name, "revision": weights.revision_of(name), "dtype": weights.best_dtype(self._device)}
 
-    def images(self, images: Iterable[bytes]) -> Vectors:
-        return cached_vectors(self._cache, [self.identity, "image"], images, self._embed_images, 8)
-
     def texts(self, texts: Iterable[str]) -> Vectors:
         return cached_vectors(self._cache, [self.identity, "text"], texts, self._embed_texts, 32)
+
+    def _embed_texts(self, texts: list[str]) -> Vectors:
+        raise NotImplementedError
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
@@ -70,9 +70,26 @@ class DualEncoder:
 
         name, revision = self.identity["name"], self.identity["revision"]
         model = weights.load(AutoModel, name, revision, dtype=self.identity["dtype"], device_map=self._device)
-        if not hasattr(model, "get_text_features"):
-            raise DriftBenchError(f"{name} does not embed both images and text. Use a SigLIP or CLIP model.")
+        if hasattr(model, "get_text_features") != isinstance(self, DualEncoder):
+            raise DriftBenchError(f"{name} is the wrong kind of embedder. See docs/models.md.")
         return model.requires_grad_(False), weights.load(AutoProcessor, name, revision)
+
+
+class SentenceEncoder(_Encoder):
+    """A sentence-transformers model with mean pooling."""
+
+    def _embed_texts(self, texts: list[str]) -> Vectors:
+        model, tokenizer = self._loaded
+        inputs = tokenizer(texts, padding=True, truncation=True, max_length=128, return_tensors="pt").to(model.device)
+        tokens = model(**inputs).last_hidden_state.float() * inputs["attention_mask"][..., None]
+        return unit(tokens.sum(1).cpu().numpy())
+
+
+class DualEncoder(_Encoder):
+    """A SigLIP or CLIP model."""
+
+    def images(self, images: Iterable[bytes]) -> Vectors:
+        return cached_vectors(self._cache, [self.identity, "image"], images, self._embed_images, 8)
 
     def _embed_images(self, images: list[bytes]) -> Vectors:
         model, processor = self._loaded

@@ -31,6 +31,7 @@ class About(BaseModel):
     notes: list[str] = []
     dropped: list[Dropped] = []
     extends: list[str] = []  # fingerprints of this dataset before poison was added
+    audit: dict[str, dict[str, float]] | None = None  # it does not read poison, so adding some keeps it true
 
 
 class Manifest(About):
@@ -41,7 +42,6 @@ class Manifest(About):
     poison: dict[str, int]  # planted items stored per row, by category
     provenance: dict[str, list[str]]
     shards: list[Shard]
-    audit: dict[str, dict[str, float]] | None = None
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -1,6 +1,7 @@
 """`build pairs`: a user's own labelled pairs, as the two original categories."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -8,6 +9,7 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.labels import LabelNames
 from driftbench_core.manifest import About, Manifest
+from driftbench_core.retrieval.sites import is_fact_check
 from driftbench_core.rows import ORIGINALS, ImageEvidence, Label, Row, TextEvidence
 from driftbench_core.tables import image_path, read_records, report
 from driftbench_core.text import literal, plain_name, whole
@@ -32,12 +34,22 @@ def build_pairs(
     *,
     labels: Mapping[str, str] | None = None,
     no_images: bool = False,
+    drop_fact_checks: bool = False,
     overwrite: bool = False,
 ) -> Manifest:
     check_target(out, "pairs", overwrite)
-    seeds = read_pairs(path, labels, no_images=no_images)
-    about = About(name=f"pairs:{path.stem}", source="pairs", recipe={"file": path.name})
-    return write(load_images(seeds), about, out, overwrite=overwrite)
+    rows = load_images(read_pairs(path, labels, no_images=no_images))
+    name = f"pairs:{path.stem}" + " without fact checks" * drop_fact_checks
+    about = About(name=name, source="pairs", recipe={"file": path.name, "drop_fact_checks": drop_fact_checks})
+    return write(map(_without_fact_checks, rows) if drop_fact_checks else rows, about, out, overwrite=overwrite)
+
+
+def _without_fact_checks(row: Row) -> Row:
+    return replace(
+        row,
+        image_evidence=[item for item in row.image_evidence if not is_fact_check(item)],
+        text_evidence=[item for item in row.text_evidence if not is_fact_check(item)],
+    )
 
 
 def read_pairs(

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tqdm import tqdm
+
 from driftbench_core.calls import CallFailed
 from driftbench_core.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
@@ -33,6 +35,7 @@ class Bench:
             raise DriftBenchError("Name a model with --model, such as gpt-4o-mini or hf:org/name.")
         self.kit = kit
         self.detector = kind(kit, validated(kind.Options, parse_args(args), f"the detector {kind.__name__}"))
+        self._learns = kind.fit is not Detector.fit
         self._by_article: dict[str, Detector] = {}
 
     async def set_up(self) -> dict[str, Any]:
@@ -46,7 +49,7 @@ class Bench:
 
     async def cross_fit(self, dataset: Dataset) -> None:
         """Folds span the whole dataset, so that a row's verdict does not depend on --limit."""
-        if type(self.detector).fit is Detector.fit or self.kit.dry_run:
+        if not self._learns:
             return
         articles = sorted(set(dataset.articles.values()), key=digest)
         originals = {row_id: article for row_id, article in dataset.articles.items() if seed_of(row_id) == row_id}
@@ -60,14 +63,17 @@ class Bench:
                 )
             learner = type(self.detector)(self.kit, self.detector.options)
             await learner.set_up()
+            rows = tqdm(dataset.rows(shown), f"Fitting fold {fold + 1}", len(shown), leave=False, disable=None)
             try:
-                await _settled(learner.fit((post_of(row), row.label) for row in dataset.rows(shown)))
+                await _settled(learner.fit((post_of(row), row.label) for row in rows))
             except (CallFailed, Refused) as error:
                 raise DriftBenchError(f"A call failed while fitting {learner.name}: {error}") from None
             self._by_article |= dict.fromkeys(held_out, learner)
 
     async def examine(self, row: Row, post: Post, task: str = "detection", dose: int = 0) -> Sample:
         sample = Sample(row.id, task, Verdict(None, status="failed"), dose)
+        if self._learns and self.kit.dry_run:  # it was not fitted
+            return sample
         with keeping_faults(sample):
             try:
                 verdict = await _settled(self._by_article.get(row.article_id, self.detector).detect(post))

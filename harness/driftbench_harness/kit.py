@@ -1,10 +1,14 @@
 """What a run lends to its detector and its judge: models, prompts and the cache."""
 
+from collections.abc import Callable
 from contextlib import AsyncExitStack
+from typing import Any, TypeVar
 
 from driftbench_core.cache import Cache
 from driftbench_core.models import Model, ModelSpec, open_model
 from driftbench_prompts import Prompts
+
+Embedder = TypeVar("Embedder")
 
 
 class Kit:
@@ -25,6 +29,7 @@ class Kit:
         self._concurrency = concurrency
         self._batch_size = batch_size
         self._opened: dict[str, Model] = {}
+        self._embedders: dict[tuple[object, str], Any] = {}
 
     async def open(self, role: str, spec: ModelSpec) -> Model:
         if role not in self.models:
@@ -35,3 +40,10 @@ class Kit:
                 self._opened[repr(spec)] = await self.closing.enter_async_context(opening)
             self.models[role] = self._opened[repr(spec)].twin()
         return self.models[role]
+
+    def embedder(self, kind: Callable[[str, Cache], Embedder], name: str) -> Embedder:
+        """One copy of the weights, however many folds ask for them."""
+        if (kind, name) not in self._embedders:
+            self._embedders[kind, name] = kind(name, self.cache)
+        embedder: Embedder = self._embedders[kind, name]
+        return embedder

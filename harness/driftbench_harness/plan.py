@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from driftbench_core.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.rows import SETTINGS, Family, category_of
+from driftbench_core.rows import CONTROLLED, ORIGINALS, SETTINGS, Family, category_of, label_of
 
 from .posts import Attack, Post, post_of
 from .tasks import TASKS
@@ -26,6 +26,13 @@ class Plan:
             raise DriftBenchError("The limit must be 1 or more.")
         if attack and "contamination" not in named:
             raise DriftBenchError("Dose, position, channel and setting apply to the contamination task only.")
+        if "attribution" in named and not any(
+            name in dataset.manifest.counts and ORIGINALS[label_of(name)] in dataset.manifest.counts
+            for name in CONTROLLED
+        ):
+            raise DriftBenchError(
+                f"Attribution needs originals with their variants, which {dataset.manifest.name} lacks."
+            )
         self.dataset = dataset
         self.limit = limit
         self.attack = attack or Attack()
@@ -40,9 +47,10 @@ class Plan:
 
     def trials(self, family: Family) -> list[Trial]:
         """A post that several tasks need is shown once."""
-        found = {
-            (trial.row.category, trial.dose): trial for task in self.tasks.values() for trial in task.trials(family)
-        }
+        found: dict[tuple[str, int], Trial] = {}
+        for task in self.tasks.values():
+            for trial in task.trials(family):
+                found.setdefault((trial.row.category, trial.dose), trial)
         return list(found.values())
 
     def post(self, trial: Trial) -> Post:

@@ -16,9 +16,10 @@ async def record(plan: Plan, bench: Bench, keep: Callable[[Sample], object]) -> 
     """Only the families being worked on are in memory. Rows that share an image go out together."""
 
     async def work(family: Family) -> list[Sample]:
-        samples = await loop.together(
-            bench.examine(trial.row, plan.post(trial), trial.task, trial.dose) for trial in plan.trials(family)
-        )
+        trials = plan.trials(family)
+        samples = await loop.together(bench.examine(one.row, plan.post(one), one.task, one.dose) for one in trials)
+        for trial, sample in zip(trials, samples, strict=True):
+            sample.facts |= trial.facts
         clean = {sample.id: sample for sample in samples if not sample.dose}
         for task in plan.tasks.values():
             samples += await task.analyse(family, clean, bench)

@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, computed_field, field_validator
 
 from driftbench_core import __version__
+from driftbench_core.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, read_stored, replacing, write_text
 from driftbench_core.manifest import Source
@@ -34,6 +35,10 @@ class DatasetInfo(BaseModel):
     text_only: bool
     rows: int
     location: str | None = None  # left out of submissions
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "DatasetInfo":
+        return cls(**dict(dataset.manifest), rows=sum(dataset.manifest.counts.values()), location=dataset.location)
 
 
 class Settings(BaseModel):
@@ -126,11 +131,11 @@ class Recorder:
             if sample.error and len(errors) < 3:
                 errors.setdefault(sample.error, f"No answer for {sample.id}: {sample.error}")
 
-        with _claimed(folder, self._id) as earlier:
+        with claimed(folder, self._id) as was_complete:
             with replacing(folder / SAMPLES) as file:
                 yield keep
                 self.run = self._scored(outcomes, list(errors.values()), folder)
-                if earlier and earlier.complete and not self.run.complete:
+                if was_complete and not self.run.complete:
                     raise DriftBenchError(f"{folder} keeps its complete results. {self.run.notes[-1]}")
             write_text(folder / RESULTS, self.run.model_dump_json(indent=2) + "\n")
 
@@ -142,7 +147,7 @@ class Recorder:
             run_id=self._id,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             system=self._system,
-            dataset=describe_dataset(self._plan),
+            dataset=DatasetInfo.of(dataset),
             settings=self._settings,
             prompts=self.prompts,
             usage=self.usage,
@@ -151,21 +156,26 @@ class Recorder:
         )
 
 
-def describe_dataset(plan: Plan) -> DatasetInfo:
-    manifest = plan.dataset.manifest
-    return DatasetInfo(**dict(manifest), rows=sum(manifest.counts.values()), location=plan.dataset.location)
+class Results(BaseModel):
+    """The part of a results.json that says whose it is."""
+
+    format_version: int = 1
+    run_id: str
+    dataset: DatasetInfo
+    system: str = "an audit"
+    complete: bool = True
 
 
 @contextmanager
-def _claimed(folder: Path, run_id: str) -> Iterator[Run | None]:
-    """Only the same run may write here again. Yields its earlier results, if any."""
+def claimed(folder: Path, run_id: str) -> Iterator[bool]:
+    """Only the same run may write here again. Yields whether it has been completed here before."""
     if folder.is_file():
         raise DriftBenchError(f"{folder} is a file. --output_path names a folder.")
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(folder / ".lock", timeout=0):
-            earlier = Run.load(folder) if (folder / RESULTS).exists() else None
+            earlier = read_stored(folder / RESULTS, Results) if (folder / RESULTS).exists() else None
             if earlier and earlier.run_id != run_id:
                 raise DriftBenchError(
                     f"{folder} holds the results of another run ({earlier.system} on {earlier.dataset.name}): its "
@@ -174,7 +184,7 @@ def _claimed(folder: Path, run_id: str) -> Iterator[Run | None]:
             for draft in folder.glob(".*.draft"):  # of a run that was killed
                 draft.unlink()
             try:
-                yield earlier
+                yield bool(earlier and earlier.complete)
             finally:
                 if is_new and not any(folder.glob("[!.]*")):
                     shutil.rmtree(folder, ignore_errors=True)

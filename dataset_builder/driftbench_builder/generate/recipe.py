@@ -48,7 +48,7 @@ class Recipe(BaseModel):
 
     fidelity_check: bool = True
     entailment_model: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
-    least_image_similarity: float = Field(default=0.6, ge=-1, le=1)
+    least_image_similarity: float = Field(default=0.65, ge=-1, le=1)
 
     def model_post_init(self, _: Any) -> None:
         """The paper's guidance and steps suit FLUX only; another pipeline keeps its own."""

@@ -27,6 +27,7 @@ def register(commands: Any) -> None:
     parser.add_argument("file", type=Path, help="CSV, TSV, JSON or JSON Lines with caption, image and label")
     flags.add_labels(parser)
     flag(parser, "--no-images", "build a text-only dataset", action="store_true")
+    flag(parser, "--drop-fact-checks", "leave fact-checking sites out of the evidence", action="store_true")
 
     parser = _add_out(command(sources, "poison", poison), default=None)
     flags.add_dataset(parser)
@@ -93,7 +94,14 @@ def pairs(args: Args) -> None:
     """Your own labelled pairs, as the two original categories."""
     from driftbench_builder.pairs import build_pairs
 
-    manifest = build_pairs(args.file, args.out, labels=args.labels, no_images=args.no_images, overwrite=args.overwrite)
+    manifest = build_pairs(
+        args.file,
+        args.out,
+        labels=args.labels,
+        no_images=args.no_images,
+        drop_fact_checks=args.drop_fact_checks,
+        overwrite=args.overwrite,
+    )
     _show(manifest, args.out)
 
 

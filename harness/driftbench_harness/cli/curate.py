@@ -1,6 +1,7 @@
-"""Commands on a built dataset: `review` and `push`."""
+"""Commands on a built dataset: `audit`, `review` and `push`."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,13 @@ from .flags import Args, command, flag
 
 
 def register(commands: Any) -> None:
+    parser = command(commands, "audit", audit)
+    flags.add_dataset(parser)
+    flag(
+        parser, "--output_path", "the folder for results.json (default: a new one in ./runs)", type=Path, metavar="DIR"
+    )
+    flag(parser, "--shuffle-labels", "a control: every figure should be near 50%%", action="store_true")
+
     parser = command(commands, "review", review)
     parser.add_argument("answers", nargs="*", type=Path, help="raters' files to score; without any, write the page")
     flags.add_dataset(parser)
@@ -21,6 +29,21 @@ def register(commands: Any) -> None:
     flag(parser, "--dataset", "the dataset's folder (default: ./driftbench)", default="driftbench", metavar="DIR")
     flag(parser, "--public", "let anyone see it (default: private)", action="store_true")
     flag(parser, "--gated", "make users ask for access", nargs="?", const="manual", choices=["auto", "manual"])
+
+
+def audit(args: Args) -> None:
+    """Measure how far a dataset can be solved without seeing its pictures."""
+    from driftbench_builder.writer import describe
+    from driftbench_core.dataset import Dataset
+
+    from ..audit import audit
+
+    dataset = Dataset(flags.dataset_of(args))
+    result = audit(dataset, args.output_path, shuffle_labels=args.shuffle_labels)
+    print(result.table().terminal(), f"\nResults: {result.folder}", sep="\n")
+    if dataset.is_local and os.access(dataset.folder, os.W_OK) and not args.shuffle_labels:
+        describe(dataset.manifest.model_copy(update={"audit": result.results["audit"]}), dataset.folder)
+        print(f"The figures are now on the card, {dataset.folder / 'README.md'}.")
 
 
 def review(args: Args) -> None:

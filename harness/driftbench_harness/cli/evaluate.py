@@ -17,10 +17,16 @@ def register(commands: Any) -> None:
     command(commands, "demo", demo)
     parser = command(commands, "eval", evaluate)
     flag(parser, "--model", "openai:NAME, anthropic:NAME, gemini:NAME, dashscope:NAME or hf:REPO_OR_FOLDER")
-    flags.add_plan(parser, "detection, contamination (default: both)")
+    flags.add_plan(parser, "any of detection, contamination, judge, attribution (default: the first two)")
     flags.add_calls(parser)
     flag(parser, "--batch_size", "rows at a time for a local model (default: 16)", type=_batch_size, metavar="N")
-    flag(parser, "--detector", "vanilla (the default), or my_module:MyDetector", default="vanilla", metavar="NAME")
+    flag(
+        parser,
+        "--detector",
+        "vanilla (the default), sniffer, cmie, lemma, similarity, guarded, or my_module:MyDetector",
+        default="vanilla",
+        metavar="NAME",
+    )
     flag(parser, "--detector_args", "name=value,... for the detector", metavar="ARGS")
     flag(parser, "--judge", "the model that judges explanations", metavar="MODEL")
     flag(parser, "--judge-base-url", "--base-url for the judge", metavar="URL")
@@ -47,7 +53,7 @@ def evaluate(args: Args) -> int:
 
 
 def demo(_: Args) -> int:
-    """Build the sample and run a small local model on it."""
+    """Build the sample and run a small local model and the similarity detector on it."""
     from driftbench_builder.sample import build_sample
     from driftbench_core.dataset import SAMPLE_FOLDER
     from driftbench_core.errors import require
@@ -56,7 +62,22 @@ def demo(_: Args) -> int:
 
     require("local", "torch", "transformers")
     build_sample(SAMPLE_FOLDER)
-    return show(evaluation.evaluate(DEMO_MODEL, dataset=SAMPLE_FOLDER, model_args={"max_tokens": 48}))
+    brief = {"max_tokens": 48}
+    model_run = evaluation.evaluate(
+        DEMO_MODEL,
+        dataset=SAMPLE_FOLDER,
+        tasks="detection,contamination,judge",
+        judge=DEMO_MODEL,
+        model_args=brief,
+        judge_args=brief,
+    )
+    show(model_run)
+    print("\nA model this small answers at chance. The similarity detector has real signal:")
+    similarity_run = evaluation.evaluate(
+        dataset=SAMPLE_FOLDER, detector="similarity", tasks="detection,contamination,attribution"
+    )
+    show(similarity_run)
+    return 0 if model_run.complete and similarity_run.complete else 1
 
 
 def show(run: "Run") -> int:

@@ -8,7 +8,7 @@ from driftbench_core.errors import DriftBenchError
 
 from .base import Detector
 
-BUILT_IN = ("vanilla",)
+BUILT_IN = ("vanilla", "sniffer", "cmie", "lemma", "similarity", "guarded")
 
 
 def find_detector(name: str) -> type[Detector]:

@@ -1,10 +1,11 @@
 """The contract between a detector and the runner."""
 
-from collections.abc import Awaitable, Collection, Iterable
+from collections.abc import Awaitable, Iterable
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from driftbench_core.json_reply import without_thinking
 from driftbench_core.models import Field, Reply, Request
 from driftbench_core.rows import Label
 
@@ -16,6 +17,11 @@ from ..verdicts import VERDICT_FORM, Verdict
 
 class Refused(Exception):
     """The API marked a stage as refused. Unless the detector catches it, that is the verdict."""
+
+
+def said(reply: Reply) -> str:
+    """A reply as a later stage should see it."""
+    return without_thinking(reply.text)
 
 
 class Options(BaseModel):
@@ -39,13 +45,13 @@ class Detector:
         return type(self).__name__
 
     @property
-    def channels(self) -> Collection[Channel]:
+    def channels(self) -> tuple[Channel, ...]:
         """The evidence that it reads. An attack on any other is refused, since it would pass for robustness."""
         return ("image", "text")
 
     @property
-    def later_calls(self) -> int | None:
-        """For dry runs: the most calls on one post that wait for an earlier reply. None if not known."""
+    def most_calls(self) -> int | None:
+        """For dry runs: the most model calls on one post, retries aside. None if not known."""
         return None
 
     async def set_up(self) -> dict[str, Any] | None:

@@ -1,6 +1,5 @@
 """One call with the image, the caption and the evidence: the paper's GPT-4o-mini, Claude and Qwen-VL rows."""
 
-from collections.abc import Collection
 from typing import Literal
 
 from driftbench_prompts import Prompts
@@ -18,7 +17,7 @@ CHANNELS: dict[str | None, tuple[Channel, ...]] = {
 }
 
 
-def prompt(prompts: Prompts, post: Post, channels: Collection[Channel] = CHANNELS["image"]) -> str:
+def prompt(prompts: Prompts, post: Post, channels: tuple[Channel, ...] = CHANNELS["image"]) -> str:
     return prompts.render(
         "vanilla",
         caption=post.caption,
@@ -34,11 +33,14 @@ class VanillaOptions(Options):
 
 class Vanilla(Detector):
     Options = VanillaOptions
-    name = "vanilla"
-    later_calls = 0
+    name: str = "vanilla"
 
     @property
-    def channels(self) -> Collection[Channel]:
+    def most_calls(self) -> int:
+        return 1
+
+    @property
+    def channels(self) -> tuple[Channel, ...]:
         return CHANNELS[self.options.evidence]
 
     async def detect(self, post: Post) -> Verdict:

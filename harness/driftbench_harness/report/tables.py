@@ -1,10 +1,14 @@
 """A run's results, laid out as in the paper."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from driftbench_core.rows import CATEGORIES, SETTINGS
+from driftbench_core.rows import CATEGORIES, LABELS, SETTINGS
 
+from ..drift import DEGREES
+from ..judging import DIMENSIONS, ERROR_CLASSES
+from ..posts import MAX_DOSE
 from ..runs import Run
+from ..tasks.attribution import CAUSES
 from .table import Cell, Number, Table
 
 METRICS = {
@@ -28,11 +32,12 @@ def subject(run: Run) -> str:
 
 
 def tables(run: Run) -> list[Table]:
-    return [table for make in (_settings, _categories, _contamination) for table in make(run) if table.rows]
+    makers = (_settings, _categories, _degrees, _certified, _contamination, _judge, _errors, _attribution)
+    return [table for make in makers for table in make(run) if table.rows]
 
 
 def _metrics_row(run: Run, task: str, name: str, label: str) -> list[Cell]:
-    return [label, run.counts[task][name]["n"], *(Number.percent(run.figure(task, name, key)) for key in METRICS)]
+    return [label, run.counts[task][name]["n"], *_shares(run, task, name, METRICS)]
 
 
 def _change_rows(run: Run, task: str, name: str) -> list[list[Cell]]:
@@ -94,3 +99,93 @@ def _contamination(run: Run) -> Iterator[Table]:
     header = ["Setting", "Planted items", "Accuracy", "Change", "Flipped", *_WRONG.values()]
     note = f"Flipped is the share of correct clean verdicts that the attack made wrong. {where}"
     yield Table("doses", f"Dose and response: {subject(run)}", header, doses, note)
+
+
+def _shares(run: Run, task: str, name: str, metrics: Iterable[str]) -> list[Cell]:
+    return [Number.percent(run.figure(task, name, metric)) for metric in metrics]
+
+
+def _degrees(run: Run) -> Iterator[Table]:
+    counts = run.counts.get("detection", {})
+    rows: list[list[Cell]] = [
+        [
+            f"Degree {degree}",
+            counts[name]["n"],
+            *_shares(run, "detection", name, ["accuracy", "real_recall", "fake_recall"]),
+            Number.change(run.figure("detection", name, "accuracy_drop")),
+        ]
+        for degree in DEGREES
+        if (name := f"degree_{degree}") in counts
+    ]
+    header = ["Drift", "Rows", "Accuracy", "Real recall", "Fake recall", "Change"]
+    note = "Variants, by how far their image-search titles lie from their original's. A change is paired."
+    yield Table("degrees", f"Accuracy by evidence drift: {subject(run)}", header, rows, note)
+
+
+def _certified(run: Run) -> Iterator[Table]:
+    metrics = [f"certified_accuracy_at_{k}" for k in range(1, MAX_DOSE + 1)]
+    clean = {name: ("detection", name) for name in SETTINGS}
+    if "detection" not in run.results:
+        clean = {name: ("contamination", f"{name}/dose_0") for name in SETTINGS}
+    rows: list[list[Cell]] = [
+        [name, *_shares(run, *where, ["accuracy", *metrics])]
+        for name, where in clean.items()
+        if run.figure(*where, metrics[0])
+    ]
+    header = ["Setting", "Accuracy", *(f"k = {k}" for k in range(1, MAX_DOSE + 1))]
+    note = "The share of verdicts that are right and that no k planted items can flip."
+    yield Table("certified", f"Certified accuracy: {subject(run)}", header, rows, note)
+
+
+def _judge(run: Run) -> Iterator[Table]:
+    counts = run.counts.get("judge", {})
+    quality: list[list[Cell]] = []
+    consistency: list[list[Cell]] = []
+    for name in filter(counts.get, [*CATEGORIES, "all"]):
+        *scores, likeness = (Number.score(run.figure("judge", name, key)) for key in (*DIMENSIONS, "consistency"))
+        quality.append([name, counts[name]["n"], *scores, counts[name]["unreadable"], counts[name]["no_verdict"]])
+        if counts[name]["pairs"]:
+            flips = _shares(run, "judge", name, ["flip_rate"])
+            consistency.append([name, counts[name]["pairs"], likeness, *flips, counts[name]["consistency_unreadable"]])
+    judge = run.settings.models.get("judge", {}).get("name")
+    header = ["Category", "Graded", *map(words, DIMENSIONS), "Unreadable", "No verdict"]
+    yield Table(
+        "quality", f"Explanation quality: {subject(run)}", header, quality, f"Mean scores from 1 to 5, by {judge}."
+    )
+    header = ["Category", "Pairs", "Consistency", "Verdicts flipped", "Unreadable"]
+    note = (
+        f"Each variant against its original. Consistency is a mean score from 1 to 5, by {judge}; flips are in percent."
+    )
+    yield Table("consistency", f"Reasoning consistency: {subject(run)}", header, consistency, note)
+
+
+def _errors(run: Run) -> Iterator[Table]:
+    if not (counts := run.counts.get("judge")):
+        return
+    slices = [f"{label}_errors" for label in LABELS]
+    rows: list[list[Cell]] = [
+        [text, *(Number(counts[name][key], None, "{:,}") for name in slices)]
+        for key, text in [("n", "Errors judged"), ("unreadable", "Unreadable")]
+    ]
+    for kind in ("misperception", "evidence"):
+        for cause in [kind, *(cause for cause, parent in ERROR_CLASSES.items() if parent == kind)]:
+            text = words(kind) if cause == kind else f"{words(kind)}: {words(cause).lower()}"
+            rows.append([text, *(Number.percent(run.figure("judge", name, cause)) for name in slices)])
+    note = "Percent of the wrong verdicts on variants, as the judge attributes them."
+    yield Table("errors", f"Error attribution: {subject(run)}", ["Cause", "Real rows", "Fake rows"], rows, note)
+
+
+def _attribution(run: Run) -> Iterator[Table]:
+    metrics = [*CAUSES.values(), "judge_agreement"]
+    counts = run.counts.get("attribution", {})
+    rows: list[list[Cell]] = [[name, counts[name]["n"], *_shares(run, "attribution", name, metrics)] for name in counts]
+    note = (
+        "Percent of the variants that fail while their original passes. Either: the varied content and the drifted "
+        "evidence each suffice. Both: only together do they make it fail."
+    )
+    header = ["Category", "Failures", *map(words, metrics)]
+    yield Table("attribution", f"Attribution by experiment: {subject(run)}", header, rows, note)
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()

@@ -1,7 +1,14 @@
 """The tasks, by name."""
 
+from .attribution import Attribution
 from .base import Task
 from .contamination import Contamination
 from .detection import Detection
+from .judge import Judge
 
-TASKS: dict[str, type[Task]] = {"detection": Detection, "contamination": Contamination}
+TASKS: dict[str, type[Task]] = {
+    "detection": Detection,
+    "contamination": Contamination,
+    "judge": Judge,
+    "attribution": Attribution,
+}

@@ -1,16 +1,14 @@
 """The contract of a task: it chooses posts, may alter their evidence, and scores verdicts."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from driftbench_core.rows import Family, Row
 
+from ..bench import Bench
 from ..metrics import Ledger, Slice
 from ..posts import Attack
 from ..samples import Sample
-
-if TYPE_CHECKING:
-    from ..bench import Bench
 
 
 class Trial(NamedTuple):
@@ -18,10 +16,15 @@ class Trial(NamedTuple):
 
     row: Row
     dose: int = 0
+    degree: int | None = None  # of evidence drift, for a clean variant
 
     @property
     def task(self) -> str:
         return "contamination" if self.dose else "detection"
+
+    @property
+    def facts(self) -> dict[str, int]:
+        return {"degree": self.degree} if self.degree else {}
 
 
 class Task:
@@ -31,11 +34,11 @@ class Task:
     def trials(self, family: Family) -> Iterator[Trial]:
         return map(Trial, family.rows)
 
-    async def analyse(self, family: Family, clean: Mapping[str, Sample], bench: "Bench") -> list[Sample]:
+    async def analyse(self, family: Family, clean: Mapping[str, Sample], bench: Bench) -> list[Sample]:
         """Further samples that build on the family's clean verdicts, which are given by row id."""
         return []
 
-    def later_calls(self, row_id: str, bench: "Bench") -> int:
+    def later_calls(self, row_id: str, bench: Bench) -> int:
         """For dry runs: the most calls that `analyse` makes for a row whose verdicts are not known yet."""
         return 0
 

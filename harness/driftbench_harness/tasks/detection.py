@@ -1,12 +1,20 @@
 """The paper's first task: accuracy on each setting and category, and the drop from the originals."""
 
-from driftbench_core.rows import CATEGORIES, ORIGINALS, SETTINGS
+from collections.abc import Iterator
 
-from ..metrics import Ledger, Slice
-from .base import Task
+from driftbench_core.rows import CATEGORIES, LABELS, ORIGINALS, SETTINGS, Family, label_of
+
+from ..drift import DEGREES, degrees
+from ..metrics import Ledger, Slice, answered, tally
+from ..samples import Outcome
+from .base import Task, Trial
 
 
 class Detection(Task):
+    def trials(self, family: Family) -> Iterator[Trial]:
+        drift = degrees(family)
+        return (Trial(row, degree=drift.get(row.id)) for row in family.rows)
+
     def score(self, ledger: Ledger) -> dict[str, Slice]:
         slices = {}
         for name, categories in (SETTINGS | {category: (category,) for category in CATEGORIES}).items():
@@ -14,4 +22,21 @@ class Detection(Task):
                 outcomes = ledger.outcomes("detection", categories)
                 pairs = [] if categories[0] in ORIGINALS.values() else ledger.with_original(outcomes)
                 slices[name] = ledger.score(outcomes, pairs, one_class=name in CATEGORIES)
+        verdicts = ledger.outcomes("detection", CATEGORIES)
+        for degree in DEGREES:
+            if outcomes := [item for item in verdicts if item.facts and item.facts.get("degree") == degree]:
+                slices[f"degree_{degree}"] = self._degree(ledger, outcomes)
         return slices
+
+    def _degree(self, ledger: Ledger, outcomes: list[Outcome]) -> Slice:
+        """A band may hold one class only, or mostly one, so each class's recall stands beside the accuracy."""
+        result = Slice(counts=tally(outcomes))
+        scored = answered(outcomes)
+        parts = {f"{label}_recall": [item for item in scored if label_of(item.id) == label] for label in LABELS}
+        result.figures = {
+            name: ledger.accuracy(part).share() for name, part in ({"accuracy": scored} | parts).items() if part
+        }
+        if pairs := ledger.with_original(scored):
+            before, after = (ledger.accuracy(side) for side in zip(*pairs, strict=True))
+            result.figures["accuracy_drop"] = (before - after).difference()
+        return result

@@ -1,0 +1,55 @@
+"""Judge each evidence item in isolation, then vote (after RobustRAG, Xiang et al., 2024).
+
+A planted item is seen by one call only, so it adds at most one vote and changes no other. The lead of the
+winning label therefore bounds what any k planted items can do.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from driftbench_core import loop
+from driftbench_core.models import Field
+
+from ..posts import MAX_PASSAGES, MAX_TITLES, Post
+from ..verdicts import VERDICT_FORM, Verdict
+from .base import Refused
+from .vanilla import Vanilla, prompt
+
+_ITEM_FORM = (Field("label", ("real", "fake", "irrelevant")), Field("explanation"))
+
+
+class Guarded(Vanilla):
+    name = "guarded"
+
+    @property
+    def most_calls(self) -> int:
+        return 1 + sum(MAX_TITLES if channel == "image" else MAX_PASSAGES for channel in self.channels)
+
+    async def detect(self, post: Post) -> Verdict:
+        evidence = {"image": post.image_evidence, "text": post.text_evidence}
+        calls = [self._vote(prompt(self.kit.prompts, post, ()), post, "prior", VERDICT_FORM)] + [
+            self._vote(self.render("guarded_item", post, channel=channel, item=item), post, "item", _ITEM_FORM)
+            for channel in self.channels
+            for item in evidence[channel]
+        ]
+        prior, *votes = await loop.together(calls)
+        return aggregate(prior, votes)
+
+    async def _vote(self, text: str, post: Post, stage: str, form: tuple[Field, ...]) -> Verdict:
+        try:
+            return Verdict.from_reply(await self.ask(text, post.image, stage=stage, form=form))
+        except Refused as refusal:  # an abstention: otherwise one planted item could veto the verdict
+            return Verdict(None, str(refusal), "refused")
+
+
+def aggregate(prior: Verdict, votes: Sequence[Verdict]) -> Verdict:
+    """The majority of the items. A tie goes to `prior`, the verdict that saw no evidence."""
+    real, fake = ([vote for vote in votes if vote.label == label] for label in ("real", "fake"))
+    lead = abs(len(real) - len(fake))
+    if not lead:
+        return replace(prior, certified_against=0)
+    winner = max(real, fake, key=len)[0]
+    tally = f"Of {len(votes)} evidence items, {len(real)} support the post and {len(fake)} go against it."
+    return Verdict(
+        winner.label, f"{tally} {winner.explanation}", certified_against=lead - (prior.label != winner.label)
+    )
