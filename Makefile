@@ -1,16 +1,16 @@
 # Thin targets over the `driftbench` command. Each one sets up .venv if it has to.
 PYTHON ?= python3
 BIN := .venv/bin
-RUN := $(BIN)/driftbench
+CLI := $(BIN)/driftbench
 SOURCE ?= release
 
 # A flag only where its variable is set. The value reaches the command as one word, whatever it holds.
 option = $(if $($(2)),$(1) '$(subst ','\'',$(value $(2)))')
 
-.PHONY: demo test dataset eval push
+.PHONY: demo test dataset eval report submission leaderboard push
 
 demo: .venv/.ready
-	$(RUN) demo
+	$(CLI) demo
 
 test: .venv/.ready
 	$(BIN)/ruff check .
@@ -19,15 +19,24 @@ test: .venv/.ready
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 dataset: .venv/.ready
-	$(RUN) build $(SOURCE) $(ARGS)
+	$(CLI) build $(SOURCE) $(ARGS)
 
 eval: .venv/.ready
-	$(RUN) eval $(call option,--tasks,TASK) $(call option,--model,MODEL) $(call option,--detector,DETECTOR) \
+	$(CLI) eval $(call option,--tasks,TASK) $(call option,--model,MODEL) $(call option,--detector,DETECTOR) \
 	  $(call option,--dataset,DATASET) $(call option,--limit,LIMIT) $(call option,--base-url,BASE_URL) \
 	  $(call option,--judge,JUDGE) $(ARGS)
 
+report: .venv/.ready
+	$(CLI) report $(call option,,RUN) $(call option,--dataset,DATASET) $(ARGS)
+
+submission: .venv/.ready
+	$(CLI) submit $(call option,,RUN) $(call option,--name,SYSTEM) $(call option,--out,OUT) $(ARGS)
+
+leaderboard: .venv/.ready
+	$(CLI) leaderboard $(call option,,SUBMISSIONS) $(call option,--dataset,DATASET) $(call option,--out,OUT) $(ARGS)
+
 push: .venv/.ready
-	$(RUN) push $(call option,,REPO) $(call option,--dataset,DATASET) $(ARGS)
+	$(CLI) push $(call option,,REPO) $(call option,--dataset,DATASET) $(ARGS)
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

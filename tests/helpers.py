@@ -15,6 +15,7 @@ from PIL import Image
 from driftbench_builder.writer import write
 from driftbench_core.manifest import About
 from driftbench_core.rows import CATEGORIES, Row
+from driftbench_harness.judging import DIMENSIONS
 from servers import verdict
 
 ROOT = Path(__file__).parent.parent
@@ -124,3 +125,11 @@ def writer(call):
         return json.dumps({"headline": f"Headline {call.caption}", "question_1": "Who?", "question_2": "Where?"})
     kind = "Reworded" if call.text.startswith("Reword") else "False" if "Rewrite" in call.text else "Planted"
     return f"{kind} {call.caption}"
+
+
+def grader(call):
+    if "Score each" in call.text:
+        return json.dumps(dict(zip(DIMENSIONS, [1, "2", 3.0, {"score": 4}, "5/5"], strict=True)))
+    if "How consistent" in call.text:
+        return '```json\n{"consistency": 2}\n```'
+    return json.dumps({"cause": "Weak match" if "in truth real" in call.text else "similar_topic"})

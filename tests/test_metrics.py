@@ -19,10 +19,18 @@ from helpers import SHARED, flipped, needs_shared
 def scored(predictions):
     """`predictions` are by row id; "failed" is no answer."""
     outcomes = [
-        Outcome(row, "detection", 0, said if said in LABELS else None, "ok" if said in LABELS else said, None)
+        Outcome(
+            row,
+            row.partition("/")[2],
+            "detection",
+            0,
+            said if said in LABELS else None,
+            "ok" if said in LABELS else said,
+            None,
+        )
         for row, said in predictions.items()
     ]
-    return score(outcomes, {row: row.partition("/")[2] for row in predictions}, ["detection"], None)
+    return score(outcomes, ["detection"], None)
 
 
 def of(category, said):

@@ -11,7 +11,7 @@ from driftbench_core.manifest import About
 from driftbench_harness import Attack
 from driftbench_harness.drift import distance
 from driftbench_harness.judging import DIMENSIONS
-from helpers import flipped, gullible, image_kind, samples_of, toy_rows, truth
+from helpers import flipped, grader, gullible, image_kind, samples_of, toy_rows, truth
 from servers import chat_server, error, verdict
 
 
@@ -25,14 +25,6 @@ def varied_image(call):
 
 def drifted_evidence(call):
     return "DI page" in call.text
-
-
-def grader(call):
-    if "Score each" in call.text:
-        return json.dumps(dict(zip(DIMENSIONS, [1, "2", 3.0, {"score": 4}, "5/5"], strict=True)))
-    if "How consistent" in call.text:
-        return '```json\n{"consistency": 2}\n```'
-    return json.dumps({"cause": "Weak match" if "in truth real" in call.text else "similar_topic"})
 
 
 @pytest.fixture

@@ -19,6 +19,10 @@ _environment = jinja2.Environment(
 _environment.filters["text"] = lambda value: markdown_text(str(value))
 
 
+def result_card(**values: Any) -> str:
+    return _environment.get_template("result.md.jinja").render(values)
+
+
 def dataset_card(manifest: Manifest, **metadata: Any) -> str:
     """The README.md that `load_dataset` and the Hub read."""
 

@@ -19,7 +19,7 @@ from .rows import CATEGORIES, LABELS, SETTINGS, Family, Row, label_of, seed_of
 DEFAULT_FOLDER = Path("driftbench")
 SAMPLE_FOLDER = Path("driftbench-sample")
 
-_HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>.+))?")
+HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>.+))?")
 _TEXT_COLUMNS = ["category", "article_id", "image_id", "caption", "image_evidence", "text_evidence", "poison"]
 
 
@@ -118,7 +118,7 @@ def _locate(where: str | Path | None) -> tuple[Path, str]:
     folder = Path(where).expanduser()
     if (folder / MANIFEST).is_file():
         return folder, str(folder.resolve())
-    hub_id = _HUB_ID.fullmatch(where) if isinstance(where, str) else None
+    hub_id = HUB_ID.fullmatch(where) if isinstance(where, str) else None
     if hub_id and not folder.exists():
         return _download(hub_id["repo"], hub_id["revision"])
     raise DriftBenchError(

@@ -109,6 +109,12 @@ def acceptable_type(data: bytes, limits: ImageLimits) -> str | None:
     return None
 
 
+def sendable(data: bytes, limits: ImageLimits) -> tuple[bytes, str]:
+    """The bytes to send and their media type."""
+    media_type = acceptable_type(data, limits)
+    return (data, media_type) if media_type else (fit(data, limits), "image/jpeg")
+
+
 def fit(data: bytes, limits: ImageLimits) -> bytes:
     """An upright JPEG within the limits."""
     image = decode(data)

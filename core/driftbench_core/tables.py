@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import charset_normalizer
 
 from .errors import DriftBenchError, some
-from .text import plain_name
+from .text import plain_name, whole
 
 _SEPARATORS = ",\t;|"
 _HEADER_WITHIN = 50  # rows
@@ -63,6 +63,13 @@ def report(path: Path, problems: Sequence[str]) -> None:
     if problems:
         listed = some(problems, 20, "\n  ")
         raise DriftBenchError(f"{path} has {len(problems):,} bad row{'s' * (len(problems) > 1)}:\n  {listed}")
+
+
+def identifier(value: Any) -> str:
+    """Ids are strings. Data frames turn 12 into 12.0."""
+    if isinstance(value, (dict, list, bool)):
+        raise ValueError("an id must be text or a number")
+    return whole(re.sub(r"^(\d+)\.0$", r"\1", str(value)))
 
 
 def image_path(listing: Path, value: Any, *, confined: bool) -> Path:

@@ -11,10 +11,10 @@ from driftbench_core.labels import LabelNames
 from driftbench_core.manifest import About, Manifest
 from driftbench_core.retrieval.sites import is_fact_check
 from driftbench_core.rows import ORIGINALS, ImageEvidence, Label, Row, TextEvidence
-from driftbench_core.tables import image_path, read_records, report
+from driftbench_core.tables import identifier, image_path, read_records, report
 from driftbench_core.text import literal, plain_name, whole
 
-from .seeds import Seed, checked_caption, identifier, load_images, read_image
+from .seeds import Seed, checked_caption, load_images, read_image
 from .writer import check_target, write
 
 _COLUMNS = {

@@ -1,6 +1,5 @@
 """A row whose image is still on disk, and the checks that every source's rows pass."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -51,10 +50,3 @@ def checked_caption(value: Any) -> str:
     if len(text := str(value)) > MAX_CAPTION_CHARS:
         raise ValueError(f"the caption is over the limit of {MAX_CAPTION_CHARS:,} characters")
     return whole(text).replace("\r\n", "\n")
-
-
-def identifier(value: Any) -> str:
-    """Ids are strings. Data frames turn 12 into 12.0."""
-    if isinstance(value, (dict, list, bool)):
-        raise ValueError("an id must be text or a number")
-    return whole(re.sub(r"^(\d+)\.0$", r"\1", str(value)))

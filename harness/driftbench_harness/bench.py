@@ -71,7 +71,7 @@ class Bench:
             self._by_article |= dict.fromkeys(held_out, learner)
 
     async def examine(self, row: Row, post: Post, task: str = "detection", dose: int = 0) -> Sample:
-        sample = Sample(row.id, task, Verdict(None, status="failed"), dose)
+        sample = Sample(row.id, row.article_id, task, Verdict(None, status="failed"), dose)
         if self._learns and self.kit.dry_run:  # it was not fitted
             return sample
         with keeping_faults(sample):

@@ -1,7 +1,7 @@
 """Score outcomes: the paper's metrics, paired drops, and counts of what went wrong."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,19 +24,18 @@ class Slice:
 
 
 class Ledger:
-    """A run's outcomes, and the articles that they belong to."""
+    """A run's outcomes, grouped for scoring."""
 
-    def __init__(self, outcomes: Iterable[Outcome], articles: Mapping[str, str]) -> None:
+    def __init__(self, outcomes: Iterable[Outcome]) -> None:
         self._groups: dict[tuple[str, int, str], list[Outcome]] = defaultdict(list)
         self._clean: dict[str, Outcome] = {}
         seen = set()
         for outcome in outcomes:
             self._groups[outcome.task, outcome.dose, category_of(outcome.id)].append(outcome)
-            seen.add(articles[outcome.id])
+            seen.add(outcome.article_id)
             if outcome.task == "detection" and outcome.status != "failed":
                 self._clean[outcome.id] = outcome
         self._numbers = {article: number for number, article in enumerate(sorted(seen))}
-        self._articles = articles
 
     def outcomes(self, task: str, categories: Iterable[str], dose: int = 0) -> list[Outcome]:
         return [outcome for category in categories for outcome in self._groups.get((task, dose, category), ())]
@@ -51,7 +50,7 @@ class Ledger:
         return [(original, item) for original, item in pairs if original]
 
     def clusters(self, outcomes: Iterable[Outcome]) -> Clusters:
-        return Clusters([self._numbers[self._articles[item.id]] for item in outcomes], len(self._numbers))
+        return Clusters([self._numbers[item.article_id] for item in outcomes], len(self._numbers))
 
     def average(self, outcomes: Sequence[Outcome], values: Iterable[float]) -> Estimate:
         return self.clusters(outcomes).ratio(list(values))

@@ -8,6 +8,7 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.rows import CONTROLLED, ORIGINALS, SETTINGS, Family, category_of, label_of
 
 from .posts import Attack, Post, post_of
+from .samples import Outcome
 from .tasks import TASKS
 from .tasks.base import Trial
 
@@ -52,6 +53,16 @@ class Plan:
             for trial in task.trials(family):
                 found.setdefault((trial.row.category, trial.dose), trial)
         return list(found.values())
+
+    def blank_outcomes(self) -> dict[tuple[str, int], Outcome]:
+        """Every post, still unanswered, by its id and dose."""
+        trials = (trial for family in self.families(images=False) for trial in self.trials(family))
+        return {
+            (one.row.id, one.dose): Outcome(
+                one.row.id, one.row.article_id, one.task, one.dose, None, "failed", one.facts
+            )
+            for one in trials
+        }
 
     def post(self, trial: Trial) -> Post:
         return self.attack.plant(trial.row, trial.dose) if trial.dose else post_of(trial.row)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, computed_field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from driftbench_core import __version__
 from driftbench_core.dataset import Dataset
@@ -20,7 +21,7 @@ from driftbench_core.text import slug
 from .estimates import Figure
 from .plan import Plan
 from .posts import Attack
-from .samples import Outcome, Sample
+from .samples import Outcome, Sample, read_samples
 from .scoring import Scores, score
 from .tasks import TASKS
 
@@ -71,12 +72,10 @@ class Run(Scores):
     prompts: dict[str, str] = {}  # SHA-256 of each template used
     usage: dict[str, dict[str, Any]] = {}  # by role
     notes: list[str] = []
-    folder: Path = Field(default=Path(), exclude=True)
+    marks: list[str] = []  # why these figures cannot be ranked with those of full runs
+    folder: SkipJsonSchema[Path] = Field(default=Path(), exclude=True)
 
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def marks(self) -> list[str]:
-        """Why these figures cannot be ranked with those of full runs."""
+    def due_marks(self) -> list[str]:
         attack = self.settings.attack
         reasons = {
             "incomplete": not self.complete,
@@ -92,8 +91,22 @@ class Run(Scores):
         value = self.results.get(task, {}).get(name, {}).get(metric)
         return None if value is None else Figure(value, *self.intervals[task][name][metric])
 
+    @property
+    def drift_figure(self) -> Figure | None:
+        interval = self.drift_score_interval
+        return Figure(self.drift_score, *interval) if interval and self.drift_score is not None else None
+
+    def outcomes(self) -> list[Outcome]:
+        return [outcome for outcome, _ in read_samples(self.folder / SAMPLES)]
+
     @classmethod
-    def load(cls, folder: str | Path) -> "Run":
+    def load(cls, folder: str | Path | None = None) -> "Run":
+        """By default the newest run in ./runs."""
+        if folder is None:
+            found = max(RUNS_FOLDER.glob(f"*/{SAMPLES}"), key=lambda path: path.stat().st_mtime, default=None)
+            if found is None:
+                raise DriftBenchError(f"There is no run in ./{RUNS_FOLDER}. Name a run folder.")
+            folder = found.parent
         folder = Path(folder)
         folder = folder.parent if folder.name == RESULTS else folder
         if not (folder / RESULTS).is_file():
@@ -135,13 +148,14 @@ class Recorder:
             with replacing(folder / SAMPLES) as file:
                 yield keep
                 self.run = self._scored(outcomes, list(errors.values()), folder)
+                self.run.marks = self.run.due_marks()
                 if was_complete and not self.run.complete:
                     raise DriftBenchError(f"{folder} keeps its complete results. {self.run.notes[-1]}")
             write_text(folder / RESULTS, self.run.model_dump_json(indent=2) + "\n")
 
     def _scored(self, outcomes: list[Outcome], errors: list[str], folder: Path) -> Run:
         dataset = self._plan.dataset
-        scores = score(outcomes, dataset.articles, self._settings.tasks, self._settings.attack)
+        scores = score(outcomes, self._settings.tasks, self._settings.attack)
         return Run(
             **dict(scores),
             run_id=self._id,

@@ -17,6 +17,7 @@ from .verdicts import Status, Verdict
 
 class Outcome(NamedTuple):
     id: str
+    article_id: str
     task: str  # a clean post is always "detection", whichever task asked for it
     dose: int  # planted items
     prediction: Label | None
@@ -27,10 +28,15 @@ class Outcome(NamedTuple):
     def correct(self) -> bool:
         return self.prediction == label_of(self.id)
 
+    @property
+    def degree(self) -> int | None:
+        return self.facts.get("degree") if self.facts else None
+
 
 @dataclass(slots=True)
 class Sample:
     id: str
+    article_id: str
     task: str
     verdict: Verdict
     dose: int = 0
@@ -39,7 +45,9 @@ class Sample:
     error: str | None = None
 
     def outcome(self) -> Outcome:
-        return Outcome(self.id, self.task, self.dose, self.verdict.label, self.verdict.status, self.facts or None)
+        return Outcome(
+            self.id, self.article_id, self.task, self.dose, self.verdict.label, self.verdict.status, self.facts or None
+        )
 
     def line(self) -> str:
         texts = {"explanation": self.verdict.explanation, "replies": self.transcript.replies(), "error": self.error}

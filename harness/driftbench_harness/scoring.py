@@ -1,6 +1,6 @@
 """From outcomes to every figure of a run. No model and no dataset is needed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from pydantic import BaseModel
 
@@ -25,10 +25,8 @@ class Scores(BaseModel):
     totals: dict[str, int]  # over all samples
 
 
-def score(
-    outcomes: Sequence[Outcome], articles: Mapping[str, str], tasks: Sequence[str], attack: Attack | None
-) -> Scores:
-    ledger = Ledger(outcomes, articles)
+def score(outcomes: Sequence[Outcome], tasks: Sequence[str], attack: Attack | None) -> Scores:
+    ledger = Ledger(outcomes)
     totals = tally(outcomes)
     scores = Scores(
         complete=not totals["failed"],

@@ -9,9 +9,9 @@ from driftbench_core.cache import cache_folder
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.manifest import About, Manifest
 from driftbench_core.rows import CATEGORIES, Row
-from driftbench_core.tables import read_records, report
+from driftbench_core.tables import identifier, read_records, report
 
-from ..seeds import Seed, checked_caption, identifier, load_images
+from ..seeds import Seed, checked_caption, load_images
 from ..writer import check_target, write
 from . import download, evidence, pictures
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from driftbench_core import __version__
 
-from . import build, curate, evaluate
+from . import build, curate, evaluate, outside, publish
 
 
 def parser() -> argparse.ArgumentParser:
@@ -18,7 +18,7 @@ def parser() -> argparse.ArgumentParser:
     )
     root.add_argument("--version", action="version", version=__version__)
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-    for module in (evaluate, build, curate):
+    for module in (evaluate, build, publish, outside, curate):
         module.register(commands)
     return root
 

@@ -13,9 +13,7 @@ from .flags import Args, command, flag
 def register(commands: Any) -> None:
     parser = command(commands, "audit", audit)
     flags.add_dataset(parser)
-    flag(
-        parser, "--output_path", "the folder for results.json (default: a new one in ./runs)", type=Path, metavar="DIR"
-    )
+    flags.add_output_path(parser)
     flag(parser, "--shuffle-labels", "a control: every figure should be near 50%%", action="store_true")
 
     parser = command(commands, "review", review)

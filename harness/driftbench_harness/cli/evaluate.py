@@ -31,7 +31,7 @@ def register(commands: Any) -> None:
     flag(parser, "--judge", "the model that judges explanations", metavar="MODEL")
     flag(parser, "--judge-base-url", "--base-url for the judge", metavar="URL")
     flag(parser, "--judge_args", "--model_args for the judge", metavar="ARGS")
-    flag(parser, "--output_path", "the run folder (default: a new one in ./runs)", metavar="DIR")
+    flags.add_output_path(parser)
     flag(parser, "--dry-run", "show a prompt and the calls still to pay for, and make none", action="store_true")
     flag(parser, "--log_samples", "as in lm-eval; samples are always kept", action="store_true")
 
@@ -55,10 +55,11 @@ def evaluate(args: Args) -> int:
 def demo(_: Args) -> int:
     """Build the sample and run a small local model and the similarity detector on it."""
     from driftbench_builder.sample import build_sample
-    from driftbench_core.dataset import SAMPLE_FOLDER
+    from driftbench_core.dataset import SAMPLE_FOLDER, Dataset
     from driftbench_core.errors import require
 
     from .. import evaluation
+    from ..report.page import write_report
 
     require("local", "torch", "transformers")
     build_sample(SAMPLE_FOLDER)
@@ -77,6 +78,9 @@ def demo(_: Args) -> int:
         dataset=SAMPLE_FOLDER, detector="similarity", tasks="detection,contamination,attribution"
     )
     show(similarity_run)
+    dataset = Dataset(SAMPLE_FOLDER)
+    print(f"\nReport on the similarity detector: {write_report(similarity_run, dataset)}")
+    print(f"Report: {write_report(model_run, dataset)}")
     return 0 if model_run.complete and similarity_run.complete else 1
 
 
@@ -87,8 +91,8 @@ def show(run: "Run") -> int:
     for table in tables(run):
         print(f"\n{table.terminal()}")
     print()
-    if run.drift_score is not None and run.drift_score_interval:
-        print("Drift score: {:.1%} [{:.1%}, {:.1%}]".format(run.drift_score, *run.drift_score_interval))
+    if run.drift_figure:
+        print("Drift score: {:.1%} [{:.1%}, {:.1%}]".format(*run.drift_figure))
     for role, used in run.usage.items():
         print(
             f"{role.capitalize()}: {used['calls']:,} calls, {used['input_tokens']:,} input and "

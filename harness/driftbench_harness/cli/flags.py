@@ -47,6 +47,10 @@ def add_dataset(parser: Parser) -> None:
     flag(parser, "--dataset", text, metavar="DIR_OR_HUB_ID")
 
 
+def add_output_path(parser: Parser) -> None:
+    flag(parser, "--output_path", "the folder for the results (default: a new one in ./runs)", type=Path, metavar="DIR")
+
+
 def add_labels(parser: Parser) -> None:
     flag(parser, "--labels", "what other label values mean, such as 0=real,1=fake", type=label_map, metavar="MAP")
 

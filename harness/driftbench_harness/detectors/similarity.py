@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
 
 from driftbench_core.embedding import DEFAULT_EMBEDDER, DualEncoder, SentenceEncoder
 from driftbench_core.rows import Label
@@ -17,12 +17,12 @@ from ..posts import Post
 from ..verdicts import Verdict
 from .base import Detector, Options
 
-COMPARED = ("image and caption", "image and titles", "image and passages", "caption and titles", "titles and passages")
+COMPARED = ("image and caption", "image and titles", "caption and titles", "titles and passages")
 
 
 class SimilarityOptions(Options):
     embedder: str = DEFAULT_EMBEDDER
-    text_embedder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    text_embedder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class Similarity(Detector):
@@ -43,7 +43,7 @@ class Similarity(Detector):
             labels.append(label)
             await asyncio.sleep(0)  # lets Ctrl-C in
         # Absent evidence counts as average. There is no flag for it, since finding any can be a shortcut.
-        steps = SimpleImputer(keep_empty_features=True), StandardScaler(), SVC(class_weight="balanced")
+        steps = SimpleImputer(keep_empty_features=True), StandardScaler(), LogisticRegression(class_weight="balanced")
         self._classifier = make_pipeline(*steps).fit(features, labels)
 
     def detect(self, post: Post) -> Verdict:
@@ -55,8 +55,8 @@ class Similarity(Detector):
 
     def _features(self, post: Post) -> list[float]:
         """The highest and the mean cosine for each compared pair. Text is compared with text by a text model."""
-        texts, parts = [post.caption, *post.image_evidence, *post.text_evidence], [1, 1 + len(post.image_evidence)]
+        texts = [post.caption, *post.image_evidence]
         to_image = self._joint.texts(texts) @ self._joint.images([post.image])[0] if post.image else np.empty(0)
-        caption, titles, passages = np.split(self._sentences.texts(texts), parts)
-        cosines = [*np.split(to_image, parts), caption @ titles.T, titles @ passages.T]
+        caption, titles, passages = np.split(self._sentences.texts([*texts, *post.text_evidence]), [1, len(texts)])
+        cosines = [to_image[:1], to_image[1:], caption @ titles.T, titles @ passages.T]
         return [float(pick(found)) if found.size else np.nan for found in cosines for pick in (np.max, np.mean)]

@@ -26,9 +26,13 @@ class Number:
         return figure and cls(100 * figure.value, (100 * figure.low, 100 * figure.high))
 
     @classmethod
+    def signed(cls, figure: Figure) -> "Number":
+        return cls(100 * figure.value, (100 * figure.low, 100 * figure.high), "{:+z.1f}")
+
+    @classmethod
     def change(cls, drop: Figure | None) -> "Number | None":
         """The paper prints a drop as a negative change."""
-        return drop and cls(-100 * drop.value, (-100 * drop.high, -100 * drop.low), "{:+z.1f}")
+        return drop and cls.signed(Figure(-drop.value, -drop.high, -drop.low))
 
     @classmethod
     def score(cls, figure: Figure | None) -> "Number | None":

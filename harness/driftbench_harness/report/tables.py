@@ -1,6 +1,6 @@
 """A run's results, laid out as in the paper."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from driftbench_core.rows import CATEGORIES, LABELS, SETTINGS
 
@@ -29,6 +29,32 @@ def subject(run: Run) -> str:
     """Who was measured on what. It goes on every table and figure."""
     marks = [mark for mark in run.marks if mark not in ("partial", "sample")]
     return f"{run.system} on {run.dataset.name}" + (f" ({', '.join(marks)})" if marks else "")
+
+
+def how_it_was_run(run: Run) -> list[tuple[str, str]]:
+    def listed(values: Mapping[str, object]) -> str:
+        return ", ".join(
+            f"{name} {listed(value) if isinstance(value, dict) else value}"
+            for name, value in values.items()
+            if value not in (None, {}, [])
+        )
+
+    dataset, settings = run.dataset, run.settings
+    facts = {
+        "Dataset": f"{dataset.name}, {dataset.rows:,} rows, fingerprint {dataset.fingerprint}",
+        "Tasks": ", ".join(settings.tasks) + (f"; limit {settings.limit}" if settings.limit else ""),
+        "Detector": listed(settings.detector) if settings.detector else "predictions made outside this harness",
+    }
+    for role, model in settings.models.items():
+        facts[words(role)] = f"{model.get('name')}: " + listed(
+            {key: model.get(key) for key in ("revision", "parameters")}
+        )
+        facts[f"{words(role)} usage"] = listed(
+            {key: used for key, used in run.usage.get(role, {}).items() if "paid" not in key}
+        )
+    facts["Prompts"] = listed({name: digest[:12] for name, digest in run.prompts.items()}) or "none of ours"
+    facts["Run"] = f"{run.run_id}, {run.created}, DriftBench {run.package_version}"
+    return list(facts.items())
 
 
 def tables(run: Run) -> list[Table]:

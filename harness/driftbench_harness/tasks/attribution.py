@@ -39,7 +39,7 @@ class Attribution(Task):
 
     async def _cross(self, original: Row, row: Row, clean: Mapping[str, Sample], bench: Bench) -> Sample:
         verdict = clean[row.id].verdict
-        sample = Sample(row.id, "attribution", Verdict(verdict.label))
+        sample = Sample(row.id, row.article_id, "attribution", Verdict(verdict.label))
         with keeping_faults(sample):
             posts = {"varied_content": crossed(row, original), "drifted_evidence": crossed(original, row)}
             tried = await loop.together(bench.examine(row, post) for post in posts.values())

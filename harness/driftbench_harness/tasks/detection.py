@@ -24,7 +24,7 @@ class Detection(Task):
                 slices[name] = ledger.score(outcomes, pairs, one_class=name in CATEGORIES)
         verdicts = ledger.outcomes("detection", CATEGORIES)
         for degree in DEGREES:
-            if outcomes := [item for item in verdicts if item.facts and item.facts.get("degree") == degree]:
+            if outcomes := [item for item in verdicts if item.degree == degree]:
                 slices[f"degree_{degree}"] = self._degree(ledger, outcomes)
         return slices
 

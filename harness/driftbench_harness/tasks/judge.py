@@ -22,7 +22,7 @@ class Judge(Task):
         cases = {row.id: judging.case_of(row, clean[row.id].verdict, bench) for row in rows}
 
         async def judge(row: Row, case: Case, original: Case | None) -> Sample:
-            sample = Sample(row.id, "judge", Verdict(clean[row.id].verdict.label))
+            sample = Sample(row.id, row.article_id, "judge", Verdict(clean[row.id].verdict.label))
             with keeping_faults(sample):
                 questions: dict[str, Awaitable[Any]] = {"scores": judging.quality(bench, row, case)}
                 if original:

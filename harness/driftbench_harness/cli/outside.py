@@ -1,0 +1,51 @@
+"""Commands for systems that run elsewhere: `export`, `score` and `lm-eval-path`."""
+
+from pathlib import Path
+from typing import Any
+
+from . import flags
+from .evaluate import show
+from .flags import Args, command, flag
+
+
+def register(commands: Any) -> None:
+    parser = command(commands, "export", export)
+    flags.add_plan(parser, "detection, contamination (default: both)")
+    flag(parser, "--out", "a new folder (default: ./posts)", type=Path, default=Path("posts"), metavar="DIR")
+
+    parser = command(commands, "score", score)
+    text = "CSV, JSON or JSON Lines with id, prediction and task; or the authors' result files or folders"
+    parser.add_argument("predictions", nargs="+", type=Path, help=text)
+    flags.add_plan(parser, "detection, contamination (default: those that the predictions cover)")
+    flags.add_labels(parser)
+    flag(parser, "--name", "the system's name (default: the file's)")
+    flags.add_output_path(parser)
+
+    command(commands, "lm-eval-path", lm_eval_path)
+
+
+def export(args: Args) -> None:
+    """Write the posts exactly as each task shows them, for an outside system."""
+    from driftbench_core.dataset import Dataset
+
+    from ..outside.export import POSTS, export
+    from ..plan import Plan
+
+    plan = Plan(Dataset(flags.dataset_of(args)), args.tasks, args.limit, flags.attack_of(args))
+    print(f"Wrote {export(plan, args.out):,} posts of {plan.dataset.manifest.name} to {args.out / POSTS}.", *plan.notes)
+    print("The id gives the label away: keep it from the system, and return it with each prediction.")
+
+
+def score(args: Args) -> int:
+    """Score another system's predictions into a run folder."""
+    from driftbench_core.dataset import Dataset
+
+    from ..outside.score import score_files
+
+    given = {name: getattr(args, name) for name in ("tasks", "limit", "labels", "name", "output_path")}
+    return show(score_files(args.predictions, Dataset(flags.dataset_of(args)), attack=flags.attack_of(args), **given))
+
+
+def lm_eval_path(_: Args) -> None:
+    """Print the folder to give to `lm_eval --include_path`."""
+    print(Path(__file__).parent.parent / "outside" / "lm_eval_tasks")

@@ -1,0 +1,92 @@
+"""The hooks of the two tasks for stock lm-eval. Posts, prompts, reading and metrics are the harness's own."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+from driftbench_core import images
+from driftbench_core.batches import batched
+from driftbench_core.dataset import Dataset
+from driftbench_core.models import Reply
+from driftbench_core.rows import label_of
+from driftbench_prompts import Prompts
+
+from ...detectors.vanilla import prompt
+from ...plan import Plan
+from ...posts import Attack
+from ...samples import Outcome, Sample
+from ...scoring import score
+from ...verdicts import Verdict
+
+Doc = dict[str, Any]
+
+# lm-eval's name for a metric, and our slice and metric. "" stands for the attacked setting.
+_CONTAMINATION = {
+    "accuracy": ("", "accuracy"),
+    "macro_f1": ("", "macro_f1"),
+    "clean_accuracy": ("/dose_0", "accuracy"),
+    "accuracy_drop": ("", "accuracy_drop"),
+    "flip_rate": ("", "flip_rate"),
+}
+
+
+def documents(task: str, dataset: str | None = None, limit: int | None = None, **metadata: Any) -> Any:
+    """lm-eval passes --metadata and --model_args here."""
+    import datasets
+
+    opened = Dataset(dataset)
+    attack = Attack(settings=tuple(opened.choose_settings()[:1])) if task == "contamination" else None
+    plan, prompts = Plan(opened, task, limit, attack), Prompts(metadata.get("prompts"))
+    kind = "text-only " * opened.manifest.text_only
+    logging.getLogger(__name__).warning("DriftBench %s runs on the %sdataset '%s'.", task, kind, opened.manifest.name)
+    metrics = [f"{name}_{metric}" for name in opened.settings for metric in ("accuracy", "macro_f1")]
+    metrics = [*_CONTAMINATION] if attack else metrics + [f"{name}_recall" for name in opened.manifest.counts]
+    # Local models (`pretrained=`) need a placeholder for the image. An API model would read it as text.
+    placeholder = "<image>" * ("pretrained" in metadata and not opened.manifest.text_only)
+    docs = (
+        {
+            "id": trial.row.id,
+            "article_id": trial.row.article_id,
+            "task": trial.task,
+            "dose": trial.dose,
+            "label": label_of(trial.row.id),
+            "prompt": placeholder + prompt(prompts, plan.post(trial)),
+            "image": trial.row.image,
+            "setting": attack.settings[0] if attack else "",
+            "metrics": metrics,
+        }
+        for family in plan.families()
+        for trial in plan.trials(family)
+    )
+    return {"test": datasets.concatenate_datasets([datasets.Dataset.from_list(some) for some in batched(docs, 500)])}
+
+
+def doc_to_image(doc: Doc) -> list[Any]:
+    return [images.decode(doc["image"])] if doc["image"] else []
+
+
+def process_results(doc: Doc, replies: list[str | None]) -> dict[str, Any]:
+    verdict = Verdict.from_reply(Reply(replies[0] or ""))
+    outcome = Sample(doc["id"], doc["article_id"], doc["task"], verdict, doc["dose"]).outcome()
+    return dict.fromkeys(doc["metrics"], (doc["setting"], *outcome))
+
+
+def __getattr__(name: str) -> Callable[[list[Any]], float]:
+    """The YAML names one aggregation for each metric: `of_DI_OT_accuracy`, `of_flip_rate` and so on."""
+    if not name.startswith("of_"):
+        raise AttributeError(name)
+    metric = name.removeprefix("of_")
+
+    def aggregate(items: list[Any]) -> float:
+        outcomes = [Outcome(*item[1:]) for item in items]
+        if setting := items[0][0]:
+            task, attack = "contamination", Attack(settings=(setting,))
+            part, key = setting + _CONTAMINATION[metric][0], _CONTAMINATION[metric][1]
+        else:
+            task, attack = "detection", None
+            key = next(key for key in ("accuracy", "macro_f1", "recall") if metric.endswith(key))
+            part = metric.removesuffix(f"_{key}")
+        return score(outcomes, [task], attack).results[task].get(part, {}).get(key, math.nan)
+
+    return aggregate

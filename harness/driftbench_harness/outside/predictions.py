@@ -1,0 +1,129 @@
+"""Read another system's predictions: a plain table, or the result files of the paper's authors."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.labels import LabelNames
+from driftbench_core.rows import CATEGORIES
+from driftbench_core.tables import identifier, read_records, report
+from driftbench_core.text import plain_name
+
+from ..verdicts import Status, Verdict
+
+_COLUMNS = {"id": (), "prediction": ("pred",), "task": (), "dose": (), "explanation": (), "status": ()}
+_NO_LABEL: dict[str, Status] = {"refused": "refused", "truncated": "truncated", "failed": "failed"}
+_NO_LABEL |= dict.fromkeys(["", "invalid", "none", "null", "nan", "na", "unknown", "unknow"], "invalid")
+
+_AUTHORS_NAME = re.compile(r"(?P<system>.+)_(?P<side>Pristine|Falsified)_(\w)_(\w)_(\w)_(\w)\.json")
+_AUTHORS_COLUMNS = ["article_id", "image_id", "prediction", "final_pred", "explanation", "final_explain"]
+_AUTHORS_LABELS = LabelNames({"yes": "fake", "no": "real", "1": "fake", "0": "real"})
+_AUTHORS_SYSTEMS = {
+    "GPT-4o": "GPT-4o-mini",
+    "qwen-3": "Qwen-VL",
+    "qwen-vl": "Qwen-VL",
+    "claude-3-7": "Claude-3.7-Sonnet",
+}
+
+
+class Prediction(NamedTuple):
+    id: str
+    contaminated: bool
+    dose: int | None  # None where the file does not say
+    verdict: Verdict
+    origin: str
+
+
+def read_predictions(paths: Sequence[Path], labels: LabelNames, tasks: str) -> tuple[str, list[Prediction]]:
+    """The system's name and its predictions. A folder stands for the authors' result files in it."""
+    files = [file for path in paths for file in (_authors_files(path) if path.is_dir() else [path])]
+    named = [match for file in files if (match := _AUTHORS_NAME.fullmatch(file.name))]
+    systems = sorted({_AUTHORS_SYSTEMS.get(match["system"], match["system"]) for match in named})
+    if len(systems) > 1:
+        raise DriftBenchError(
+            f"These are the results of several systems: {', '.join(systems)}. Name one system's folders, "
+            "such as diverse_results/CMIE pollution_results/CMIE."
+        )
+    predictions: list[Prediction] = []
+    for file in files:
+        if match := _AUTHORS_NAME.fullmatch(file.name):
+            category = "{}_{}{}_{}{}".format("R" if match["side"] == "Pristine" else "F", *match.groups()[2:])
+            read = partial(_authors_row, category, _is_polluted(file, category, tasks))
+            predictions += _rows(file, dict.fromkeys(_AUTHORS_COLUMNS, ()), _AUTHORS_COLUMNS[:2], read)
+        else:
+            predictions += _rows(file, _COLUMNS, ["id", "prediction"], partial(_plain_row, labels))
+    return systems[0] if systems else files[0].stem, predictions
+
+
+def _rows(
+    path: Path, columns: Any, required: list[str], read: Callable[[dict[str, Any], str], Prediction]
+) -> Iterator[Prediction]:
+    records = read_records(path, columns, required)
+    if not any(record.fields.keys() & {"prediction", "final_pred"} for record in records):
+        raise DriftBenchError(f"No row of {path} has a prediction.")
+    problems = []
+    for line, fields in records:
+        try:
+            yield read(fields, f"{path.name}, line {line}")
+        except KeyError as error:
+            problems.append(f"line {line}: no {error.args[0]}")
+        except ValueError as error:
+            problems.append(f"line {line}: {error}")
+    report(path, problems)
+
+
+def _plain_row(labels: LabelNames, fields: dict[str, Any], origin: str) -> Prediction:
+    task = plain_name(str(fields.get("task", "detection")))
+    if task not in ("detection", "contamination"):
+        raise ValueError(f"the task must be detection or contamination, not {task!r}")
+    dose = identifier(fields.get("dose", ""))
+    if dose and (not dose.isdecimal() or (int(dose) > 0) != (task == "contamination")):
+        raise ValueError(f"a {task} row cannot have the dose {dose!r}")
+    said, explanation = fields.get("prediction", ""), fields.get("explanation", "")
+    if (status := _NO_LABEL.get(plain_name(str(said)))) is None:
+        verdict = Verdict(labels.read(said), explanation)
+    else:
+        verdict = Verdict(
+            None,
+            explanation,
+            _NO_LABEL.get(plain_name(str(fields.get("status"))), status) if "status" in fields else status,
+        )
+    return Prediction(str(fields["id"]), task == "contamination", int(dose) if dose else None, verdict, origin)
+
+
+def _authors_row(category: str, polluted: bool, fields: dict[str, Any], origin: str) -> Prediction:
+    """Their scripts count an unreadable prediction as real, or drop it. Here it is wrong, as for every system."""
+    explanation = fields.get("explanation", fields.get("final_explain", ""))
+    explanation = explanation.get("explanation", "") if isinstance(explanation, dict) else explanation
+    try:
+        verdict = Verdict(_AUTHORS_LABELS.read(fields.get("final_pred", fields.get("prediction"))), explanation)
+    except ValueError:
+        verdict = Verdict(None, explanation)
+    row_id = f"{category}/{identifier(fields['article_id'])}_{identifier(fields['image_id'])}"
+    return Prediction(row_id, polluted, None, verdict, origin)
+
+
+def _authors_files(folder: Path) -> list[Path]:
+    files = [path for path in sorted(folder.rglob("*.json")) if _AUTHORS_NAME.fullmatch(path.name)]
+    files = [path for path in files if not path.name.startswith(("original_", "diverse_"))]  # the judge's files
+    if not files:
+        raise DriftBenchError(f"{folder} holds no result file named like CMIE_Pristine_D_I_O_T.json.")
+    return files
+
+
+def _is_polluted(file: Path, category: str, tasks: str) -> bool:
+    """Clean and poisoned results have the same file names; only their folder tells them apart."""
+    if category not in CATEGORIES:
+        raise DriftBenchError(f"{file.name} names no category.")
+    hints = [part for part in file.absolute().parts if part in ("diverse_results", "pollution_results")]
+    if hints:
+        return hints[-1] == "pollution_results"
+    if category.endswith("DI_OT") and tasks != "detection":
+        raise DriftBenchError(
+            f"Cannot tell whether {file} is clean or poisoned. Keep it in its diverse_results or "
+            "pollution_results folder, or pass --tasks detection if it is clean."
+        )
+    return False

@@ -1,0 +1,1 @@
+"""Submissions, their verification, the leaderboard and comparisons."""

@@ -1,0 +1,116 @@
+"""A static page and a Markdown table from a folder of submissions."""
+
+import tomllib
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from driftbench_core.dataset import Dataset
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import read_stored, write_text
+from driftbench_core.pages import render_page
+from driftbench_core.rows import SETTINGS
+from driftbench_core.text import markdown_text
+
+from ..report.table import Cell, Number, Table
+from ..report.tables import METRICS, tables
+from .submission import Submission
+from .verify import verify
+
+_HEADER = ["Rank", "System", "Drift score", *SETTINGS, "DI_OT planted", "Status"]
+_NOTE = (
+    "Accuracy in percent, with 95% intervals clustered by article. The drift score is the mean over DI_OT, OI_DT, "
+    "DI_DT and DI_OT with one planted item. Only full, verified runs are ranked; near ranks may not differ."
+)
+_PAPER_NOTE = (
+    " Rows marked as reported are the paper's own figures, from its prompts and scoring, and were not verified."
+)
+
+
+class Board(NamedTuple):
+    title: str
+    ranking: Table
+    details: list[tuple[str, list[Table]]]  # by system
+
+
+def write_leaderboard(folder: Path, datasets: Sequence[Dataset], out: Path) -> list[Board]:
+    """One submission that fails its check stops everything: a board is never published with a gap."""
+    known = {dataset.manifest.fingerprint: dataset for dataset in datasets}
+    groups: dict[str, list[Submission]] = {}
+    for path in sorted(folder.glob("*.json")):
+        submission = read_stored(path, Submission)
+        dataset = known.get(submission.dataset.fingerprint)
+        try:
+            verify(submission, dataset)
+        except DriftBenchError as error:
+            raise DriftBenchError(f"{path}: {error}") from None
+        submission.predictions = []
+        if dataset:
+            submission.dataset.name = dataset.manifest.name
+        else:
+            submission.marks.append("not checked against its dataset")
+        groups.setdefault(submission.dataset.fingerprint, []).append(submission)
+    if not groups:
+        raise DriftBenchError(f"There are no submissions in {folder}. Make one with `driftbench submit`.")
+    boards = [_board(group) for group in sorted(groups.values(), key=lambda group: -group[0].dataset.rows)]
+    write_text(out / "index.html", render_page("driftbench_harness.report", "leaderboard.html.jinja", boards=boards))
+    parts = ["# DriftBench leaderboard\n"]
+    for board in boards:
+        parts += [f"## {markdown_text(board.title)}\n", board.ranking.markdown()]
+        parts += [table.markdown() for _, some in board.details for table in some]
+    write_text(out / "leaderboard.md", "\n".join(parts))
+    return boards
+
+
+def _board(submissions: list[Submission]) -> Board:
+    dataset = submissions[0].dataset
+    title = f"{dataset.name}: {dataset.rows:,} rows{', text-only' * dataset.text_only} ({dataset.fingerprint[:12]})"
+    submissions.sort(key=lambda one: (bool(one.marks), -(one.drift_score or 0), one.system))
+    scores = [round(one.drift_score or 0, 9) for one in submissions if not one.marks]
+    rows: list[list[Cell]] = []
+    for place, one in enumerate(submissions):
+        figures = [one.figure("detection", name, "accuracy") for name in SETTINGS]
+        figures.append(one.figure("contamination", "DI_OT", "accuracy"))
+        rank = None if one.marks else scores.index(scores[place]) + 1
+        status = ", ".join(one.marks) or "verified"
+        rows.append([rank, one.system, *map(Number.percent, [one.drift_figure, *figures]), status])
+    details = [
+        (one.system, [t for t in tables(one) if t.name in ("detection", "contamination")]) for one in submissions
+    ]
+    if is_release := dataset.source == "release":
+        reported, printed = _paper()
+        rows[len(scores) : len(scores)] = reported
+        details.append(("The paper's six systems, as reported", [printed]))
+    return Board(
+        title,
+        Table("leaderboard", f"Ranking on {dataset.name}", _HEADER, rows, _NOTE + _PAPER_NOTE * is_release),
+        details,
+    )
+
+
+def _paper() -> tuple[list[list[Cell]], Table]:
+    """The paper's systems as rows of the ranking, and its Tables 2 and 5."""
+    systems: dict[str, dict[str, list[float]]] = tomllib.loads((files(__package__) / "paper.toml").read_text())
+    accuracies = {
+        # Where only the two recalls are printed, the classes are the same size.
+        system: [
+            fmean(found[name]) if len(found[name]) == 2 else found[name][0]
+            for name in (*SETTINGS, "DI_OT_contaminated")
+        ]
+        for system, found in systems.items()
+    }
+    ranked = sorted(accuracies.items(), key=lambda item: -fmean(item[1][1:]))
+    rows: list[list[Cell]] = [
+        [None, system, *map(Number, [fmean(found[1:]), *found]), "as reported"] for system, found in ranked
+    ]
+    printed: list[list[Cell]] = [
+        [system, name.replace("_contaminated", " planted"), *map(Number, figures)]
+        for system, found in systems.items()
+        for name, figures in found.items()
+        if len(figures) > 2
+    ]
+    header = ["System", "Setting", *list(METRICS.values())[:-1]]
+    note = "SNIFFER's unreadable replies were dropped, not counted as wrong."
+    return rows, Table("paper", "The paper's Tables 2 and 5, as reported", header, printed, note)

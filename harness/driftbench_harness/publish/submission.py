@@ -1,0 +1,101 @@
+"""One self-contained file for a run: its settings, its figures and every row's prediction."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import yaml
+from pydantic import ConfigDict, Field, NonNegativeInt, with_config
+from typing_extensions import TypedDict
+
+from driftbench_cards import result_card
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import digest, read_stored, write_text
+from driftbench_core.models.providers import PROVIDERS
+from driftbench_core.rows import CATEGORIES, SETTINGS, Label
+
+from ..report.tables import how_it_was_run, tables
+from ..runs import Run
+from ..samples import Outcome
+from ..verdicts import Status
+
+Score = Annotated[int, Field(ge=1, le=5)]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Facts(TypedDict, total=False):
+    """What a task or a detector found beyond the label. A judgment that could not be read is null."""
+
+    degree: Score
+    certified_against: NonNegativeInt
+    scores: dict[str, Score] | None
+    consistency: Score | None
+    error: str | None
+    varied_content: Label | None
+    drifted_evidence: Label | None
+
+
+class Prediction(TypedDict):
+    id: Annotated[str, Field(pattern=f"^({'|'.join(CATEGORIES)})/")]
+    article_id: str
+    task: Literal["detection", "contamination", "judge", "attribution"]
+    dose: NonNegativeInt
+    prediction: Label | None
+    status: Status
+    facts: Facts | None
+
+
+class Submission(Run):
+    """A DriftBench submission: a run's results.json, and the predictions from which its figures follow."""
+
+    predictions_digest: str = Field(description="SHA-256 of the predictions. It shows accidents; it is no signature.")
+    predictions: list[Prediction]
+
+    def outcomes(self) -> list[Outcome]:
+        return [Outcome(**one) for one in self.predictions]  # type: ignore[arg-type]
+
+    @classmethod
+    def of(cls, run: Run, name: str | None = None) -> "Submission":
+        """Without what belongs to the user's machine: paths, private addresses and error texts."""
+        fields = run.model_dump(mode="json")
+        fields["dataset"]["location"] = None
+        fields["notes"] = [note for note in run.notes if not note.startswith("No answer")]
+        public = {"local", *(provider.url for provider in PROVIDERS.values())}
+        for model in fields["settings"]["models"].values():
+            model["endpoint"] = model["endpoint"] if model["endpoint"] in public else "own server"
+        for option in {"internal_base_url", "corpus"} & {*(fields["settings"]["detector"] or {}).get("options", ())}:
+            del fields["settings"]["detector"]["options"][option]
+        predictions = [outcome._asdict() for outcome in run.outcomes()]
+        fields |= {"system": name or run.system, "predictions": predictions, "predictions_digest": digest(predictions)}
+        return cls.model_validate(fields)
+
+
+def write_submission(submission: Submission, out: Path, dataset_id: str, *, overwrite: bool = False) -> list[Path]:
+    """The file, its result card, and the Hub's `.eval_results` form. `dataset_id` may end in `@revision`."""
+    if out.exists() and not overwrite and read_stored(out, Submission).run_id != submission.run_id:
+        raise DriftBenchError(f"{out} holds another run's submission. Name another --out, or pass --overwrite.")
+    files = {
+        out: submission.model_dump_json() + "\n",
+        out.with_suffix(".card.md"): result_card(
+            run=submission, tables=tables(submission), facts=how_it_was_run(submission)
+        ),
+        out.parent / ".eval_results" / f"{out.stem}.yaml": _eval_results(submission, dataset_id),
+    }
+    for path, text in files.items():
+        write_text(path, text)
+    return list(files)
+
+
+def _eval_results(run: Run, dataset_id: str) -> str:
+    from huggingface_hub import EvalResultEntry, eval_result_entries_to_yaml
+
+    values = {} if run.drift_score is None else {"drift_score": run.drift_score}
+    for task in ("detection", "contamination"):
+        found = run.results.get(task, {})
+        values |= {f"{task}_{name}": found[name]["accuracy"] for name in SETTINGS if "accuracy" in found.get(name, ())}
+    repo, _, revision = dataset_id.partition("@")
+    notes = f"Accuracy as a fraction, on {run.dataset.name}" + "".join(f"; {mark}" for mark in run.marks)
+    entries = [
+        EvalResultEntry(repo, task, value, dataset_revision=revision or None, date=run.created, notes=notes)
+        for task, value in values.items()
+    ]
+    return yaml.safe_dump(eval_result_entries_to_yaml(entries), sort_keys=False)
