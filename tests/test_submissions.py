@@ -96,7 +96,7 @@ def test_marked_runs_verify_but_are_never_ranked(cli, run, chat, toy, sample):
         cli("submit", run(**arguments).folder, "--name", mark, "--out", f"submissions/{mark}.json")
         cli("verify", f"submissions/{mark}.json", "--dataset", arguments.get("dataset", toy))
     rows = ranking(cli, "--dataset", toy, "--dataset", text_only, "--dataset", sample)
-    assert {(row[0], row[1], row[-1]) for row in rows if row[0] != "Rank"} == {
+    assert {(row[0], row[1], row[2]) for row in rows if row[0] != "Rank"} == {
         ("1" * (mark == "verified"), mark, mark) for mark in cases
     }
     assert sum(row[0] == "Rank" for row in rows) == 3
@@ -128,10 +128,10 @@ def test_the_papers_recalls_give_its_table_2(cli):
     cli("verify", "submissions/replay.json")
     rows = ranking(cli)
     assert rows[1][:2] == ["1", "Replay"]
-    assert [row[-1] for row in rows[2:8]] == ["as reported"] * 6
+    assert [row[2] for row in rows[2:8]] == ["as reported"] * 6
     reported = next(row for row in rows if row[1] == "CMIE")
-    assert [float(cell.split()[0]) for cell in rows[1][2:8]] == pytest.approx(
-        [float(cell) for cell in reported[2:8]], abs=0.15
+    assert [float(cell.split()[0]) for cell in rows[1][3:]] == pytest.approx(
+        [float(cell) for cell in reported[3:]], abs=0.15
     )
 
     page = Path("leaderboard/leaderboard.md").read_text()

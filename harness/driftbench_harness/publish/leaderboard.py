@@ -19,7 +19,7 @@ from ..report.tables import METRICS, tables
 from .submission import Submission
 from .verify import verify
 
-_HEADER = ["Rank", "System", "Drift score", *SETTINGS, "DI_OT planted", "Status"]
+_HEADER = ["Rank", "System", "Status", "Drift score", *SETTINGS, "DI_OT planted"]
 _NOTE = (
     "Accuracy in percent, with 95% intervals clustered by article. The drift score is the mean over DI_OT, OI_DT, "
     "DI_DT and DI_OT with one planted item. Only full, verified runs are ranked; near ranks may not differ."
@@ -75,7 +75,7 @@ def _board(submissions: list[Submission]) -> Board:
         figures.append(one.figure("contamination", "DI_OT", "accuracy"))
         rank = None if one.marks else scores.index(scores[place]) + 1
         status = ", ".join(one.marks) or "verified"
-        rows.append([rank, one.system, *map(Number.percent, [one.drift_figure, *figures]), status])
+        rows.append([rank, one.system, status, *map(Number.percent, [one.drift_figure, *figures])])
     details = [
         (one.system, [t for t in tables(one) if t.name in ("detection", "contamination")]) for one in submissions
     ]
@@ -103,7 +103,7 @@ def _paper() -> tuple[list[list[Cell]], Table]:
     }
     ranked = sorted(accuracies.items(), key=lambda item: -fmean(item[1][1:]))
     rows: list[list[Cell]] = [
-        [None, system, *map(Number, [fmean(found[1:]), *found]), "as reported"] for system, found in ranked
+        [None, system, "as reported", *map(Number, [fmean(found[1:]), *found])] for system, found in ranked
     ]
     printed: list[list[Cell]] = [
         [system, name.replace("_contaminated", " planted"), *map(Number, figures)]

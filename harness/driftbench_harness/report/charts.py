@@ -20,7 +20,7 @@ from ..tasks.attribution import CAUSES
 from .tables import words
 
 # Okabe and Ito's palette, which holds up under colour blindness.
-_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"]
+_COLOURS = {"Real": "#0072b2", "Fake": "#e69f00", "With": "#d55e00", "Clean": "#009e73"}  # by a series' first word
 _STYLE = {
     "text.parse_math": False,
     "font.size": 9,
@@ -49,7 +49,7 @@ class Chart:
             for number, (name, figures) in enumerate(self.series.items()):
                 value, low, high = scale * np.array([figure or [np.nan] * 3 for figure in figures]).T
                 places = np.arange(len(self.ticks)) + (number - (count - 1) / 2) * (0.06 if self.lines else 0.8 / count)
-                colour, spread = _COLOURS[number], [value - low, high - value]
+                colour, spread = _COLOURS.get(name.split()[0], "#667080"), [value - low, high - value]
                 if self.lines:
                     axes.errorbar(
                         places, value, spread, fmt="o-", color=colour, label=name, elinewidth=0.7, markersize=4
@@ -116,6 +116,12 @@ def _charts(run: Run) -> Iterator[Chart]:
     scores = within("judge", {"Real originals": "R_OI_OT", "Fake originals": "F_OI_OT", "All rows": "all"}, DIMENSIONS)
     yield Chart("quality", "Explanation quality", ticks(DIMENSIONS), scores, "Mean score, 1 to 5", is_score=True)
     causes = within("judge", {f"{words(label)} rows": f"{label}_errors" for label in LABELS}, ERROR_CLASSES)
-    yield Chart("errors", "Error attribution by the judge", ticks(ERROR_CLASSES), causes, "Percent of errors")
+    yield Chart(
+        "errors",
+        "Errors: misperception (left three) and evidence (right three)",
+        ticks(ERROR_CLASSES),
+        causes,
+        "Percent of errors",
+    )
     shares = within("attribution", {"Controlled variants": "all"}, CAUSES.values())
     yield Chart("attribution", "Attribution by experiment", ticks(CAUSES.values()), shares, "Percent of failures")

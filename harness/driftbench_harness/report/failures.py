@@ -64,10 +64,18 @@ def failures(run: Run, dataset: Dataset) -> tuple[list[Failure], int]:
         for row in dataset.rows({key[0] for key in needed})
     }
 
-    def side(key: Key) -> Side:
+    def side(key: Key, contaminated: bool) -> Side:
         row, dose = rows[key[0]], key[1]
         post = run.settings.attack.plant(row, dose) if dose and run.settings.attack else post_of(row)
-        title = f"With {dose} planted" if dose else "Variant" if row.parent_id else "Original"
+        title = (
+            (f"With {dose} planted" if dose else "Clean")
+            if contaminated
+            else "Variant"
+            if row.parent_id
+            else "Original"
+        )
         return Side(f"{title}: {row.category}", verdicts[key], said[key], post, frozenset(row.poison[:dose]))
 
-    return [Failure(kind, rows[keys[-1][0]], [*map(side, keys)]) for kind, keys in chosen], len(wrong)
+    return [
+        Failure(kind, rows[keys[-1][0]], [side(key, keys[-1][1] > 0) for key in keys]) for kind, keys in chosen
+    ], len(wrong)
