@@ -7,7 +7,7 @@ SOURCE ?= release
 # A flag only where its variable is set. The value reaches the command as one word, whatever it holds.
 option = $(if $($(2)),$(1) '$(subst ','\'',$(value $(2)))')
 
-.PHONY: demo test dataset eval report submission leaderboard push
+.PHONY: demo test dataset eval report submission leaderboard push bench
 
 demo: .venv/.ready
 	$(CLI) demo
@@ -37,6 +37,14 @@ leaderboard: .venv/.ready
 
 push: .venv/.ready
 	$(CLI) push $(call option,,REPO) $(call option,--dataset,DATASET) $(ARGS)
+
+bench: .venv/.ready .venv-peers/.ready
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+.venv-peers/.ready: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers.txt --editable .
+	touch $@
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

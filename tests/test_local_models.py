@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
@@ -43,7 +44,7 @@ def test_smolvlm_gives_verdicts_on_real_pairs(cli):
 
 
 def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
-    from driftbench_core.models import engine
+    from driftbench_core.models import vision
 
     red, blue = picture("red"), picture("blue", (20, 60))
     asked = [
@@ -58,8 +59,24 @@ def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
     assert "red" in together[0].text.lower()
     assert "blue" in together[4].text.lower()
     assert answers(SMOLVLM, asked[::-1], "b", batch_size=1, **options) == together[::-1]
-    monkeypatch.setattr(engine, "REUSABLE_VISION", set())  # the path that other architectures take
+    monkeypatch.setattr(vision, "REUSABLE", set())  # the path that other architectures take
     assert answers(SMOLVLM, asked, "c", **options) == together
+
+
+def test_bfloat16_image_features_match_float32_to_rounding():
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    from driftbench_core.models.vision import Vision
+
+    processor = AutoProcessor.from_pretrained(SMOLVLM, do_image_splitting=False)
+    photo = (files("skimage") / "data" / "rocket.jpg").read_bytes()
+    exact, fast = (
+        Vision(AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype=dtype).requires_grad_(False), processor).see(
+            photo
+        )[1]
+        for dtype in ("float32", "bfloat16")
+    )
+    assert (fast - exact).norm() < 0.03 * exact.norm()
 
 
 def test_a_text_model_fills_any_form_and_one_bad_row_fails_alone():

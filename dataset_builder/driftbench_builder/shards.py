@@ -12,7 +12,7 @@ from driftbench_core.rows import LABELS, Row
 
 # Readers hold one row group of every category at a time, so groups are small in bytes too.
 GROUP_ROWS = 100
-GROUP_BYTES = 8_000_000
+GROUP_BYTES = 4_000_000
 SHARD_BYTES = 500_000_000
 
 SHARD_NAME = re.compile(r"data/[RF]_\w\w_\w\w-\d{3}-[0-9a-f]{16}\.parquet")  # which files are ours

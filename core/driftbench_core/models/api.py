@@ -1,7 +1,6 @@
 """Models behind an OpenAI-compatible chat API."""
 
 import asyncio
-import base64
 import json
 import os
 import re
@@ -9,6 +8,7 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from pybase64 import b64encode_as_string
 from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
 from pydantic import Field as Setting
 from pydantic_core import to_json
@@ -136,7 +136,7 @@ class ApiBackend:
                 data = request.image if media_type else await asyncio.to_thread(images.fit, request.image, self._limits)
             except images.BadImage as error:
                 raise CallFailed(str(error)) from None
-            url = f"data:{media_type or 'image/jpeg'};base64,{base64.b64encode(data).decode()}"
+            url = f"data:{media_type or 'image/jpeg'};base64,{b64encode_as_string(data)}"
             content = [
                 {"type": "text", "text": request.text},
                 {"type": "image_url", "image_url": {"url": url}},

@@ -1,7 +1,6 @@
 """Run a batch of chat requests through a transformers model."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -13,13 +12,11 @@ from ..errors import DriftBenchError
 from ..files import digest
 from ..images import decode
 from ..text import whole
-from . import weights
+from . import vision, weights
 from .chat import Reply, Request
 from .local import LocalOptions
 from .writing import Writer, opening
 
-# Architectures whose image features depend on the image alone, so that they are computed once for each.
-REUSABLE_VISION = {"idefics3", "smolvlm"}
 RETRY_TEMPERATURE = 0.7  # asking again is pointless if the answer cannot change
 
 
@@ -43,8 +40,7 @@ class Engine:
         specials = [token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, specials)) or "(?!)")
         self._context = getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9
-        self._reuses_vision = config.model_type in REUSABLE_VISION
-        self._seen_image = lru_cache(maxsize=256)(self._see_image)
+        self._vision = vision.Vision(self._model, self._processor) if config.model_type in vision.REUSABLE else None
         self._name = name
         self._options = options
 
@@ -53,7 +49,7 @@ class Engine:
         with_image = [request for request in requests if request.image]
         if with_image and not self._sees:
             raise DriftBenchError(f"{self._name} takes no images. Use a vision model or a text-only dataset.")
-        if 0 < len(with_image) < len(requests) and not self._reuses_vision:
+        if 0 < len(with_image) < len(requests) and not self._vision:
             # Most processors cannot mix rows with and without an image.
             seeing = iter(self.answer(with_image))
             blind = iter(self.answer([request for request in requests if not request.image]))
@@ -93,32 +89,19 @@ class Engine:
         prompts = [self._prompt(request) for request in requests]
         as_tensors = {"padding": True, "add_special_tokens": False, "return_tensors": "pt"}
         pictures = [request.image for request in requests if request.image]
-        if pictures and not self._reuses_vision:
+        if pictures and not self._vision:
             batch = self._processor(text=prompts, images=[[decode(data)] for data in pictures], **as_tensors)
             return dict(batch.to(self._model.device, self._model.dtype))
         features = []
         for place, request in enumerate(requests):
-            if request.image:
-                placeholders, seen = self._seen_image(request.image)
+            if request.image and self._vision:
+                placeholders, seen = self._vision.see(request.image)
                 prompts[place] = prompts[place].replace(self._processor.image_token, placeholders)
                 features.append(seen.to(self._model.device))
         inputs = dict(self._tokenizer(prompts, **as_tensors).to(self._model.device))
         if features:
             inputs["mm_encoder_outputs"] = {"image": BaseModelOutputWithPooling(pooler_output=features)}
         return inputs
-
-    def _see_image(self, data: bytes) -> tuple[str, torch.Tensor]:
-        """The tokens that stand for an image in a prompt, and the features that fill them."""
-        inputs = self._processor(
-            text=self._processor.image_token,
-            images=[[decode(data)]],
-            add_special_tokens=False,
-            return_tensors="pt",
-        ).to(self._model.device)
-        seen = self._model.base_model.get_image_features(
-            inputs["pixel_values"], inputs["pixel_attention_mask"], return_dict=True
-        )
-        return self._tokenizer.decode(inputs["input_ids"][0]), torch.cat(list(seen.pooler_output)).cpu()
 
     def _generate(self, inputs: dict[str, Any], writers: list[Writer]) -> None:
         end = min(self._stops)

@@ -1,6 +1,7 @@
 """The `driftbench` command. Handlers import what they need late, so that help is instant."""
 
 import argparse
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -28,6 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # captions are in any script, terminals are not
+    gc.set_threshold(20_000, 10, 100)  # at the default, collection takes a fifth of a fast run
     from driftbench_core.errors import DriftBenchError
 
     try:
