@@ -5,7 +5,7 @@ CLI := $(BIN)/driftbench
 SOURCE ?= release
 
 # A flag only where its variable is set. The value reaches the command as one word, whatever it holds.
-option = $(if $($(2)),$(1) '$(subst ','\'',$(value $(2)))')
+option = $(if $(value $(2)),$(1) '$(subst ','\'',$(value $(2)))')
 
 .PHONY: demo test dataset eval report submission leaderboard push bench
 

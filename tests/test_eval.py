@@ -40,6 +40,12 @@ def test_contamination_reuses_clean_replies_and_plants_first(run, chat):
     assert chat.calls[0].items == ["planted 0"] + [f"DI page {n} on 0000" for n in range(5)]
 
 
+def test_the_default_prompt(run, chat):
+    run(tasks="detection", limit=1)
+    assert "its caption is accurate and the image belongs" in chat.calls[0].text
+    assert not any(word in chat.calls[0].text for word in ("R_OI_OT", "site", "page 5", " hit "))
+
+
 def test_a_post_holds_nothing_that_gives_the_row_away():
     assert [field.name for field in fields(Post)] == ["caption", "image", "image_evidence", "text_evidence"]
 

@@ -56,6 +56,22 @@ def test_a_rate_limit_holds_every_call_back_and_uses_no_retries(run, chat, monke
     assert times[2] - times[0] >= 0.5
 
 
+def test_a_server_that_takes_few_requests_at_a_time_gets_few(run, chat):
+    busy = set()
+
+    async def script(call):
+        if len(busy) >= 2:
+            return error(429, "too many at once", {"retry-after-ms": "10"})
+        busy.add(call.number)
+        await asyncio.sleep(0.01)
+        busy.remove(call.number)
+        return gullible(call)
+
+    chat.script = script
+    assert run(concurrency=32).complete
+    assert len(chat.calls) < 100  # at full width, each pair of answers would cost some twenty rejections
+
+
 def test_a_rate_limit_of_hours_stops_the_run(run, chat):
     chat.script = lambda call: error(429, "daily limit", {"Retry-After": "86400"})
     with pytest.raises(DriftBenchError, match="rate limit lasts"):

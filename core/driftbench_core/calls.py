@@ -13,7 +13,7 @@ from .errors import DriftBenchError
 
 ATTEMPTS = 8
 BACKOFF = tenacity.wait_random_exponential(multiplier=0.25, max=8)
-PATIENCE = 600.0  # seconds that one call may spend under a rate limit
+PATIENCE = 600.0  # seconds under a rate limit, with no answer to any call
 OUTAGE = 20  # calls in a row that run out of attempts before the service counts as down
 
 Send = Callable[[], Awaitable[bytes]]
@@ -61,7 +61,9 @@ class Caller:
         self._pending: dict[str, asyncio.Task[bytes]] = {}
         self._in_flight: set[str] = set()
         self._stop: DriftBenchError | None = None
+        self._window = float(concurrency)  # calls allowed in flight; rate limits narrow it and answers widen it
         self._resume_at = 0.0
+        self._limited_since = 0.0
         self._pauses = 0  # since the last answer
         self._given_up = 0  # likewise
 
@@ -124,10 +126,9 @@ class Caller:
                 raise self._stop from None
 
     async def _send_when_allowed(self, key: str, send: Send) -> bytes:
-        deadline = time.monotonic() + PATIENCE
         while True:
-            while (pause := self._resume_at - time.monotonic()) > 0 and not self._stop:
-                await asyncio.sleep(pause)
+            while not self._stop and (time.monotonic() < self._resume_at or len(self._in_flight) >= self._window):
+                await asyncio.sleep(max(self._resume_at - time.monotonic(), 0.01))
             if self._stop:
                 raise self._stop.with_traceback(None)
             if self._given_up >= max(OUTAGE, self.concurrency):
@@ -139,23 +140,27 @@ class Caller:
             try:
                 value = self._cache.put(key, await send())
             except RateLimited as limit:
-                self._pause(limit, deadline)
+                self._pause(limit)
                 continue
             finally:
                 self._in_flight.discard(key)
             self.paid.add(key)
             self._pauses = self._given_up = 0
+            self._window = min(self._window + 1 / 8, self.concurrency)
             return value
 
-    def _pause(self, limit: RateLimited, deadline: float) -> None:
+    def _pause(self, limit: RateLimited) -> None:
         """A rate limit holds every call back, and costs none of them an attempt."""
         now = time.monotonic()
-        if now >= self._resume_at:
+        self._window = max(self._window - 1, 1)
+        if not self._pauses:
+            self._limited_since = now
+        if now >= self._resume_at or not self._pauses:
             self._pauses += 1
         doublings = min(self._pauses, 12)
         # With no hint, back off; with a hint of zero that proves wrong, do so too.
         wait = min(0.1 * 2**doublings, 30) if limit.wait is None else max(limit.wait, 0.001 * 2**doublings)
-        if now + wait > deadline:
+        if now + wait > self._limited_since + PATIENCE:
             raise DriftBenchError(
                 f"The rate limit lasts longer than {PATIENCE / 60:g} minutes: {limit}. "
                 "Run the same command later; the replies so far are cached."

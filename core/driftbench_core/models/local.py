@@ -35,7 +35,7 @@ class LocalOptions(BaseModel):
 class LocalBackend:
     def __init__(self, spec: ModelSpec, batch_size: int | None) -> None:
         options = validated(LocalOptions, spec.args, spec.name)
-        device = options.device or weights.best_device()
+        device = weights.best_device(options.device)
         dtype = weights.best_dtype(device) if options.dtype == "auto" else options.dtype
         revision = weights.revision_of(spec.name, options.revision)
         self._options = options.model_copy(update={"device": device, "dtype": dtype, "revision": revision})

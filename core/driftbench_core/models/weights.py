@@ -45,11 +45,14 @@ def load(kind: Any, name: str, revision: str, **options: Any) -> Any:
         raise DriftBenchError(f"Cannot load '{name}': {error}") from None
 
 
-def best_device() -> str:
+def best_device(named: str | None = None) -> str:
     import torch
 
     accelerator = torch.accelerator.current_accelerator(check_available=True)
-    return accelerator.type if accelerator else "cpu"
+    found = accelerator.type if accelerator else "cpu"
+    if named and named.partition(":")[0] not in ("cpu", found):
+        raise DriftBenchError(f"There is no device '{named}' here. torch finds: {found}.")
+    return named or found
 
 
 def best_dtype(device: str) -> str:

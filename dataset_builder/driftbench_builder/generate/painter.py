@@ -92,7 +92,7 @@ class Painter:
     def _load(self, kind: Any, brush: Brush) -> Any:
         import torch
 
-        device = self.device or weights.best_device()
+        device = weights.best_device(self.device)
         dtype = "float32" if device == "cpu" else weights.best_dtype(device)
         pipeline = weights.load(kind, brush.name, brush.revision, dtype=getattr(torch, dtype))
         pipeline.set_progress_bar_config(disable=True)
