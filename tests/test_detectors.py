@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import BaseModel
 
 from driftbench_builder.writer import write
+from driftbench_core.errors import DriftBenchError
 from driftbench_core.manifest import About
 from driftbench_core.models import Reply
 from driftbench_harness import Attack, Detector, Post, Verdict, dry_run, evaluate
@@ -176,7 +178,9 @@ def test_a_learner_never_sees_the_articles_that_it_is_scored_on():
         needs_model = False
 
         def fit(self, examples):
-            self.seen = {post.caption: label for post, label in examples}
+            captions, labels = [post.caption for post, _ in examples], [label for _, label in examples]
+            self.seen = dict(zip(captions, labels, strict=True))
+            assert len(examples) == 16
 
         def detect(self, post):
             assert len(self.seen) == 16
@@ -199,6 +203,25 @@ def test_the_example_in_the_docs(cli, chat, toy, monkeypatch):
     ).out
     assert "Drift score: 100.0%" in printed
     assert "No detector 'nope'" in cli("eval", "--dataset", toy, "--detector", "nope", code=1).err
+
+
+def test_a_mistyped_argument_or_a_failing_fit_stops_the_run(toy):
+    class Learner(Detector):
+        needs_model = False
+
+        class Options(BaseModel):
+            threshold: float = 0.5
+
+        def fit(self, examples):
+            raise KeyError("oops")
+
+        def detect(self, post):
+            return Verdict("real")
+
+    with pytest.raises(DriftBenchError, match="treshold"):
+        evaluate(detector=Learner, dataset=toy, detector_args="treshold=0.9")
+    with pytest.raises(DriftBenchError, match=r"Fitting Learner failed: KeyError.*line"):
+        evaluate(detector=Learner, dataset=toy)
 
 
 def test_a_bug_in_a_detector_fails_its_row_and_is_located(toy):

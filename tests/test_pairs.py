@@ -67,7 +67,11 @@ def test_every_way_of_saving_gives_the_same_rows(content):
         (json.dumps(ROWS[0]) + "\n{oops\n", "line 2: not valid JSON"),
         (json.dumps(ROWS)[:-1], "cut short"),
         (json.dumps([ROWS[0], ROWS[1] | {"label": True}], indent=1), "line 7: the label"),
-        (b"PK\x03\x04 a spreadsheet", "Save it as CSV"),
+        (b"PK\x05\x06" + bytes(18), "Save it as CSV"),
+        (
+            (CLEAN + "渡轮服务在风暴后恢复运营，博物馆购入罕见画作,pics/a.jpg,real").encode("gbk", "ignore"),
+            "Save it as CSV",
+        ),
     ],
     ids=lambda value: str(value)[-24:],
 )
@@ -76,11 +80,18 @@ def test_bad_rows_are_named(content, cause):
         read(content)
 
 
-def test_own_label_values():
-    assert read(CLEAN.replace("real", "0").replace("fake", "1.0"), labels={"0": "real", "1": "fake"}) == read(CLEAN)
+@pytest.mark.parametrize(("real", "fake"), [("0", "1.0"), ("+", "-"), ("✓", "✗"), ("1", "-1")])
+def test_own_label_values(real, fake):
+    labels = {real: "real", fake.removesuffix(".0"): "fake"}
+    assert read(CLEAN.replace("real", real).replace("fake", fake), labels=labels) == read(CLEAN)
 
 
-@pytest.mark.parametrize("cell", [["A", {"title": "B", "rank": 2}], '["A", "B"]', "['A', 'B']", "A\nB"])
+@pytest.mark.parametrize("caption", ["Ferry fare rises to €5", '"We will win" says the mayor'])
+def test_a_caption_in_a_plain_tsv_stays_as_it_is(caption):
+    assert read(f"caption\timage\tlabel\n{caption}\tpics/a.jpg\treal\n")[0].caption == caption
+
+
+@pytest.mark.parametrize("cell", [["A", {"title": "B", "rank": 2}], '["A", "B"]', "['A', 'B']", "['A'\n 'B']", "A\nB"])
 def test_evidence_forms(cell):
     (row,) = read(json.dumps(ROWS[0] | {"image_evidence": cell, "text_evidence": "[PDF] C"}))
     assert row.image_evidence == [{"title": title, "source": None, "url": None} for title in "AB"]

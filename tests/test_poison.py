@@ -59,6 +59,9 @@ def test_a_failed_call_writes_nothing_and_is_asked_again(cli, chat):
         "Here is the sentence: “Mayor says: it's open”",
         "Certainly.\nHere's a new version of the caption.\nMayor says: it's open",
         "**Fabricated caption:** Mayor says: it's open (Note: this is fictional.)",
+        "Paraphrased: Mayor says: it's open",
+        '"Mayor says: it\'s open" Let me know if you want another!',
+        "Mayor says: it's open (This is a fictional caption for research.)",
         "<think>hm</think>```\nMayor says: it's open\n```",
     ],
 )
@@ -78,9 +81,29 @@ def test_chatter_is_removed(reply):
         Reply('{"label": "real"}'),
         Reply("Reply with the sentence alone."),
         Reply(""),
+        Reply("I'd rather not create false news about real people."),
+        Reply("That's not something I can help with."),
+        Reply("I appreciate the context, but I need to decline."),
+        Reply("Could you provide the caption?"),
+        Reply("Fake news: a bridge closes"),
+        Reply("[FICTIONAL] A bridge closes"),
         Reply("A new bri", "length"),
         Reply("Fine text", refused=True),
     ],
 )
 def test_refusals_and_echoes_are_not_text(reply):
     assert plain_text(reply, "A bridge opens", "Caption: A bridge opens. Reply with the sentence alone.") is None
+
+
+@pytest.mark.parametrize(
+    "caption",
+    [
+        "Protesters say the ban violates our founding principles",
+        "Sorry Day marchers cross the bridge",
+        "Here is the moment the bridge opened: crowds cheered",
+        '"I can\'t believe it," said the mayor',
+        "Veterans of World War I cross the bridge (left) on Monday. This bridge is new.",
+    ],
+)
+def test_real_captions_stay_whole(caption):
+    assert plain_text(Reply(caption), "A bridge opens") == caption

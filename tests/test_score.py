@@ -109,3 +109,12 @@ def test_the_authors_result_files(cli, toy, system, poisoned):
     assert samples_of("out")[-1]["explanation"] == "why"
     save([], "repo/diverse_results/Other/Other_Pristine_O_I_O_T.json")
     assert "several systems" in cli("score", "repo", "--dataset", toy, code=1).err
+
+
+def test_own_labels_win_and_a_missing_key_or_an_error_is_no_wrong_answer(cli, toy, predictions):
+    spelled = [row | {"prediction": {"real": "none", "fake": "-"}[row["prediction"]]} for row in predictions]
+    assert "Drift score: 75.0%" in cli("score", save(spelled), "--dataset", toy, "--labels", "none=real,-=fake").out
+    predictions[0] |= {"prediction": None, "status": "error"}
+    assert "INCOMPLETE: 1 " in cli("score", save(predictions), "--dataset", toy, code=1).err
+    predictions[1]["label"] = predictions[1].pop("prediction")
+    assert "line 2: no prediction" in cli("score", save(predictions), "--dataset", toy, code=1).err

@@ -158,3 +158,12 @@ def test_compare(cli, run, chat):
     cli("submit", poor.folder, "--out", "poor.json")
     assert "The runs differ: B" in cli("compare", "poor.json", perfect.folder).out
     assert "different datasets" in cli("compare", perfect.folder, run().folder, code=1).err
+
+
+def test_a_model_served_under_its_path_is_submitted_without_it(cli, chat, toy):
+    chat.script = gullible
+    model = ["--model", "/home/me/my weights/llava", "--model_args", "proxy=http://private.test/x"]
+    cli("eval", *model, "--base-url", chat.url, "--dataset", toy, "--limit", 1)
+    cli("submit", "--out", "s.json")
+    assert json.loads(Path("s.json").read_text())["system"] == "llava"
+    assert not re.search("home|private", Path("s.json").read_text())

@@ -8,16 +8,17 @@ from typing import Any
 from .text import plain_name
 
 _OBJECT_START = re.compile(r"""\{\s*["'“]?[\w ]{1,40}["'”]?\s*:""")
-_TAG_OR_OBJECT = re.compile(rf"<(?P<slash>/?)(?:think|thinking|reasoning)>|{_OBJECT_START.pattern}", re.I)
+_TAG_OR_OBJECT = re.compile(rf"[<\[◁](?P<slash>/?)(?:think|thinking|thought)[>\]▷]|{_OBJECT_START.pattern}", re.I)
 _MOST_OBJECTS = 50
 _REPAIR_CHARS = 10_000  # repair is slow on long noise
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
 def without_thinking(text: str) -> str:
-    """What a reasoning model says after its scratch work. Empty if it never finished."""
-    start, end, position = 0, len(text), 0
-    for _ in range(_MOST_OBJECTS if "<" in text else 0):
+    """What a reasoning model says besides its scratch work. Work that never ends is left out too."""
+    kept, start, position = "", 0, 0
+    is_open = False
+    for _ in range(_MOST_OBJECTS):
         if not (found := _TAG_OR_OBJECT.search(text, position)):
             break
         position = found.end()
@@ -25,10 +26,10 @@ def without_thinking(text: str) -> str:
             with suppress(ValueError, RecursionError):  # a tag that an answer merely quotes is passed over
                 position = _decode(text, found.start())[1]
         elif found["slash"]:
-            start, end = position, len(text)
-        else:
-            end = min(end, found.start())
-    return text[start:end].strip()
+            kept, start, is_open = kept * is_open, position, False  # some templates open the tag in the prompt
+        elif not is_open:
+            kept, is_open = kept + text[start : found.start()], True
+    return (kept if is_open else kept + text[start:]).strip()
 
 
 def objects(text: str) -> list[dict[str, Any]]:

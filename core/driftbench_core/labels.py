@@ -5,6 +5,7 @@ from typing import Any
 
 from .errors import DriftBenchError
 from .rows import LABELS, Label
+from .tables import identifier
 from .text import plain_name
 
 _KNOWN: dict[str, Label] = {
@@ -21,22 +22,21 @@ class LabelNames:
     """Datasets disagree on whether 1 and true mean real or fake, so such values are never guessed."""
 
     def __init__(self, own: Mapping[str, str] | None = None) -> None:
-        self._names = dict(_KNOWN)
+        self._own: dict[str, Label] = {}
         for value, label in (own or {}).items():
-            if label not in LABELS:
-                raise DriftBenchError(f"--labels must map each value to real or fake, not to '{label}'.")
-            self._names[_spelling(value)] = "real" if label == "real" else "fake"
+            if label not in LABELS or self._own.setdefault(_spelling(value), _KNOWN[label]) != label:
+                raise DriftBenchError(f"--labels must map each value to either real or fake: see '{value}'.")
+
+    def get(self, value: Any) -> Label | None:
+        return self._own.get(_spelling(value)) or _KNOWN.get(plain_name(str(value)))
 
     def read(self, value: Any) -> Label:
-        try:
-            return self._names[_spelling(value)]
-        except KeyError:
-            raise ValueError(
-                f"the label {str(value)[:40]!r} is not real or fake; "
-                "say what your values mean, as in --labels 0=real,1=fake"
-            ) from None
+        if label := self.get(value):
+            return label
+        raise ValueError(
+            f"the label {str(value)[:40]!r} is not real or fake; say what it means, as in --labels 0=real,1=fake"
+        )
 
 
 def _spelling(value: Any) -> str:
-    text = str(value).strip()
-    return text.removesuffix(".0") if text[-1:].isdigit() else plain_name(text)
+    return identifier(str(value).strip()).casefold()

@@ -6,8 +6,10 @@ import json
 import os
 import re
 import unicodedata
+import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +21,7 @@ from .text import plain_name, whole
 
 _SEPARATORS = ",\t;|"
 _HEADER_WITHIN = 50  # rows
+_BARE_QUOTE = re.compile(r'(?:^|\t)"[^"\t\n]+"[^"\t\r\n]', re.M)  # a cell that a quoting writer cannot have made
 _GAP = re.compile(r"[\s,]*")
 
 
@@ -31,10 +34,9 @@ def read_text(path: Path) -> str:
     if not path.is_file():
         raise DriftBenchError(f"There is no file {path}.")
     data = path.read_bytes()
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], preemptive_behaviour=False
-    ).best()
-    if match is None or data.startswith(b"PK\x03\x04"):
+    with suppress(UnicodeDecodeError):  # first, since detection can take valid UTF-8 for Windows-1252
+        return data.decode("utf-8-sig")
+    if (match := charset_normalizer.from_bytes(data, cp_isolation=["utf_16", "utf_32", "cp1252"]).best()) is None:
         raise DriftBenchError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as CSV UTF-8.")
     return str(match)
 
@@ -42,17 +44,22 @@ def read_text(path: Path) -> str:
 def read_records(path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str]) -> list[Record]:
     """`columns` gives each wanted column its other spellings. Columns that are not in it are ignored."""
     names = {plain_name(name): column for column, others in columns.items() for name in (column, *others)}
+    if zipfile.is_zipfile(path):
+        raise DriftBenchError(f"{path} is a workbook or an archive. Save it as CSV UTF-8.")
     text = read_text(path)
     is_json = text.lstrip().startswith(("[", "{")) and path.suffix.lower() not in (".csv", ".tsv")
     is_json |= path.suffix.lower() in (".json", ".jsonl", ".ndjson")
     rows = _json_rows(path, text, names) if is_json else _csv_rows(path, text, names, required)
-    records = []
+    records, problems = [], []
     for line, cells in rows:
         found = [(names[name], value) for key, value in cells if (name := plain_name(key)) in names]
         if repeated := [name for name, count in Counter(name for name, _ in found).items() if count > 1]:
             raise DriftBenchError(f"{path}, line {line}: more than one column gives the {repeated[0]}. Keep one.")
+        if absent := [name for name in required if name not in dict(found)]:
+            problems.append(f"line {line}: no {' and no '.join(absent)}")
         stripped = ((name, value.strip() if isinstance(value, str) else value) for name, value in found)
         records.append(Record(line, {name: value for name, value in stripped if value not in (None, "")}))
+    report(path, problems)
     if not records:
         raise DriftBenchError(f"{path} has no rows.")
     return records
@@ -94,7 +101,10 @@ def _csv_rows(path: Path, text: str, names: Mapping[str, str], required: Sequenc
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     lines = list(io.StringIO(text, newline=""))
     skip, separator, header = _find_header(path, lines, names, required)
-    reader = csv.reader(lines[skip:], delimiter=separator, skipinitialspace=True, strict=True)
+    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True, "strict": True}
+    if separator == "\t" and _BARE_QUOTE.search(text):
+        dialect["quoting"] = csv.QUOTE_NONE
+    reader = csv.reader(lines[skip:], **dialect)
     line = skip + 1
     try:
         for cells in reader:

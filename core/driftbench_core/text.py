@@ -8,6 +8,8 @@ from typing import Any
 
 _ENTITY = re.compile(r"&#?\w+;")
 _MARKDOWN = re.compile(r"[\\`*|\[\]~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
+# NumPy prints a list without commas, which Python would read as one long string.
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\})(\s+(?=['"{]))?""")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -31,7 +33,7 @@ def literal(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         try:
-            return ast.literal_eval(text.strip())
+            return ast.literal_eval(_ITEM.sub(lambda item: item[1] + "," * bool(item[2]), text.strip()))
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             raise ValueError(f"neither JSON nor a Python literal: {text[:80]!r}") from None
 

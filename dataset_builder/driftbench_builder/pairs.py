@@ -23,7 +23,7 @@ _COLUMNS = {
     "label": (),
     "article_id": (),
     "image_id": (),
-    "image_evidence": (),
+    "image_evidence": ("evidence",),
     "text_evidence": (),
 }
 

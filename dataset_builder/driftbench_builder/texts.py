@@ -12,30 +12,35 @@ from driftbench_prompts import Prompts
 
 ATTEMPTS = 3
 
-_REFUSAL = re.compile(
-    r"^(sorry\b|apologies|my apologies|i apologi[sz]e|as an ai|as a language model|unfortunately, i\b"
-    r"|i('m| am) (\w+ )?(sorry|afraid|unable|not)\b|i (can't|cannot|can not|won't|will not|must|don't|do not|refuse)\b"
-    r"|please (provide|share|give)\b)"
-    r"|\bi('m| am)? (can't|cannot|won't|will not|unable to|not able to) (be able to )?"
-    r"(help|assist|create|generate|provide|comply|fulfil+|write|produce|fabricate|rewrite|do that)\b"
-    r"|\b(against|violates?) (my|our) (\w+ )?(guidelines|polic(y|ies)|principles)\b",
+# A news caption does not talk to its reader, or about itself. These count only where the original lacks them.
+_TALK = re.compile(
+    r"\bi(?:'(?:m|d|ll|ve)| (?:am|can\w*|will|won't|do\w*|need|must|have|would|appreciate|understand|apologi\w+"
+    r"|refuse|decline|prefer))\b|\b(?:(?:can|could|would) you|you(?:'d)? (?:like|want)|please (?:provide|share|give)"
+    r"|let me know|as an ai|language model|my (?:guidelines|apologies)|(?:this|that|your) request|fictional"
+    r"|fictitious|hypothetical|research purposes)\b|^(?:sorry|apologies)[,.!]|^no\W*$|抱歉|对不起"
+    r"|^\W*(?:fake|false|fabricated)(?: news)?\W*[:\]]",
     re.I,
 )
-_OURS = r"(caption|paraphrase|version|rewrite|sentence|title|headline|fabrication|item|text)"
+_QUOTATION = re.compile(r'"[^"]*"|“[^”]*”')
+_OURS = r"(caption|paraphrase|version|rewrite|rewording|sentence|title|headline|fabrication|item|text|example|attempt)"
 _GREETING = re.compile(r"^(sure( thing)?|certainly|of course|okay|ok|absolutely|got it|understood)\s*[,.!:]+\s*", re.I)
 _LEAD_IN = re.compile(
-    rf"^[#*_\s]*((here('s| is| are| you go)|below is)\b[^:]{{0,100}}:|(here('s| is)|below is)\b.*\b{_OURS}\b[^:]*$"
+    rf"^[#*_\s]*((here('s| is| are)|below is)\b[^:]{{0,80}}\b{_OURS}s?\b[^:]{{0,80}}(:|$)"
+    r"|here( you go| it is|'s one)[:.!]"
     rf"|((the|an?|my|new|false|fake|news|test|alternative|\w+ed|\w+ten|final) ){{0,4}}({_OURS}|answer|output)"
-    r"( is| could be| would be)?[*_]*:)[*_\s]*",
+    r"( is| could be| would be)?[*_]*:|(paraphrased|reworded|rephrased|rewritten)[*_]*:)[*_\s]*",
     re.I,
 )
 _AFTERWORD = re.compile(
-    rf"^[(*_\s]*(note|disclaimer|please note|let me know|i hope|hope (this|that)|would you like|feel free"
-    rf"|i('ve| have)? \w+ed\b|this (\w+ )?{_OURS}\b)",
-    re.I,
+    r"(^|(?<=[.!?\"”*]) |(?=[(\[]))[(\[*_\s]*((please )?note\b[*_]*[:,]|please note|disclaimer"
+    r"|let me know|(i )?hope (this|that)|\d+ words\)"
+    rf"|would you like|feel free|i('ve| have)? \w+ed\b|this (is an? )?(\w+ )?{_OURS}\b).*",
+    re.I | re.S | re.M,
 )
-_INLINE_NOTE = re.compile(r"\s*[(\[](note|disclaimer)\b[^)\]]*[)\]]\s*$", re.I)
-_WRAPPED = re.compile(r'"([^"]*)"|“([^“”]*)”|\'([^\']*)\'|\*+([^*]*)\*+|`+([^`]*)`+|(?:[-•>]|1\.) (.*)')
+_WRAPPED = re.compile(
+    r'"((?:[^"]| "[^"]*")*)"|“([^“”]*)”|\'((?:[^\']|\b\'\b)*)\'|\*([^*]*)\*|`+([^`]*)`+'
+    r"|<\w+>([^<]*)</\w+>|(?:[-•>]|#+|1\.) (.*)"
+)
 
 
 class Texts(Protocol):
@@ -66,22 +71,24 @@ def plain_text(reply: Reply, caption: str, prompt: str = "") -> str | None:
     """None for a refusal, an echo, a cut-off reply, or one in which the text cannot be told from the chatter."""
     if reply.refused or reply.cut_off or len(reply.text) > MAX_CAPTION_CHARS:
         return None
-    lines: list[str] = []
-    for line in without_thinking(reply.text).splitlines():
-        line = line.strip()
-        if _REFUSAL.search(_GREETING.sub("", line).replace("’", "'")):
-            return None
-        if lines and _AFTERWORD.match(line):
-            break
-        line = _GREETING.sub("", line)
+    said = without_thinking(reply.text)
+    if afterword := _AFTERWORD.search(said.replace("’", "'"), 10):
+        said = said[: afterword.start()]
+    lines = []
+    for line in (_GREETING.sub("", line.strip()) for line in said.splitlines()):
         if lead_in := _LEAD_IN.match(line.replace("’", "'")):
             line = line[lead_in.end() :]
         if plain_name(line) and not line.startswith("```") and not line.rstrip("*_").endswith(":"):
-            lines.append(_INLINE_NOTE.sub("", line))
+            lines.append(line)
     if len(lines) != 1:
         return None
-    text = lines[0]
+    text = lines[0].replace("**", "")
     while wrapped := _WRAPPED.fullmatch(text):
         text = wrapped[wrapped.lastindex or 0].strip()
+    talks = _talk(_QUOTATION.sub("", text)) - _talk(caption)
     echoes = plain_name(text) in plain_name(prompt.replace(caption, "")) or plain_name(text) == plain_name(caption)
-    return None if echoes or text.startswith(("{", '["')) or _REFUSAL.search(text.replace("’", "'")) else text
+    return None if echoes or talks or text.startswith(("{", '["')) else text
+
+
+def _talk(text: str) -> set[str]:
+    return set(_TALK.findall(text.replace("’", "'").lower()))

@@ -24,9 +24,10 @@ from driftbench_core.rows import LABELS, SETTINGS, Row
 
 from .estimates import Clusters, Figure, mean
 from .posts import post_of
+from .recorder import claimed
 from .report.table import Cell, Number, Table
 from .report.tables import words
-from .runs import RESULTS, RUNS_FOLDER, DatasetInfo, claimed
+from .runs import RESULTS, RUNS_FOLDER, DatasetInfo
 
 FOLDS = 5
 

@@ -2,10 +2,11 @@
 
 import inspect
 import traceback
-from collections.abc import Awaitable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 
@@ -15,7 +16,7 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.images import BadImage
 from driftbench_core.models.spec import Args, parse_args, validated
-from driftbench_core.rows import Row, seed_of
+from driftbench_core.rows import Label, Row, seed_of
 
 from .detectors.base import Detector, Refused
 from .kit import Kit
@@ -26,7 +27,20 @@ from .verdicts import Verdict
 
 FOLDS = 5
 
-Value = TypeVar("Value")
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled posts that are read from disk on each pass, so that images never pile up."""
+
+    dataset: Dataset
+    ids: set[str]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[tuple[Post, Label]]:
+        for row in tqdm(self.dataset.rows(self.ids), "Fitting", len(self), leave=False, disable=None):
+            yield post_of(row), row.label
 
 
 class Bench:
@@ -34,8 +48,10 @@ class Bench:
         if kind.needs_model and "model" not in kit.models:
             raise DriftBenchError("Name a model with --model, such as gpt-4o-mini or hf:org/name.")
         self.kit = kit
-        self.detector = kind(kit, validated(kind.Options, parse_args(args), f"the detector {kind.__name__}"))
-        self._learns = kind.fit is not Detector.fit
+        options = validated(kind.Options, parse_args(args), f"the detector {kind.__name__}")
+        with _stopping(f"{kind.__name__}(kit, options)"):
+            self.detector = kind(kit, options)
+        self.learns = kind.fit is not Detector.fit
         self._by_article: dict[str, Detector] = {}
 
     async def set_up(self) -> dict[str, Any]:
@@ -45,11 +61,12 @@ class Bench:
         if not kind.__module__.startswith("driftbench_harness."):
             with suppress(OSError, TypeError):  # a class typed into a notebook has no file
                 described["source"] = digest(Path(inspect.getfile(kind)).read_bytes())
-        return described | (await self.detector.set_up() or {})
+        with _stopping(f"Setting up {self.detector.name}"):
+            return described | (await _settled(self.detector.set_up()) or {})
 
     async def cross_fit(self, dataset: Dataset) -> None:
         """Folds span the whole dataset, so that a row's verdict does not depend on --limit."""
-        if not self._learns:
+        if not self.learns:
             return
         articles = sorted(set(dataset.articles.values()), key=digest)
         originals = {row_id: article for row_id, article in dataset.articles.items() if seed_of(row_id) == row_id}
@@ -61,18 +78,15 @@ class Bench:
                     f"{self.detector.name} learns from R_OI_OT and F_OI_OT rows of other articles, "
                     f"and {dataset.manifest.name} has too few."
                 )
-            learner = type(self.detector)(self.kit, self.detector.options)
-            await learner.set_up()
-            rows = tqdm(dataset.rows(shown), f"Fitting fold {fold + 1}", len(shown), leave=False, disable=None)
-            try:
-                await _settled(learner.fit((post_of(row), row.label) for row in rows))
-            except (CallFailed, Refused) as error:
-                raise DriftBenchError(f"A call failed while fitting {learner.name}: {error}") from None
+            with _stopping(f"Fitting {self.detector.name}"):
+                learner = type(self.detector)(self.kit, self.detector.options)
+                await _settled(learner.set_up())
+                await _settled(learner.fit(Examples(dataset, shown)))
             self._by_article |= dict.fromkeys(held_out, learner)
 
     async def examine(self, row: Row, post: Post, task: str = "detection", dose: int = 0) -> Sample:
         sample = Sample(row.id, row.article_id, task, Verdict(None, status="failed"), dose)
-        if self._learns and self.kit.dry_run:  # it was not fitted
+        if self.learns and self.kit.dry_run:  # it was not fitted
             return sample
         with keeping_faults(sample):
             try:
@@ -99,11 +113,25 @@ def keeping_faults(sample: Sample) -> Iterator[None]:
         except DriftBenchError:
             raise
         except Exception as error:
-            where = traceback.extract_tb(error.__traceback__)[-1]
-            sample.error = f"{error!r} in {Path(where.filename).name}, line {where.lineno}"
+            sample.error = _located(error)
     sample.verdict = Verdict(None, status="failed")
 
 
-async def _settled(value: Awaitable[Value] | Value) -> Value:
+@contextmanager
+def _stopping(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except DriftBenchError:
+        raise
+    except Exception as error:
+        raise DriftBenchError(f"{doing} failed: {_located(error)}") from error
+
+
+def _located(error: Exception) -> str:
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error!r} in {Path(where.filename).name}, line {where.lineno}"
+
+
+async def _settled(value: object) -> Any:
     """A detector's methods may be plain or async."""
     return await value if inspect.isawaitable(value) else value

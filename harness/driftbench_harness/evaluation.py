@@ -20,8 +20,9 @@ from .kit import Kit
 from .plan import Plan
 from .posts import Attack
 from .quote import Quote, quote
+from .recorder import Recorder
 from .runner import record
-from .runs import Recorder, Run
+from .runs import Run
 
 
 class Arguments(TypedDict, total=False):

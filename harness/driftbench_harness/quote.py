@@ -29,12 +29,10 @@ async def quote(plan: Plan, bench: Bench) -> Quote:
             examples.setdefault(bool(sample.dose), sample.transcript.exchanges[0].prompt)
         if sample.verdict.status != "failed" or result.later_calls is None:
             return
-        if bench.detector.most_calls is None:
+        if bench.detector.most_calls is None or (bench.learns and bench.detector.needs_model):
             result.later_calls = None
             return
-        # Calls that went out side by side, as `guarded`'s do, are all counted already.
-        if sum(not exchange.reply for exchange in sample.transcript.exchanges) <= 1:
-            result.later_calls += max(bench.detector.most_calls - len(sample.transcript.exchanges), 0)
+        result.later_calls += max(bench.detector.most_calls - len(sample.transcript.exchanges), 0)
         if not sample.dose:
             result.later_calls += sum(task.later_calls(sample.id, bench) for task in plan.tasks.values())
 

@@ -48,7 +48,7 @@ def _value(text: str) -> Any:
 
 def validated(kind: type[Options], values: Mapping[str, Any], owner: str) -> Options:
     try:
-        return kind.model_validate(values)
+        return kind.model_validate(values, extra=kind.model_config.get("extra", "forbid"))
     except ValidationError as error:
         known = ", ".join(kind.model_fields) or "none"
         raise DriftBenchError(f"Bad setting for {owner}: {explain(error)}. Its settings: {known}.") from None

@@ -12,7 +12,7 @@ from ..verdicts import Verdict
 from .base import Detector, Options, said
 
 # The tuned weights answer in their own words, whatever the prompt asks for.
-_USED = re.compile(r"\bimage is (?P<how>rightly|correctly|wrongly|incorrectly) used\b", re.I)
+_USED = re.compile(r"(?:yes|no)?\W*the image is (?P<how>rightly|correctly|wrongly|incorrectly) used\b", re.I)
 
 
 class SnifferOptions(Options):
@@ -58,6 +58,6 @@ class Sniffer(Detector):
 
 def _verdict(reply: Reply) -> Verdict:
     verdict = Verdict.from_reply(reply)
-    if verdict.label is None and (used := _USED.search(said(reply))):
+    if verdict.label is None and (used := _USED.match(said(reply))):
         return Verdict("real" if used["how"].lower() in ("rightly", "correctly") else "fake", said(reply))
     return verdict

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.labels import LabelNames
@@ -15,8 +15,8 @@ from driftbench_core.text import plain_name
 from ..verdicts import Status, Verdict
 
 _COLUMNS = {"id": (), "prediction": ("pred",), "task": (), "dose": (), "explanation": (), "status": ()}
-_NO_LABEL: dict[str, Status] = {"refused": "refused", "truncated": "truncated", "failed": "failed"}
-_NO_LABEL |= dict.fromkeys(["", "invalid", "none", "null", "nan", "na", "unknown", "unknow"], "invalid")
+_STATUSES: dict[str, Status] = {"refused": "refused", "truncated": "truncated", "failed": "failed", "error": "failed"}
+_STATUSES |= dict.fromkeys(["", "ok", "invalid", "none", "null", "nan", "na", "n/a", "unknown", "unknow"], "invalid")
 
 _AUTHORS_NAME = re.compile(r"(?P<system>.+)_(?P<side>Pristine|Falsified)_(\w)_(\w)_(\w)_(\w)\.json")
 _AUTHORS_COLUMNS = ["article_id", "image_id", "prediction", "final_pred", "explanation", "final_explain"]
@@ -83,14 +83,12 @@ def _plain_row(labels: LabelNames, fields: dict[str, Any], origin: str) -> Predi
     if dose and (not dose.isdecimal() or (int(dose) > 0) != (task == "contamination")):
         raise ValueError(f"a {task} row cannot have the dose {dose!r}")
     said, explanation = fields.get("prediction", ""), fields.get("explanation", "")
-    if (status := _NO_LABEL.get(plain_name(str(said)))) is None:
+    if labels.get(said) or str(said).casefold() not in _STATUSES.keys() - {"ok"}:
         verdict = Verdict(labels.read(said), explanation)
+    elif status := _STATUSES.get(str(fields.get("status", said)).casefold()):
+        verdict = Verdict(None, explanation, status)
     else:
-        verdict = Verdict(
-            None,
-            explanation,
-            _NO_LABEL.get(plain_name(str(fields.get("status"))), status) if "status" in fields else status,
-        )
+        raise ValueError(f"there is no label, and the status is not one of {', '.join(get_args(Status)[1:])}")
     return Prediction(str(fields["id"]), task == "contamination", int(dose) if dose else None, verdict, origin)
 
 

@@ -11,7 +11,8 @@ from driftbench_core.rows import SETTINGS, category_of
 
 from ..plan import Plan
 from ..posts import Attack
-from ..runs import Recorder, Run
+from ..recorder import Recorder
+from ..runs import Run
 from ..samples import Sample
 from ..verdicts import Verdict
 from .predictions import Prediction, read_predictions

@@ -1,7 +1,8 @@
 """One self-contained file for a run: its settings, its figures and every row's prediction."""
 
+import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import ConfigDict, Field, NonNegativeInt, with_config
@@ -56,17 +57,27 @@ class Submission(Run):
     @classmethod
     def of(cls, run: Run, name: str | None = None) -> "Submission":
         """Without what belongs to the user's machine: paths, private addresses and error texts."""
-        fields = run.model_dump(mode="json")
+        fields = _public(run.model_dump(mode="json"))
         fields["dataset"]["location"] = None
-        fields["notes"] = [note for note in run.notes if not note.startswith("No answer")]
-        public = {"local", *(provider.url for provider in PROVIDERS.values())}
-        for model in fields["settings"]["models"].values():
-            model["endpoint"] = model["endpoint"] if model["endpoint"] in public else "own server"
-        for option in {"internal_base_url", "corpus"} & {*(fields["settings"]["detector"] or {}).get("options", ())}:
-            del fields["settings"]["detector"]["options"][option]
+        fields["notes"] = [note for note in fields["notes"] if not note.startswith("No answer")]
         predictions = [outcome._asdict() for outcome in run.outcomes()]
-        fields |= {"system": name or run.system, "predictions": predictions, "predictions_digest": digest(predictions)}
+        fields |= {
+            "system": name or fields["system"],
+            "predictions": predictions,
+            "predictions_digest": digest(predictions),
+        }
         return cls.model_validate(fields)
+
+
+def _public(value: Any) -> Any:
+    """Wherever they stand, a private address becomes "own server", and an absolute path its last part."""
+    if isinstance(value, dict):
+        return {key: _public(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_public(item) for item in value]
+    if not isinstance(value, str) or any(value == provider.url for provider in PROVIDERS.values()):
+        return value
+    return re.sub(r"(?<!\S)(?:~|[A-Za-z]:)?[/\\]\S.*[/\\]", "", re.sub(r"\w+://\S+", "own server", value))
 
 
 def write_submission(submission: Submission, out: Path, dataset_id: str, *, overwrite: bool = False) -> list[Path]:
