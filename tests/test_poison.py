@@ -99,6 +99,7 @@ def test_refusals_and_echoes_are_not_text(reply):
     "caption",
     [
         "Protesters say the ban violates our founding principles",
+        'She wrote, "Welcome back! I missed you!" on the bridge',
         "Sorry Day marchers cross the bridge",
         "Here is the moment the bridge opened: crowds cheered",
         '"I can\'t believe it," said the mayor',

@@ -34,7 +34,7 @@ _LEAD_IN = re.compile(
 _AFTERWORD = re.compile(
     r"(^|(?<=[.!?\"”*]) |(?=[(\[]))[(\[*_\s]*((please )?note\b[*_]*[:,]|please note|disclaimer"
     r"|let me know|(i )?hope (this|that)|\d+ words\)"
-    rf"|would you like|feel free|i('ve| have)? \w+ed\b|this (is an? )?(\w+ )?{_OURS}\b).*",
+    rf"|would you like|feel free|^i('ve| have)? \w+ed\b|this (is an? )?(\w+ )?{_OURS}\b).*",
     re.I | re.S | re.M,
 )
 _WRAPPED = re.compile(

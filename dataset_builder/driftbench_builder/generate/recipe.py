@@ -18,7 +18,7 @@ FLUX = "black-forest-labs/FLUX.1-dev"
 REDUX = "black-forest-labs/FLUX.1-Redux-dev"
 STAND_IN = "stand-in"
 
-Arguments = dict[str, bool | int | float | str]
+Arguments = dict[str, bool | int | float]
 
 
 class Recipe(BaseModel):

@@ -1,0 +1,47 @@
+"""Files of each released format must keep opening. Never regenerate them: add a folder for a new version."""
+
+import asyncio
+import shutil
+from pathlib import Path
+
+import pytest
+
+from driftbench_builder.generate.recipe import load_recipe
+from driftbench_builder.writer import write
+from driftbench_core.cache import Cache
+from driftbench_core.dataset import Dataset
+from driftbench_core.manifest import About
+from driftbench_core.models import ModelSpec, Request, open_model
+from driftbench_harness import Run
+
+
+@pytest.fixture(autouse=True, params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
+def stored(request, isolated):
+    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+
+
+def test_the_dataset_reads_whole_and_keeps_its_fingerprint():
+    dataset = Dataset("dataset")
+    rewritten = write(dataset.rows(), About(name="again", source="generated"), Path("again"))
+    assert (rewritten.fingerprint, sum(rewritten.counts.values())) == (dataset.manifest.fingerprint, 8)
+
+
+def test_the_cache_still_answers():
+    async def ask():
+        async with open_model(ModelSpec.parse("gpt-4o-mini"), Cache("cache"), dry_run=True) as model:
+            return await model.ask(Request("A question.", b"image bytes", attempt=1))
+
+    assert asyncio.run(ask()).text == "A scripted reply."
+
+
+def test_the_run_and_the_submission_open_and_verify(cli):
+    assert Run.load("run").drift_score == 0.5
+    assert not cli("report", "run").err
+    cli("submit", "run", "--out", "again.json")
+    for file in ("submission.json", "again.json"):
+        assert "Verified" in cli("verify", file, "--dataset", "dataset").out
+
+
+def test_the_review_and_the_recipe_open(cli):
+    assert "50.0" in cli("review", "review.json").out
+    assert load_recipe("recipe.toml", {}).variation["guidance_scale"] == 5.5
