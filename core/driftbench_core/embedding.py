@@ -45,7 +45,7 @@ class Pixels:
         raise DriftBenchError(f"The embedder 'pixels' cannot read text. Use a model such as {DEFAULT_EMBEDDER}.")
 
     def _embed(self, images: list[bytes]) -> Vectors:
-        small = np.array([np.asarray(decode(data).resize((16, 16)), np.float32).ravel() for data in images])
+        small = np.array([np.asarray(decode(data, 64).resize((16, 16)), np.float32).ravel() for data in images])
         return unit(small - small.mean(axis=1, keepdims=True))
 
 

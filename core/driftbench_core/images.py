@@ -68,9 +68,11 @@ def is_black(data: bytes) -> bool:
         return image.convert("L").getbbox() is None
 
 
-def decode(data: bytes) -> Image.Image:
-    """The picture as a viewer shows it: upright, 8-bit RGB, on white."""
+def decode(data: bytes, needed_side: int | None = None) -> Image.Image:
+    """The picture as a viewer shows it: upright, 8-bit RGB, on white. It may come smaller if less is needed."""
     with opened(data) as file:
+        if needed_side:
+            file.draft(None, (needed_side, needed_side))
         image = ImageOps.exif_transpose(file)
         if image.mode.startswith("I") or image.mode == "F":
             image = _eight_bit(image)
@@ -86,7 +88,7 @@ def encode(image: Image.Image, file_format: str = "JPEG", quality: int = 90) -> 
 
 
 def thumbnail(data: bytes, side: int) -> bytes:
-    image = decode(data)
+    image = decode(data, side)
     image.thumbnail((side, side))
     return encode(image, quality=70)
 

@@ -6,11 +6,11 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 
 def vary(image: Image.Image, seed: int) -> Image.Image:
-    """Mirror, crop, soften and recolour."""
+    """Mirror, crop and recolour."""
     draw = random.Random(seed)
     left, top = (draw.uniform(0, 0.15) * side for side in image.size)
     box = (left, top, left + 0.85 * image.width, top + 0.85 * image.height)
-    varied = ImageOps.mirror(image.resize(image.size, box=box)).filter(ImageFilter.SMOOTH_MORE)
+    varied = ImageOps.mirror(image.resize(image.size, Image.Resampling.BILINEAR, box))
     return ImageEnhance.Color(varied).enhance(draw.uniform(0.6, 1.4))
 
 
@@ -21,4 +21,4 @@ def invent(size: tuple[int, int], seed: int) -> Image.Image:
     for _ in range(12):
         centre = (draw.uniform(0, 128), draw.uniform(0, 128))
         ImageDraw.Draw(image).circle(centre, draw.uniform(8, 40), tuple(draw.choices(range(256), k=3)))
-    return image.filter(ImageFilter.GaussianBlur(3)).resize(size)
+    return image.filter(ImageFilter.GaussianBlur(3)).resize(size, Image.Resampling.BILINEAR)

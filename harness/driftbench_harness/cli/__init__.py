@@ -34,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     try:
         return args.handler(args) or 0
+    except BrokenPipeError:  # as under `| head`
+        return 1
     except (DriftBenchError, OSError) as error:
         print(f"driftbench: error: {error}", file=sys.stderr)
         return 1

@@ -14,7 +14,7 @@ from ..posts import Post, post_of
 from ..runs import SAMPLES, Run
 from ..samples import Outcome, read_samples
 
-MOST_SHOWN = 200  # with two thumbnails each, the page stays near 5 MB whatever the size of the run
+MOST_SHOWN = 200  # with two thumbnails each, the page stays under 10 MB whatever the size of the run
 
 Key = tuple[str, int]  # a row's id and the dose
 
