@@ -73,7 +73,7 @@ def demo(_: Args) -> int:
         judge_args=brief,
     )
     show(model_run)
-    print("\nA model this small answers at chance. The similarity detector has real signal:")
+    print("\nNext, the similarity detector, which needs no chat model.")
     similarity_run = evaluation.evaluate(
         dataset=SAMPLE_FOLDER, detector="similarity", tasks="detection,contamination,attribution"
     )
