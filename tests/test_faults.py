@@ -85,6 +85,12 @@ def test_an_outage_is_not_hammered(run, chat):
     assert len(chat.calls) < 1000
 
 
+def test_rows_that_always_fail_do_not_keep_the_others_from_being_asked(run, chat):
+    chat.script = lambda call: error(500, "odd row") if int(call.caption[-4:]) < 8 else gullible(call)
+    result = run(dataset=toy_dataset(Path("d"), 12), concurrency=1)
+    assert (result.totals["failed"], result.totals["n"]) == (80, 40)
+
+
 @pytest.fixture
 def slow_command(chat):
     async def slowly(call):

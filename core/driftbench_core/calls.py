@@ -14,7 +14,9 @@ from .errors import DriftBenchError
 ATTEMPTS = 8
 BACKOFF = tenacity.wait_random_exponential(multiplier=0.25, max=8)
 PATIENCE = 600.0  # seconds under a rate limit, with no answer to any call
-OUTAGE = 20  # calls in a row that run out of attempts before the service counts as down
+# Once this many calls in a row have failed for good, each gets one attempt; at ten times as many, none. A few
+# rows that always fail must not look like an outage.
+OUTAGE = 20
 
 Send = Callable[[], Awaitable[bytes]]
 
@@ -98,7 +100,7 @@ class Caller:
 
     async def _pay(self, key: str, send: Send) -> bytes:
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(lambda error: isinstance(error, Transient) and not self._stop),
+            retry=tenacity.retry_if_exception(self._is_worth_retrying),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
             wait=_delay,
             reraise=True,
@@ -111,6 +113,9 @@ class Caller:
         except Transient:
             self._given_up += 1
             raise
+
+    def _is_worth_retrying(self, error: BaseException) -> bool:
+        return isinstance(error, Transient) and not self._stop and self._given_up < OUTAGE
 
     async def _attempt(self, key: str, send: Send, attempt: int) -> bytes:
         async with self._slots:
@@ -131,7 +136,7 @@ class Caller:
                 await asyncio.sleep(max(self._resume_at - time.monotonic(), 0.01))
             if self._stop:
                 raise self._stop.with_traceback(None)
-            if self._given_up >= max(OUTAGE, self.concurrency):
+            if self._given_up >= 10 * OUTAGE:
                 raise CallFailed("not sent, because the service had stopped answering")
             self._cache.check_room()
             if (stored := self._cache.get(key)) is not None:  # another run paid while this call queued

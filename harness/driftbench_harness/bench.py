@@ -59,8 +59,11 @@ class Bench:
         described = {"name": self.detector.name, "options": self.detector.options.model_dump(mode="json")}
         kind = type(self.detector)
         if not kind.__module__.startswith("driftbench_harness."):
-            with suppress(OSError, TypeError):  # a class typed into a notebook has no file
-                described["source"] = digest(Path(inspect.getfile(kind)).read_bytes())
+            # So that an edited detector is another run. In a notebook only its methods have a source.
+            methods = [item for item in vars(kind).values() if inspect.isfunction(item)]
+            for parts in (methods, [inspect.getmodule(kind)]):
+                with suppress(OSError, TypeError):
+                    described["source"] = digest([inspect.getsource(part) for part in parts])  # type: ignore[arg-type]
         with _stopping(f"Setting up {self.detector.name}"):
             return described | (await _settled(self.detector.set_up()) or {})
 

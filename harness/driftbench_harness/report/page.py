@@ -15,7 +15,6 @@ from .table import Number, Table
 from .tables import how_it_was_run, subject, tables
 
 TABLE_FORMATS = {"md": Table.markdown, "csv": Table.csv, "tex": Table.latex}
-FIGURE_FORMATS = ("pdf", "svg")
 
 _SECTIONS = {
     "Detection": ("detection", "categories", "degrees", "certified"),
