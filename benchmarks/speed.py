@@ -60,7 +60,7 @@ def api():
             clients = [
                 ("driftbench eval", 2000, 3, evaluate(folder, url, "--tasks", "detection")),
                 ("bare openai SDK loop", 2000, 3, (PEERS / "python", HERE / "peer_sdk.py", posts, url)),
-                ("inspect-ai", 2000, 1, (PEERS / "python", HERE / "peer_inspect.py", posts, url)),
+                ("inspect-ai", 2000, 3, (PEERS / "python", HERE / "peer_inspect.py", posts, url)),
                 ("lm-eval", LM_EVAL_ROWS, 1, lm_eval("driftbench_detection", folder, *model, limit=LM_EVAL_ROWS // 8)),
             ]
             speeds = []

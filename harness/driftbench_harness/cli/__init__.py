@@ -1,6 +1,7 @@
 """The `driftbench` command. Handlers import what they need late, so that help is instant."""
 
 import argparse
+import atexit
 import gc
 import io
 import sys
@@ -30,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # captions are in any script, terminals are not
     gc.set_threshold(20_000, 10, 100)  # at the default, collection takes a fifth of a fast run
+    atexit.register(gc.freeze)  # and spare the last collection, whose work the exit undoes anyway
     from driftbench_core.errors import DriftBenchError
 
     try:
