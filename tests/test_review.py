@@ -29,6 +29,10 @@ def test_two_raters_in_a_browser(cli, page):
         page.fill("#rater", rater)
         for number, card in enumerate(page.locator("section").all()):
             card.get_by_label("No" if number < doubts else "Yes").check()
+        # Chromium does not always carry a file's storage through a reload that follows at once, so the
+        # test hands over what the page stored.
+        stored = page.evaluate("JSON.stringify(localStorage)")
+        page.add_init_script(f"Object.assign(localStorage, {stored})")
         page.reload()
         assert page.inner_text("#progress") == "8 of 8 answered"
         with page.expect_download() as saving:
