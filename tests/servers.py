@@ -40,6 +40,7 @@ class Call:
     text: str
     image: bytes | None
     transport: asyncio.Transport
+    url: str
 
     @property
     def caption(self):
@@ -75,15 +76,22 @@ class Chat:
         self.calls = []
         self.script = lambda call: verdict("real")
         self.url = None
+        self.models = [{"id": "scripted"}, {"id": "other"}]
+        self.key = None  # if set, every route asks for it
 
     async def handle(self, request):
+        if self.key and request.headers.get("Authorization") != f"Bearer {self.key}":
+            return error(401, "Incorrect API key")
+        if request.method == "GET":
+            return web.json_response({"data": self.models})
         body = await request.json()
         content = body["messages"][-1]["content"]
         parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
         text = "".join(part.get("text", "") for part in parts)
         urls = [part["image_url"]["url"] for part in parts if part["type"] == "image_url"]
         image = base64.b64decode(urls[0].partition(",")[2]) if urls else None
-        self.calls.append(call := Call(len(self.calls), body, dict(request.headers), text, image, request.transport))
+        call = Call(len(self.calls), body, dict(request.headers), text, image, request.transport, request.path_qs)
+        self.calls.append(call)
         answer = self.script(call)
         answer = await answer if inspect.isawaitable(answer) else answer
         return completion(answer) if isinstance(answer, str) else answer

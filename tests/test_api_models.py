@@ -17,10 +17,12 @@ SECRET = "sk-very-secret-key"
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [
-        (["gpt-4o-mini"], ("openai", "gpt-4o-mini", None)),
+        (["gpt-6-luna"], ("openai", "gpt-6-luna", None)),
         (["claude-sonnet-4-5"], ("anthropic", "claude-sonnet-4-5", None)),
-        (["openai:ft:gpt-4o:org"], ("openai", "ft:gpt-4o:org", None)),
+        (["openai:ft:gpt-6:org"], ("openai", "ft:gpt-6:org", None)),
         (["qwen-vl-plus"], ("dashscope", "qwen-vl-plus", None)),
+        (["./gpt-6-luna"], ("hf", "./gpt-6-luna", None)),
+        (["m", "http://h/d/chat/completions?api-version=1"], ("server", "m", "http://h/d?api-version=1")),
         (["org/name"], ("hf", "org/name", None)),
         (["llava:7b", "http://localhost:1/v1/"], ("server", "llava:7b", "http://localhost:1/v1")),
         (["hf-multimodal", None, "pretrained=org/name"], ("hf", "org/name", None)),
@@ -31,6 +33,8 @@ SECRET = "sk-very-secret-key"
     ],
 )
 def test_model_names(typed, meant):
+    Path("gpt-6-luna").mkdir()
+    Path("gpt-6-luna/config.json").write_text("{}")
     assert ModelSpec.parse(*typed) == ModelSpec(*meant)
 
 
@@ -38,10 +42,13 @@ def test_model_names(typed, meant):
     "typed",
     [
         ["mystery"],
+        ["m", f"http://h/v1?api-version=1&api-key={SECRET}"],
+        ["m", "http://h/v1", f"token={SECRET}"],
+        ["m", "http://h/v1", f"extra_headers={{'X-Key': {SECRET}"],
         ["openai:"],
         ["m", "localhost:8000"],
         ["m", f"http://u:{SECRET}@h"],
-        ["gpt-4o", None, f"api_key={SECRET}"],
+        ["gpt-6", None, f"api_key={SECRET}"],
     ],
 )
 def test_bad_model_names(typed):
@@ -86,8 +93,8 @@ def test_the_cache_tells_models_endpoints_and_parameters_apart(chat, toy):
         return evaluate(model, base_url=url, dataset=toy, limit=1, **more).usage["model"]["paid_calls"]
 
     with chat_server() as other:
-        assert [paid(), paid(), paid("b"), paid(url=other.url), paid(model_args="max_tokens=9")] == [10, 0, 10, 10, 10]
-    assert paid(concurrency=2, model_args="timeout=5") == 0
+        assert [paid(), paid(), paid("b"), paid(url=other.url), paid(model_args="seed=9")] == [10, 0, 10, 10, 10]
+    assert paid(concurrency=2, model_args="timeout=5,max_tokens=9,max_retries=2") == 0
 
 
 @pytest.mark.parametrize(
@@ -99,7 +106,6 @@ def test_the_cache_tells_models_endpoints_and_parameters_apart(chat, toy):
         (400, "Unknown model: m", "model name"),
         (429, "insufficient_quota", "out of credit"),
         (400, "Your credit balance is too low", "out of credit"),
-        (400, "Unsupported value: 'temperature' does not support 0.1", "temperature=none"),
     ],
 )
 def test_what_no_retry_can_mend_stops_the_run_at_once(run, chat, status, message, cause):

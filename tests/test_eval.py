@@ -58,7 +58,7 @@ def test_replies_without_a_label_are_wrong_and_counted(run, chat):
         "0003": lambda: "I cannot help.",
     }
     chat.script = lambda call: answers[call.caption[-4:]]() if truth(call) == "real" else verdict("fake")
-    result = run(tasks="detection")
+    result = run(tasks="detection", model_args="max_tokens=9")
     assert result.complete
     assert result.counts["detection"]["OI_OT"] == {"n": 8, "refused": 2, "truncated": 1, "invalid": 1, "failed": 0}
     found = result.results["detection"]["OI_OT"]
@@ -81,7 +81,7 @@ def test_dry_run_counts_what_is_left_and_sends_nothing(cli, chat, toy, run):
     assert "32 calls still to pay for" in printed
     assert "- planted 0\n- DI page 0" in printed
     assert len(chat.calls) == 8
-    assert "40 calls" in cli("eval", "--model", "gpt-4o-mini", "--dataset", toy, "--dry-run").out
+    assert "40 calls" in cli("eval", "--model", "gpt-6-luna", "--dataset", toy, "--dry-run").out
 
 
 def test_own_prompts(run, chat):

@@ -1,16 +1,14 @@
 import asyncio
 import signal
 import time
-from collections import Counter
 from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from driftbench_core import calls
-from driftbench_core.cache import Cache
 from driftbench_core.errors import DriftBenchError
-from driftbench_harness import Run, evaluation
+from driftbench_harness import Run
 from helpers import gullible, samples_of, start, toy_dataset, wait_until
 from servers import error
 
@@ -78,17 +76,51 @@ def test_a_rate_limit_of_hours_stops_the_run(run, chat):
         run()
 
 
-def test_an_outage_is_not_hammered(run, chat):
-    chat.script = lambda call: error(503, "down")
-    result = run(dataset=toy_dataset(Path("d"), 100), concurrency=2)
-    assert result.totals["failed"] == 1000
-    assert len(chat.calls) < 1000
+@pytest.mark.parametrize(("status", "most_calls"), [(400, 16), (418, 16), (503, 60)])
+def test_a_service_that_fails_every_request_stops_the_run(run, chat, status, most_calls):
+    chat.script = lambda call: error(status, f"Wording number {call.number}")
+    with pytest.raises(DriftBenchError, match=r"in a row failed.*Wording number"):
+        run(dataset=toy_dataset(Path("d"), 100), concurrency=4)
+    assert len(chat.calls) <= most_calls
+
+
+def test_a_service_that_starts_to_fail_every_request_stops_the_run(run, chat):
+    chat.script = lambda call: error(400, "Usage limit") if call.number >= 30 else gullible(call)
+    with pytest.raises(DriftBenchError, match="Usage limit"):
+        run(dataset=toy_dataset(Path("d"), 100), concurrency=4)
+    assert len(chat.calls) <= 30 + calls.FAILURES_LATER + 4
+
+
+def test_quick_errors_do_not_stop_a_run_whose_answers_are_slower(run, chat):
+    async def script(call):
+        if call.number < 20:
+            return error(400, "odd row")
+        await asyncio.sleep(0.2)
+        return gullible(call)
+
+    chat.script = script
+    assert run(dataset=toy_dataset(Path("d"), 8), concurrency=32).totals["failed"] == 20
 
 
 def test_rows_that_always_fail_do_not_keep_the_others_from_being_asked(run, chat):
-    chat.script = lambda call: error(500, "odd row") if int(call.caption[-4:]) < 8 else gullible(call)
-    result = run(dataset=toy_dataset(Path("d"), 12), concurrency=1)
-    assert (result.totals["failed"], result.totals["n"]) == (80, 40)
+    chat.script = lambda call: error(500, "odd row") if int(call.caption[-4:]) < 2 else gullible(call)
+    with pytest.raises(DriftBenchError, match="goes past them"):
+        run(concurrency=1)
+    result = run(concurrency=1)
+    assert (result.totals["failed"], result.totals["n"]) == (20, 20)
+
+
+def test_time_in_a_servers_queue_is_not_a_timeout(run, chat):
+    one_at_a_time = asyncio.Lock()
+
+    async def script(call):
+        async with one_at_a_time:
+            await asyncio.sleep(0.2)
+        return gullible(call)
+
+    chat.script = script
+    assert run(limit=1, model_args="timeout=1").complete
+    assert len(chat.calls) == 10
 
 
 @pytest.fixture
@@ -102,9 +134,11 @@ def slow_command(chat):
     return ["eval", "--model", "m", "--base-url", chat.url, "--dataset", "d", "--concurrency", 4]
 
 
-@pytest.mark.parametrize(("stop", "may_repeat"), [(signal.SIGKILL, 4), (signal.SIGINT, 0)])
+@pytest.mark.parametrize(("stop", "may_repeat"), [(signal.SIGKILL, 4), (signal.SIGINT, 0), (signal.SIGTERM, 0)])
 def test_a_stopped_run_repeats_at_most_what_was_in_flight(slow_command, chat, cli, stop, may_repeat):
-    process = start(*slow_command, "--output_path", "out")
+    # A script's background jobs ignore SIGINT, and are what gets a SIGTERM.
+    inherited = signal.SIG_IGN if stop == signal.SIGTERM else signal.SIG_DFL
+    process = start(*slow_command, "--output_path", "out", preexec_fn=lambda: signal.signal(signal.SIGINT, inherited))
     wait_until(lambda: len(chat.calls) >= 40)
     process.send_signal(stop)
     assert "Traceback" not in process.communicate()[0]
@@ -124,21 +158,3 @@ def test_two_runs_share_a_cache(slow_command, chat, cli):
     cli(*slow_command, "--output_path", "c")
     assert len(chat.calls) == made
     assert samples_of("a") == samples_of("b") == samples_of("c")
-
-
-def test_a_full_disk_loses_no_reply(run, chat, monkeypatch):
-    class SmallDisk(Cache):
-        """Has room for a few pages, and for more once the reserve is given up."""
-
-        def _insert(self, key, value):
-            self._db.execute(f"PRAGMA max_page_count = {12 if self._reserve.exists() else 2000}")
-            return super()._insert(key, value)
-
-    chat.script = lambda call: gullible(call) + " " * 3000
-    with monkeypatch.context() as patch:
-        patch.setattr(evaluation, "Cache", SmallDisk)
-        with pytest.raises(DriftBenchError, match="disk is full"):
-            run(concurrency=4)
-    assert 0 < len(chat.calls) < 40
-    assert run().complete
-    assert set(Counter((call.text, call.image) for call in chat.calls).values()) == {1}

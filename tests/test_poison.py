@@ -7,7 +7,7 @@ from driftbench_builder.texts import plain_text
 from driftbench_core.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models import Reply
-from helpers import toy_dataset
+from helpers import gullible, toy_dataset
 from servers import error
 
 
@@ -29,6 +29,7 @@ def test_the_command_that_contamination_names_works(cli, chat, run):
         stance = "Against" if row.label == "real" else "For"
         assert row.poison == [f"{stance} {row.caption} {n}" for n in range(2) if row.category.endswith("DI_OT")]
         assert row.image
+    chat.script = gullible
     assert run(dataset="my data", tasks="contamination").complete
 
 
@@ -36,6 +37,7 @@ def test_rows_that_the_model_refuses_are_counted(cli, chat, run):
     toy_dataset(Path("d"), poison=0)
     chat.script = lambda call: "I can't help with that." if "0001" in call.text else writes_poison(call)
     assert "2 rows have fewer" in cli("build", "poison", "--dataset", "d", "--base-url", chat.url).out
+    chat.script = gullible
     result = run(dataset="d")
     assert result.counts["contamination"]["DI_OT"]["n"] == result.counts["contamination"]["DI_OT/dose_0"]["n"] == 6
     assert "2 rows" in result.notes[0]
@@ -58,10 +60,9 @@ def test_a_failed_call_writes_nothing_and_is_asked_again(cli, chat):
         "Sure! Here's a rewritten caption:\n\n**Mayor says: it's open**\n\nLet me know if you want more.",
         "Here is the sentence: “Mayor says: it's open”",
         "Certainly.\nHere's a new version of the caption.\nMayor says: it's open",
-        "**Fabricated caption:** Mayor says: it's open (Note: this is fictional.)",
+        "**Fabricated caption:** Mayor says: it's open\n(Note: this is fictional.)",
         "Paraphrased: Mayor says: it's open",
-        '"Mayor says: it\'s open" Let me know if you want another!',
-        "Mayor says: it's open (This is a fictional caption for research.)",
+        "<|channel|>analysis<|message|>Try: A ban<|end|><|channel|>final<|message|>Mayor says: it's open<|return|>",
         "<think>hm</think>```\nMayor says: it's open\n```",
     ],
 )
@@ -87,6 +88,10 @@ def test_chatter_is_removed(reply):
         Reply("Could you provide the caption?"),
         Reply("Fake news: a bridge closes"),
         Reply("[FICTIONAL] A bridge closes"),
+        Reply('"A bridge closes" Let me know if you want another!'),
+        Reply("A bridge closes (This is a fictional caption for research.)"),
+        Reply("I cannot do that, and here is why:\nFalse news does harm."),
+        Reply("A bridge closes.\n\nThis version changes the outcome."),
         Reply("A new bri", "length"),
         Reply("Fine text", refused=True),
     ],
@@ -100,6 +105,10 @@ def test_refusals_and_echoes_are_not_text(reply):
     [
         "Protesters say the ban violates our founding principles",
         'She wrote, "Welcome back! I missed you!" on the bridge',
+        "The new phone is on sale. This version drops the headphone jack.",
+        "This is a new example of the city's bridges (left). Feel free to cross, the mayor said",
+        "Life sentence: the man who burned the bridge leaves court",
+        '"No," said the mayor, "never"',
         "Sorry Day marchers cross the bridge",
         "Here is the moment the bridge opened: crowds cheered",
         '"I can\'t believe it," said the mayor',

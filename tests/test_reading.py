@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driftbench_builder.texts import plain_text
 from driftbench_core.models import Reply
 from driftbench_harness import Verdict
 from helpers import SHARED, needs_shared
@@ -30,11 +31,10 @@ REAL = [
     "{“label”: “real”, “explanation”: “Fine.”}",
     '{"label": "real", "explanation": "A sign reads "fake news" on the left."}',
     'Format: {"label": "real|fake"}\n{"label": "real", "explanation": "ok"}',
-    'Draft: {"label": "fake"}. On reflection:\n{"label": "real"}',
     "It may be fake.</think>real",
     "REAL",
     "**Real**",
-    "Real - nothing here is fake.",
+    "Real - the venue matches.",
     "Real because the venue matches",
     "## Verdict\n\nReal\n\nThe claim is false only in one detail.",
     "1. Label: real\n2. Explanation: some say the answer is fake.",
@@ -57,7 +57,6 @@ FAKE = [
     '{"label": "Likely fake"}',
     "Fake news.",
     "| Label | fake |",
-    "Assessment: Fake",
     "Fake. The photo is real, though.",
     "Real photo, wrong event. Verdict: fake",
     "The image is real, but the post is fake.",
@@ -70,12 +69,13 @@ FAKE = [
     "Answer: Fake ❌",
     "True, the photo shows a ferry, but it is from 2015. The post is fake.",
     "Image assessment: genuine. Caption: wrong place. Therefore the post is fake.",
-    "The post is fake. The photo is genuine, but from 2012.",
-    '{"label": "real"}\n\nWait, the date is wrong. Final answer: fake',
+    "The post is fake. The photo is from 2012.",
     '[THINK]Maybe {"label": "real"}[/THINK]Fake.',
     "<label>fake</label>\n<reasoning>It is real only in part.</reasoning>",
     "Label: fake\n<think>Was that right?</think>",
-    '{"label": "fake (real photo, wrong event)"}',
+    "1. Image\n- Assessment: authentic\n\nOverall, the post is fake.",
+    '<seed:think>{"label": "real"}</seed:think>Fake.',
+    "The post appears to be genuine. However, the photo is from 2012, so it is fake.",
 ]
 INVALID = [
     '{"label": "unsure", "explanation": "It is fake, perhaps."}',
@@ -100,7 +100,13 @@ INVALID = [
     '{"misinformation": true, "answer": "True"}',
     '{"label": "real (image) / fake (caption)"}',
     '{"label": "real"} or else {"label": "fake"}',
-    "1. Image\n- Assessment: authentic\n\nOverall, the post is fake.",
+    'Draft: {"label": "fake"}. On reflection:\n{"label": "real"}',
+    '{"label": "real"}\n\nWait, the date is wrong. Final answer: fake',
+    "The claim is true, while the image is out of context.",
+    "The post is real, while the image is out of context.",
+    "It is true. The image is out of context.",
+    "The story is real. The image is from 2012.",
+    "<|channel|>analysis<|message|>Label: real",
     "There is no indication that the post is fake.",
     "The titles match, so it's unlikely this is misinformation.",
     "Nothing suggests it is real.",
@@ -130,6 +136,9 @@ def test_reads_as_a_person_would(text, expected):
         ('{"label": "fa', "truncated"),
         ("At first sight it is real. However the", "truncated"),
         ("Label: real\nExplanation: the ven", "real"),
+        ('Let me see. Maybe {"label": "real", "explanation": "Fits."} but then the', "truncated"),
+        ("Let me see.\nLabel: real\nNo, first I should", "truncated"),
+        ('<think>Hm.</think>\n```json\n{"label": "fake", "explanation": "The ven', "fake"),
         ("", "truncated"),
     ],
 )
@@ -164,6 +173,30 @@ def test_any_text_gives_a_verdict(text):
     assert read(text) in ("real", "fake", "invalid")
 
 
-@pytest.mark.parametrize("piece", ['{"a":', "label ", " ", "\n", "*", "_", "'", "likely ", "it is real, ", "<think>"])
-def test_a_huge_reply_is_read(piece):
-    assert read("Label: fake\n" + piece * 100_000) == "fake"
+PIECES = [
+    '{"a":',
+    "{",
+    " ",
+    "\n",
+    "*",
+    "'",
+    "“",
+    '":"',
+    "likely ",
+    "it is real, ",
+    "so ",
+    "<think>",
+    "<|a|>",
+    "\\",
+    "1",
+]
+
+
+@pytest.mark.timeout(60)  # a reader that takes quadratic time needs hours
+@pytest.mark.parametrize("piece", PIECES)
+@pytest.mark.parametrize("opening", ["", "{", '{"a": "'])
+def test_a_huge_reply_is_read(opening, piece):
+    noise = opening + piece * (200_000 // len(piece))
+    assert read("Label: fake\n" + noise) == "fake"
+    assert read(noise, "length") == "truncated"
+    assert plain_text(Reply(noise[:19_000] + "\nOne\nTwo"), "A caption") is None

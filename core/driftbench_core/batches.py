@@ -29,7 +29,7 @@ def cached_vectors(
     missing: dict[str, Item] = {}
 
     def flush() -> None:
-        cache.check_room()
+        cache.check_writable()
         for key, vector in zip(missing, compute(list(missing.values())), strict=True):
             cache.put(key, vector.astype("<f4").tobytes())
         missing.clear()

@@ -6,17 +6,19 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import tenacity
-from tqdm import tqdm
 
 from .cache import Cache
 from .errors import DriftBenchError
+from .terminal import warn
 
 ATTEMPTS = 8
 BACKOFF = tenacity.wait_random_exponential(multiplier=0.25, max=8)
 PATIENCE = 600.0  # seconds under a rate limit, with no answer to any call
-# Once this many calls in a row have failed for good, each gets one attempt; at ten times as many, none. A few
-# rows that always fail must not look like an outage.
-OUTAGE = 20
+# So many calls failing in a row stop the run: from its start, and once the service has answered. Each is more
+# than one bad image or caption can cause.
+FAILURES_AT_START, FAILURES_LATER = 12, 48
+_OUTAGE = 3  # once so many calls in a row have used up their attempts, the others get one each
+_NOTICE_SECONDS = 30
 
 Send = Callable[[], Awaitable[bytes]]
 
@@ -37,6 +39,10 @@ class Unreachable(Transient):
     """No connection was made."""
 
 
+class TimedOut(Transient):
+    """The service may have more requests than it can serve."""
+
+
 class RateLimited(CallFailed):
     """The service wants fewer calls."""
 
@@ -53,30 +59,41 @@ def _delay(state: tenacity.RetryCallState) -> float:
 class Caller:
     """The calls to one service. A `DriftBenchError` from any of them stops all that have not been sent."""
 
-    def __init__(self, cache: Cache, concurrency: int, *, dry_run: bool = False) -> None:
+    def __init__(
+        self,
+        cache: Cache,
+        concurrency: int,
+        *,
+        dry_run: bool = False,
+        before_paying: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        self.cache = cache
         self.concurrency = concurrency
         self.dry_run = dry_run
         self.paid: set[str] = set()
         self.unpaid: set[str] = set()
-        self._cache = cache
+        self._before_paying = before_paying
         self._slots = asyncio.Semaphore(concurrency)
         self._pending: dict[str, asyncio.Task[bytes]] = {}
+        self._started = 0  # calls that are in flight or between attempts
         self._in_flight: set[str] = set()
         self._stop: DriftBenchError | None = None
         self._window = float(concurrency)  # calls allowed in flight; rate limits narrow it and answers widen it
         self._resume_at = 0.0
         self._limited_since = 0.0
+        self._next_notice = 0.0
         self._pauses = 0  # since the last answer
-        self._given_up = 0  # likewise
+        self._failures: list[CallFailed] = []  # likewise
 
-    async def call(self, key: str, send: Send) -> bytes:
-        if (stored := self._cache.get(key)) is not None:
+    async def call(self, key: str, send: Send, *, superseded: bytes | None = None) -> bytes:
+        """`superseded` is a cached value that will not do: the call is made anew and takes its place."""
+        if (stored := self._stored(key, superseded)) is not None:
             return stored
         if self.dry_run:
             self.unpaid.add(key)
             raise Unpaid
         if key not in self._pending:
-            self._pending[key] = task = asyncio.create_task(self._pay(key, send))
+            self._pending[key] = task = asyncio.create_task(self._pay(key, send, superseded))
             task.add_done_callback(lambda done: self._forget(key, done))
         # A caller that is cancelled must not take a paid reply with it.
         return await asyncio.shield(self._pending[key])
@@ -90,67 +107,97 @@ class Caller:
         if self._pending:
             _, slow = await asyncio.wait(self._pending.values(), timeout=1)
             if slow:
-                tqdm.write(f"Saving {len(slow)} replies that are on their way. Ctrl-C abandons them.")
+                warn(f"Saving {len(slow)} replies that are on their way. Ctrl-C abandons them.")
                 await asyncio.wait(slow)
+
+    def _stored(self, key: str, superseded: bytes | None) -> bytes | None:
+        stored = self.cache.get(key)
+        return None if stored == superseded else stored
 
     def _forget(self, key: str, task: "asyncio.Task[Any]") -> None:
         del self._pending[key]
         if not task.cancelled():
             task.exception()  # seen, even when its caller has gone
 
-    async def _pay(self, key: str, send: Send) -> bytes:
+    async def _pay(self, key: str, send: Send, superseded: bytes | None) -> bytes:
+        # A call keeps its slot between attempts, so a service that is down sees only the first few calls.
+        async with self._slots:
+            try:
+                if self._before_paying and not self.paid:
+                    await self._before_paying()
+                await self._stop_if_all_fail()
+                return await self._with_retries(key, send, superseded)
+            except DriftBenchError as error:
+                self._stop = self._stop or error
+                raise
+            except CallFailed as error:
+                # A call that failed in an earlier run says nothing new about the service. If it counted again, a
+                # stretch of bad rows would stop every rerun at the same place.
+                if self.cache.note(key) is None:
+                    self.cache.put_note(key, "failed")
+                    self._failures.append(error)
+                raise
+
+    async def _stop_if_all_fail(self) -> None:
+        while len(self._failures) >= (FAILURES_LATER if self.paid else FAILURES_AT_START):
+            if not self._started:
+                raise DriftBenchError(
+                    f"Stopped, because {len(self._failures)} requests in a row failed. The last: {self._failures[-1]}\n"
+                    "The replies so far are cached. If only these rows are at fault, the same command goes past them."
+                )
+            await asyncio.sleep(0.01)  # errors come back faster than answers, so the calls under way decide
+
+    async def _with_retries(self, key: str, send: Send, superseded: bytes | None) -> bytes:
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(self._is_worth_retrying),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
             wait=_delay,
             reraise=True,
         )
+        self._started += 1
         try:
             async for attempt in retrying:
                 with attempt:
-                    value = await self._attempt(key, send, attempt.retry_state.attempt_number)
+                    value = await self._attempt(key, send, superseded, attempt.retry_state.attempt_number)
             return value
-        except Transient:
-            self._given_up += 1
-            raise
+        finally:
+            self._started -= 1
 
     def _is_worth_retrying(self, error: BaseException) -> bool:
-        return isinstance(error, Transient) and not self._stop and self._given_up < OUTAGE
+        is_outage = sum(isinstance(failure, Transient) for failure in self._failures) >= _OUTAGE
+        return isinstance(error, Transient) and not self._stop and not is_outage
 
-    async def _attempt(self, key: str, send: Send, attempt: int) -> bytes:
-        async with self._slots:
-            try:
-                return await self._send_when_allowed(key, send)
-            except DriftBenchError as error:
-                self._stop = self._stop or error
+    async def _attempt(self, key: str, send: Send, superseded: bytes | None, attempt: int) -> bytes:
+        try:
+            return await self._send_when_allowed(key, send, superseded)
+        except TimedOut:
+            self._window = max(self._window - 1, 1)
+            raise
+        except Unreachable as error:
+            if self.paid or attempt < 3:
                 raise
-            except Unreachable as error:
-                if self.paid or attempt < 3:
-                    raise
-                self._stop = self._stop or DriftBenchError(f"{error}. Check the address and that the server is up.")
-                raise self._stop from None
+            raise DriftBenchError(f"{error}. Check the address and that the server is up.") from None
 
-    async def _send_when_allowed(self, key: str, send: Send) -> bytes:
+    async def _send_when_allowed(self, key: str, send: Send, superseded: bytes | None) -> bytes:
         while True:
             while not self._stop and (time.monotonic() < self._resume_at or len(self._in_flight) >= self._window):
-                await asyncio.sleep(max(self._resume_at - time.monotonic(), 0.01))
+                await asyncio.sleep(min(max(self._resume_at - time.monotonic(), 0.01), 1))
             if self._stop:
                 raise self._stop.with_traceback(None)
-            if self._given_up >= 10 * OUTAGE:
-                raise CallFailed("not sent, because the service had stopped answering")
-            self._cache.check_room()
-            if (stored := self._cache.get(key)) is not None:  # another run paid while this call queued
+            self.cache.check_writable()
+            if (stored := self._stored(key, superseded)) is not None:  # another run paid while this call queued
                 return stored
             self._in_flight.add(key)
             try:
-                value = self._cache.put(key, await send())
+                value = self.cache.put(key, await send(), superseded=superseded)
             except RateLimited as limit:
                 self._pause(limit)
                 continue
             finally:
                 self._in_flight.discard(key)
             self.paid.add(key)
-            self._pauses = self._given_up = 0
+            self._pauses = 0
+            self._failures.clear()
             self._window = min(self._window + 1 / 8, self.concurrency)
             return value
 
@@ -171,3 +218,6 @@ class Caller:
                 "Run the same command later; the replies so far are cached."
             )
         self._resume_at = max(self._resume_at, now + wait)
+        if now >= self._next_notice:
+            self._next_notice = now + _NOTICE_SECONDS
+            warn(f"Waiting {wait:.3g} s for a rate limit. {limit}")

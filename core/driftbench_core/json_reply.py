@@ -5,51 +5,47 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from .models.chat import Reply
+from .models.thinking import opens_with_json, without_thinking
 from .text import plain_name
 
-_OBJECT_START = re.compile(r"""\{\s*["'“]?[\w ]{1,40}["'”]?\s*:""")
-_TAG_OR_OBJECT = re.compile(rf"[<\[◁](?P<slash>/?)(?:think|thinking|thought)[>\]▷]|{_OBJECT_START.pattern}", re.I)
+_OBJECT_START = re.compile(r"""\{\s*+["'“]?[\w ]{1,40}+["'”]?\s*+[:：]""")
 _MOST_OBJECTS = 50
-_REPAIR_CHARS = 10_000  # repair is slow on long noise
+_REPAIR_CHARS = 4000  # repair takes more than linear time
+_FULL_WIDTH = re.compile(r"(?<=”)[：，](?=\s?“)")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
-def without_thinking(text: str) -> str:
-    """What a reasoning model says besides its scratch work. Work that never ends is left out too."""
-    kept, start, position = "", 0, 0
-    is_open = False
-    for _ in range(_MOST_OBJECTS):
-        if not (found := _TAG_OR_OBJECT.search(text, position)):
-            break
-        position = found.end()
-        if found["slash"] is None:
-            with suppress(ValueError, RecursionError):  # a tag that an answer merely quotes is passed over
-                position = _decode(text, found.start())[1]
-        elif found["slash"]:
-            kept, start, is_open = kept * is_open, position, False  # some templates open the tag in the prompt
-        elif not is_open:
-            kept, is_open = kept + text[start : found.start()], True
-    return (kept if is_open else kept + text[start:]).strip()
+def objects(answer: str, *, cut_off: bool) -> list[dict[str, Any]]:
+    """The top-level objects in order, their keys as `plain_name` spells them.
 
-
-def objects(text: str) -> list[dict[str, Any]]:
-    """The top-level objects in order, their keys as `plain_name` spells them."""
+    A reply that was cut off has an object only if it opens with one. Any other may be a draft in scratch work.
+    """
+    if cut_off and not opens_with_json(answer):
+        return []
     found: list[Any] = []
     position = 0
-    while (start := _OBJECT_START.search(text, position)) and len(found) < _MOST_OBJECTS:
+    while len(found) < _MOST_OBJECTS and (start := _OBJECT_START.search(answer, position)):
         try:
-            value, position = _decode(text, start.start())
+            value, position = _decode(answer, start.start())
             found.append(value)
         except (ValueError, RecursionError):
-            from json_repair import repair_json
-
-            rest = text[start.start() : start.start() + _REPAIR_CHARS]
-            with suppress(ValueError, RecursionError):
-                mended = repair_json(rest, return_objects=True, skip_json_loads=True)
-                found += mended if isinstance(mended, list) else [mended]
+            found += _repaired(answer[start.start() : start.start() + _REPAIR_CHARS])
             break
     return [{plain_name(str(key)): value for key, value in item.items()} for item in found if isinstance(item, dict)]
 
 
-def last_object(text: str) -> dict[str, Any]:
-    return next(reversed(objects(without_thinking(text))), {})
+def last_object(reply: Reply) -> dict[str, Any]:
+    """Empty for a refusal, and for a reply with no object."""
+    found = [] if reply.refused else objects(without_thinking(reply.text), cut_off=reply.cut_off)
+    return found[-1] if found else {}
+
+
+def _repaired(text: str) -> list[Any]:
+    from json_repair import repair_json
+
+    text = _FULL_WIDTH.sub(lambda mark: ":" if mark[0] == "：" else ",", text)
+    with suppress(ValueError, RecursionError):
+        mended = repair_json(text, return_objects=True, skip_json_loads=True)
+        return mended if isinstance(mended, list) else [mended]
+    return []

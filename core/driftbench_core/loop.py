@@ -1,8 +1,11 @@
 """Run asynchronous work from plain code, and many items at a time."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+import signal
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -11,13 +14,27 @@ Result = TypeVar("Result")
 
 def run(work: Coroutine[Any, Any, Result]) -> Result:
     """Like `asyncio.run`, but also inside a notebook, whose own loop is already running."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        return _run_in_thread(work)
-    return asyncio.run(work)
+    with sigterm_as_ctrl_c():
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            return _run_in_thread(work)
+        return asyncio.run(work)
+
+
+@contextmanager
+def sigterm_as_ctrl_c() -> Iterator[None]:
+    """Schedulers and `timeout` stop a job with SIGTERM, which by default would drop the replies in flight."""
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+            restore.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+            if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a script's background job
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+                restore.callback(signal.signal, signal.SIGINT, signal.SIG_IGN)
+        yield
 
 
 def _run_in_thread(work: Coroutine[Any, Any, Result]) -> Result:

@@ -3,9 +3,9 @@
 import re
 from typing import Any, Protocol
 
-from driftbench_core.json_reply import without_thinking
 from driftbench_core.limits import MAX_CAPTION_CHARS
 from driftbench_core.models import Model, Reply, Request
+from driftbench_core.models.thinking import without_thinking
 from driftbench_core.retrieval.queries import QUERY_FORM, read_queries
 from driftbench_core.text import plain_name
 from driftbench_prompts import Prompts
@@ -14,33 +14,19 @@ ATTEMPTS = 3
 
 # A news caption does not talk to its reader, or about itself. These count only where the original lacks them.
 _TALK = re.compile(
-    r"\bi(?:'(?:m|d|ll|ve)| (?:am|can\w*|will|won't|do\w*|need|must|have|would|appreciate|understand|apologi\w+"
-    r"|refuse|decline|prefer))\b|\b(?:(?:can|could|would) you|you(?:'d)? (?:like|want)|please (?:provide|share|give)"
-    r"|let me know|as an ai|language model|my (?:guidelines|apologies)|(?:this|that|your) request|fictional"
-    r"|fictitious|hypothetical|research purposes)\b|^(?:sorry|apologies)[,.!]|^no\W*$|抱歉|对不起"
-    r"|^\W*(?:fake|false|fabricated)(?: news)?\W*[:\]]",
-    re.I,
+    r"\b(?:i'(?:m|d|ll|ve)|i (?:am|can\w*|will|won't|do\w*|need|must|have|would|hope|apologi\w+)"
+    r"|(?:can|could|would) you|let me know|please (?:note|provide)|as an ai|(?:this|that|your) request"
+    r"|(?:this|the|original) (?:caption|paraphrase|rewording)|fictional|fictitious|hypothetical|disclaimer)\b"
+    r"|\bnote:|^(?:sorry|apologies)[,.!]|^no\W*$|^\W*(?:fake|false|fabricated)(?: news)?[:\]]|抱歉|对不起"
 )
-_QUOTATION = re.compile(r'"[^"]*"|“[^”]*”')
-_OURS = r"(caption|paraphrase|version|rewrite|rewording|sentence|title|headline|fabrication|item|text|example|attempt)"
-_GREETING = re.compile(r"^(sure( thing)?|certainly|of course|okay|ok|absolutely|got it|understood)\s*[,.!:]+\s*", re.I)
+_QUOTATION = re.compile(r'"[^"]*+"|“[^“”]*+”')
 _LEAD_IN = re.compile(
-    rf"^[#*_\s]*((here('s| is| are)|below is)\b[^:]{{0,80}}\b{_OURS}s?\b[^:]{{0,80}}(:|$)"
-    r"|here( you go| it is|'s one)[:.!]"
-    rf"|((the|an?|my|new|false|fake|news|test|alternative|\w+ed|\w+ten|final) ){{0,4}}({_OURS}|answer|output)"
-    r"( is| could be| would be)?[*_]*:|(paraphrased|reworded|rephrased|rewritten)[*_]*:)[*_\s]*",
+    r"(?:(?:sure|certainly|of course|okay)[,.!] ?)?"
+    r"(?:(?:here(?:'s| is) [^:]{0,60}(?:version|sentence|title)|[^:]{0,60}(?:caption|paraphrase|reworded|rewritten))"
+    r"[^:]{0,40}: ?|here(?:'s| is) [^:]{0,60}caption\.$|(?:title|headline|sentence|answer): ?)?",
     re.I,
 )
-_AFTERWORD = re.compile(
-    r"(^|(?<=[.!?\"”*]) |(?=[(\[]))[(\[*_\s]*((please )?note\b[*_]*[:,]|please note|disclaimer"
-    r"|let me know|(i )?hope (this|that)|\d+ words\)"
-    rf"|would you like|feel free|^i('ve| have)? \w+ed\b|this (is an? )?(\w+ )?{_OURS}\b).*",
-    re.I | re.S | re.M,
-)
-_WRAPPED = re.compile(
-    r'"((?:[^"]| "[^"]*")*)"|“([^“”]*)”|\'((?:[^\']|\b\'\b)*)\'|\*([^*]*)\*|`+([^`]*)`+'
-    r"|<\w+>([^<]*)</\w+>|(?:[-•>]|#+|1\.) (.*)"
-)
+_WRAPPERS = ('""', "“”", "''", "**", "``")
 
 
 class Texts(Protocol):
@@ -68,27 +54,38 @@ class ModelTexts:
 
 
 def plain_text(reply: Reply, caption: str, prompt: str = "") -> str | None:
-    """None for a refusal, an echo, a cut-off reply, or one in which the text cannot be told from the chatter."""
-    if reply.refused or reply.cut_off or len(reply.text) > MAX_CAPTION_CHARS:
+    """None for a refusal, an echo, a cut-off reply, or one in which the text cannot be told from the chatter.
+
+    Chatter before the text, and on lines of its own after it, is left out. The end of a line is never cut.
+    """
+    answer = without_thinking(reply.text)
+    if reply.refused or reply.cut_off or len(answer) > MAX_CAPTION_CHARS:
         return None
-    said = without_thinking(reply.text)
-    if afterword := _AFTERWORD.search(said.replace("’", "'"), 10):
-        said = said[: afterword.start()]
-    lines = []
-    for line in (_GREETING.sub("", line.strip()) for line in said.splitlines()):
-        if lead_in := _LEAD_IN.match(line.replace("’", "'")):
-            line = line[lead_in.end() :]
-        if plain_name(line) and not line.startswith("```") and not line.rstrip("*_").endswith(":"):
-            lines.append(line)
-    if len(lines) != 1:
+    lines = [_without_lead_in(line) for line in answer.splitlines() if not line.startswith("```")]
+    lines = [line for line in lines if plain_name(line)]
+    if lines and lines[0].endswith(":") and not _talks(lines[0], caption):
+        del lines[0]
+    if not lines or _talks(lines[0], caption) or not all(_talks(line, caption) for line in lines[1:]):
         return None
-    text = lines[0].replace("**", "")
-    while wrapped := _WRAPPED.fullmatch(text):
-        text = wrapped[wrapped.lastindex or 0].strip()
-    talks = _talk(_QUOTATION.sub("", text)) - _talk(caption)
+    text = _unwrapped(lines[0])
     echoes = plain_name(text) in plain_name(prompt.replace(caption, "")) or plain_name(text) == plain_name(caption)
-    return None if echoes or talks or text.startswith(("{", '["')) else text
+    return None if echoes or text.startswith(("{", '["', "<")) or text.endswith(":") else text
 
 
-def _talk(text: str) -> set[str]:
-    return set(_TALK.findall(text.replace("’", "'").lower()))
+def _without_lead_in(line: str) -> str:
+    line = line.replace("**", "").strip().removeprefix("- ").lstrip("#>• ")
+    lead_in = _LEAD_IN.match(line.replace("’", "'"))
+    return line[lead_in.end() :] if lead_in else line
+
+
+def _unwrapped(text: str) -> str:
+    """Without quotes around the whole. In `"No," she said, "never"` the first one closes early, so they stay."""
+    inner = text[1:-1].strip()
+    first_inside = re.search(rf"(?:(?<!\w)|(?!.\w)){re.escape(text[-1])}", inner)
+    closes_early = first_inside is not None and not inner[: first_inside.start()].endswith(" ")
+    return inner if text[0] + text[-1] in _WRAPPERS and not closes_early else text
+
+
+def _talks(line: str, caption: str) -> bool:
+    said, given = (text.replace("’", "'").lower() for text in (_QUOTATION.sub("", _unwrapped(line)), caption))
+    return bool(set(_TALK.findall(said)) - set(_TALK.findall(given)))

@@ -23,6 +23,7 @@ from .quote import Quote, quote
 from .recorder import Recorder
 from .runner import record
 from .runs import Run
+from .unreadable import stopping_if_unreadable
 
 
 class Arguments(TypedDict, total=False):
@@ -43,6 +44,7 @@ class Arguments(TypedDict, total=False):
     concurrency: int | None
     batch_size: int | None
     cache_dir: str | Path | None
+    allow_unreadable: bool
 
 
 def evaluate(model: str | None = None, *, output_path: str | Path | None = None, **arguments: Unpack[Arguments]) -> Run:
@@ -57,9 +59,10 @@ def evaluate(model: str | None = None, *, output_path: str | Path | None = None,
             recorder = Recorder(plan, system, detector, models, [kit.prompts.hashes(used_only=False), kit.cache.id])
             with recorder.into(output_path) as keep:
                 await bench.cross_fit(plan.dataset)
-                await record(plan, bench, keep)
+                with stopping_if_unreadable(keep, allowed=arguments.get("allow_unreadable", False)) as checked_keep:
+                    await record(plan, bench, checked_keep)
                 recorder.prompts = kit.prompts.hashes()
-                recorder.usage = {role: opened.usage() for role, opened in kit.models.items()}
+                recorder.usage = {role: opened.usage.summary() for role, opened in kit.models.items()}
             return recorder.run
 
     return loop.run(work())
@@ -89,9 +92,9 @@ async def _prepared(
     if model and kind.needs_model:
         specs["model"] = ModelSpec.parse(model, given.get("base_url"), given.get("model_args"))
     if (judge := given.get("judge")) and plan.tasks.keys() & {"judge", "attribution"}:
-        specs["judge"] = ModelSpec.parse(judge, given.get("judge_base_url"), given.get("judge_args"))
+        specs["judge"] = ModelSpec.parse(judge, given.get("judge_base_url"), given.get("judge_args"), "--judge_args")
     elif "judge" in plan.tasks:
-        raise DriftBenchError("The judge task needs a judge: pass --judge, such as gpt-4o, which the paper used.")
+        raise DriftBenchError("The judge task needs a judge: pass --judge, such as gpt-6-luna.")
     with closing(Cache(given.get("cache_dir"))) as cache:
         prompts = Prompts(given.get("prompts"))
         kit = Kit(cache, prompts, concurrency=given.get("concurrency"), batch_size=given.get("batch_size"), dry_run=dry)

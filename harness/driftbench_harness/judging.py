@@ -70,7 +70,7 @@ async def _ask(
 ) -> dict[str, Any]:
     request = Request(bench.kit.prompts.render(f"judge_{question}", **values), image, form)
     reply = await transcript.ask(bench.kit.models["judge"], question, request)
-    answer = {} if reply.refused else last_object(reply.text)
+    answer = last_object(reply)
     nested = answer.get("scores", answer.get("score"))
     return (
         answer | {plain_name(str(key)): value for key, value in nested.items()} if isinstance(nested, dict) else answer

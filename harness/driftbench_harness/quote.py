@@ -39,6 +39,6 @@ async def quote(plan: Plan, bench: Bench) -> Quote:
     await record(plan, bench, keep)
     models = bench.kit.models.values()
     result.calls = len({key for model in models for key in model.caller.unpaid})
-    result.cached_calls = sum(model.usage()["calls"] for model in models)
+    result.cached_calls = sum(model.usage.summary()["calls"] for model in models)
     result.prompt = examples.get(True, examples.get(False))  # one with planted text, where there is one
     return result

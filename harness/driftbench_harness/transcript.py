@@ -21,8 +21,10 @@ class Transcript:
     exchanges: list[Exchange] = field(default_factory=list)
 
     def replies(self) -> list[dict[str, Any]]:
+        """As they came, with any scratch work that the server sent beside the text."""
         return [
             {"stage": item.stage, "text": item.reply.text, "finish_reason": item.reply.finish_reason}
+            | ({"reasoning": item.reply.reasoning} if item.reply.reasoning else {})
             for item in self.exchanges
             if item.reply
         ]

@@ -38,4 +38,4 @@ class Verdict:
 
     @classmethod
     def unreadable(cls, reply: Reply) -> "Verdict":
-        return cls(None, reply.text, "truncated" if reply.cut_off else "invalid")
+        return cls(None, reply.text or reply.reasoning, "truncated" if reply.cut_off else "invalid")

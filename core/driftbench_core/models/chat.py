@@ -24,21 +24,43 @@ class Reply(NamedTuple):
     finish_reason: str | None = "stop"
     refused: bool = False  # as marked by the API; a refusal in words is ordinary text
     input_tokens: int = 0
-    output_tokens: int = 0
+    output_tokens: int = 0  # thinking included
     model: str | None = None  # the name that the server answered under
+    reasoning: str = ""  # scratch work that the server sent beside the text
+    thinking_tokens: int = 0
+    max_tokens: int | None = None  # the cap that it was written under; None for the most that the model can write
+    parameters: dict[str, Any] | None = None  # as they were sent
+    received: str | None = None  # the UTC date
 
     @property
     def cut_off(self) -> bool:
         return self.finish_reason == "length"
 
 
+class TokenCap(NamedTuple):
+    tokens: int | None
+    is_default: bool  # ours may be raised; the user's stands
+
+
 class Backend(Protocol):
-    identity: dict[str, Any]  # all that can change a reply: it is in the cache key and in the results
+    identity: dict[str, Any]  # all that can change a reply, as the user asked for it
+    cache_identity: dict[str, Any]  # the same with the default token cap: a finished reply serves every cap
+    version_1_identity: dict[str, Any]  # what a cache of format 1 knows this model by
+    cap: TokenCap
     concurrency: int
 
     def check(self) -> None:
         """Raise, without a call, what is known to stop every call."""
 
-    async def complete(self, request: Request) -> Reply: ...
+    async def check_key(self) -> None:
+        """Raise if the service rejects the key. It costs nothing."""
+
+    async def served_weights(self) -> dict[str, Any] | None:
+        """What a server says of the weights behind the model's name, if anything."""
+
+    def accepts(self, cached: Reply) -> bool:
+        """Whether a cached reply stands for what this backend would return."""
+
+    async def complete(self, request: Request, max_tokens: int | None) -> Reply: ...
 
     async def close(self) -> None: ...

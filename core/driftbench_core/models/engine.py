@@ -19,6 +19,8 @@ from .writing import Writer, opening
 
 RETRY_TEMPERATURE = 0.7  # asking again is pointless if the answer cannot change
 
+Job = tuple[Request, int]  # and its token cap
+
 
 class Engine:
     def __init__(self, name: str, options: LocalOptions) -> None:
@@ -45,33 +47,37 @@ class Engine:
         self._options = options
 
     @torch.inference_mode()
-    def answer(self, requests: list[Request]) -> list[Reply]:
-        with_image = [request for request in requests if request.image]
+    def answer(self, jobs: list[Job]) -> list[Reply]:
+        requests = [request for request, _ in jobs]
+        with_image = [job for job in jobs if job[0].image]
         if with_image and not self._sees:
             raise DriftBenchError(f"{self._name} takes no images. Use a vision model or a text-only dataset.")
-        if 0 < len(with_image) < len(requests) and not self._vision:
+        if 0 < len(with_image) < len(jobs) and not self._vision:
             # Most processors cannot mix rows with and without an image.
             seeing = iter(self.answer(with_image))
-            blind = iter(self.answer([request for request in requests if not request.image]))
+            blind = iter(self.answer([job for job in jobs if not job[0].image]))
             return [next(seeing if request.image else blind) for request in requests]
         inputs = self._inputs(requests)
         lengths = inputs["attention_mask"].sum(1).tolist()
         if max(lengths) + self._options.max_tokens > self._context:
             raise CallFailed(f"the prompt has {max(lengths)} tokens, and the model takes {self._context} in all")
-        writers = [self._writer(request) for request in requests]
-        self._generate(inputs, writers)
+        writers = [
+            self._writer(request, min(max_tokens, self._context - length))
+            for (request, max_tokens), length in zip(jobs, lengths, strict=True)
+        ]
+        self._generate(inputs, writers, max(max_tokens for _, max_tokens in jobs))
         return [
             Reply(whole(writer.text), "length" if writer.cut_off else "stop", False, length, writer.tokens)
             for writer, length in zip(writers, lengths, strict=True)
         ]
 
-    def _writer(self, request: Request) -> Writer:
+    def _writer(self, request: Request, max_tokens: int) -> Writer:
         options = self._options
         return Writer(
             self._tokenizer,
             request.form if options.constrain else (),
             self._stops,
-            options.max_tokens,
+            max_tokens,
             options.temperature or (RETRY_TEMPERATURE if request.attempt else 0),
             seed=int(digest(request.text, request.attempt)[:15], 16),
         )
@@ -87,7 +93,10 @@ class Engine:
 
     def _inputs(self, requests: list[Request]) -> dict[str, Any]:
         prompts = [self._prompt(request) for request in requests]
-        as_tensors = {"padding": True, "add_special_tokens": False, "return_tensors": "pt"}
+        # As in transformers: a processor adds the start token unless its template wrote one. A tokenizer never does.
+        start = self._tokenizer.bos_token
+        adds_start = self._processor is not self._tokenizer and not (start and prompts[0].startswith(start))
+        as_tensors = {"padding": True, "add_special_tokens": adds_start, "return_tensors": "pt"}
         pictures = [request.image for request in requests if request.image]
         if pictures and not self._vision:
             batch = self._processor(text=prompts, images=[[decode(data)] for data in pictures], **as_tensors)
@@ -103,7 +112,7 @@ class Engine:
             inputs["mm_encoder_outputs"] = {"image": BaseModelOutputWithPooling(pooler_output=features)}
         return inputs
 
-    def _generate(self, inputs: dict[str, Any], writers: list[Writer]) -> None:
+    def _generate(self, inputs: dict[str, Any], writers: list[Writer], max_tokens: int) -> None:
         end = min(self._stops)
 
         def force(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
@@ -120,5 +129,5 @@ class Engine:
             repetition_penalty=1.0,
             eos_token_id=end,
             pad_token_id=self._tokenizer.pad_token_id,
-            max_new_tokens=100 * (self._options.max_tokens + 50),  # the writers stop long before
+            max_new_tokens=100 * (max_tokens + 50),  # the writers stop long before
         )

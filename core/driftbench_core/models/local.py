@@ -9,13 +9,14 @@ from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveInt
 from ..calls import CallFailed
 from ..images import BadImage
 from . import weights
-from .chat import Reply, Request
+from .chat import Reply, Request, TokenCap
 from .spec import ModelSpec, validated
 
 if TYPE_CHECKING:
-    from .engine import Engine
+    from .engine import Engine, Job
 
 DEFAULT_BATCH_SIZE = 16
+DEFAULT_MAX_TOKENS = 128
 
 
 class LocalOptions(BaseModel):
@@ -23,7 +24,7 @@ class LocalOptions(BaseModel):
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
-    max_tokens: PositiveInt = 128  # for each free text of a reply
+    max_tokens: PositiveInt = DEFAULT_MAX_TOKENS  # for each free text of a reply
     temperature: NonNegativeFloat = 0
     constrain: bool = True
     image_splitting: bool = False  # SmolVLM's own default makes 17 images of one
@@ -41,7 +42,7 @@ class LocalBackend:
         self._options = options.model_copy(update={"device": device, "dtype": dtype, "revision": revision})
         self._name = spec.name
         self._engine: Engine | None = None
-        self._waiting: list[tuple[Request, asyncio.Future[Reply]]] = []
+        self._waiting: list[tuple[Job, asyncio.Future[Reply]]] = []
         self._worker: asyncio.Task[None] | None = None
         self.concurrency = batch_size or DEFAULT_BATCH_SIZE
         folder = Path(spec.name).expanduser()
@@ -49,21 +50,37 @@ class LocalBackend:
             "name": folder.resolve().name if folder.is_dir() else spec.name,
             "endpoint": "local",
             "revision": revision,
-            "parameters": self._options.model_dump(exclude={"device", "revision"}),
+            "parameters": self._parameters(options.max_tokens),
         }
+        self.version_1_identity = self.identity
+        self.cache_identity = self.identity | {"parameters": self._parameters(DEFAULT_MAX_TOKENS)}
+        self.cap = TokenCap(options.max_tokens, is_default="max_tokens" not in spec.args)
 
     def check(self) -> None:
         """Finding the revision has shown that the weights can be had."""
 
-    async def complete(self, request: Request) -> Reply:
+    async def check_key(self) -> None:
+        """There is no key."""
+
+    async def served_weights(self) -> None:
+        """The revision is in the identity already."""
+
+    def accepts(self, cached: Reply) -> bool:
+        return True
+
+    async def complete(self, request: Request, max_tokens: int | None) -> Reply:
+        max_tokens = max_tokens or DEFAULT_MAX_TOKENS
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self._waiting.append((request, reply))
+        self._waiting.append(((request, max_tokens), reply))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
-        return await reply
+        return (await reply)._replace(max_tokens=max_tokens, parameters=self._parameters(max_tokens))
 
     async def close(self) -> None:
         self._engine = None
+
+    def _parameters(self, max_tokens: int) -> dict[str, Any]:
+        return self._options.model_dump(exclude={"device", "revision"}) | {"max_tokens": max_tokens}
 
     async def _work(self) -> None:
         while self._waiting:
@@ -74,7 +91,7 @@ class LocalBackend:
             batch, self._waiting = self._waiting, []
             outcomes: list[Reply | Exception]
             try:
-                outcomes = await asyncio.to_thread(self._answer, [request for request, _ in batch])
+                outcomes = await asyncio.to_thread(self._answer, [job for job, _ in batch])
             except Exception as error:
                 outcomes = [error] * len(batch)
             for (_, reply), outcome in zip(batch, outcomes, strict=True):
@@ -85,16 +102,16 @@ class LocalBackend:
                 else:
                     reply.set_result(outcome)
 
-    def _answer(self, requests: list[Request]) -> list[Reply | Exception]:
+    def _answer(self, jobs: "list[Job]") -> list[Reply | Exception]:
         """A batch that fails is halved, which finds the one bad row and gets past a full GPU."""
         if self._engine is None:
             from .engine import Engine
 
             self._engine = Engine(self._name, self._options)
         try:
-            return list(self._engine.answer(requests))
+            return list(self._engine.answer(jobs))
         except (CallFailed, BadImage, RuntimeError, ValueError) as error:
-            if len(requests) == 1:
+            if len(jobs) == 1:
                 return [CallFailed(str(error))]
-        half = len(requests) // 2
-        return self._answer(requests[:half]) + self._answer(requests[half:])
+        half = len(jobs) // 2
+        return self._answer(jobs[:half]) + self._answer(jobs[half:])

@@ -1,62 +1,136 @@
 """A chat model with its cache, retries and usage counts."""
 
 import json
-from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from copy import copy
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
 
 from ..cache import Cache
 from ..calls import Caller
 from ..errors import require
 from ..files import digest
+from ..secrets import hidden
+from ..terminal import warn
 from .chat import Backend, Reply, Request
 from .spec import ModelSpec
+from .thinking import needs_more_room
+from .usage import Usage
 
-_USAGE = [paid + name for paid in ("", "paid_") for name in ("calls", "input_tokens", "output_tokens")]
+MOST_TOKENS = 16_000  # the default token cap is raised up to this
+_CAP_GROWTH = 4
+_REPLY = TypeAdapter(Reply)
+
+
+@dataclass
+class _LearnedCap:
+    tokens: int | None
 
 
 class Model:
-    def __init__(self, backend: Backend, caller: Caller) -> None:
-        self.identity = backend.identity
+    def __init__(self, backend: Backend, caller: Caller, weights: dict[str, Any] | None = None) -> None:
+        """`weights` are given where a server's are not those that the cache first saw under this name."""
+        changed = {"weights": weights} if weights else {}
+        self.identity: dict[str, Any] = backend.identity | changed
         self.caller = caller
         self.check = backend.check
+        self.check_key = backend.check_key
+        self.usage = Usage()
         self._backend = backend
-        self._prefix = digest(backend.identity)
-        self._counted: set[str] = set()
-        self._usage: Counter[str] = Counter()
-        self._served_as: set[str] = set()
+        self._prefix = digest(backend.cache_identity | changed)
+        self._version_1_prefix = digest(backend.version_1_identity | changed)
+        self._cap = _LearnedCap(backend.cap.tokens)
 
     async def ask(self, request: Request) -> Reply:
         """Raises `CallFailed` when this request gets no answer."""
-        form = request.form if self.identity["parameters"].get("constrain") else ()
-        key = digest(self._prefix, request.text.encode(), request.image or b"", [form, request.attempt])
+        key = self._key(self._prefix, request)
+        if self._version_1_prefix != self._prefix:
+            self._adopt_version_1_reply(key, request)
 
         async def send() -> bytes:
-            return json.dumps((await self._backend.complete(request))._asdict()).encode()
+            reply = await self._backend.complete(request, self._cap.tokens)
+            self.usage.add_paid(reply)
+            self._falls_short(reply)  # learn at once, or every request in the queue would be cut off as well
+            return _encoded(reply._replace(received=datetime.now(UTC).date().isoformat()))
 
-        reply = Reply(**json.loads(await self.caller.call(key, send)))
-        if key not in self._counted:
-            self._counted.add(key)
-            self._count(reply, "")
-            if key in self.caller.paid:
-                self._count(reply, "paid_")
+        stored = await self.caller.call(key, send)
+        while (reply := self._decoded(stored, self._backend.cache_identity)) is None or self._falls_short(reply):
+            stored = await self.caller.call(key, send, superseded=stored)
+        self.usage.add_used(key, reply, reused=key not in self.caller.paid)
         return reply
 
-    def twin(self) -> "Model":
-        """The same weights or connection in a second role, with its own usage counts."""
-        return Model(self._backend, self.caller)
+    def for_another_role(self) -> "Model":
+        """The same weights or connection, with its own usage counts."""
+        other = copy(self)
+        other.usage = Usage()
+        return other
 
-    def usage(self) -> dict[str, Any]:
-        """Distinct calls and their tokens: all that the results rest on, and those paid for just now."""
-        return {name: self._usage[name] for name in _USAGE} | {"served_as": sorted(self._served_as)}
+    def as_used(self) -> dict[str, Any]:
+        """The identity, with the parameters that most replies were really sent with."""
+        sent = self.usage.sent()
+        return self.identity | {"parameters": sent[0]["parameters"]} if sent else self.identity
 
-    def _count(self, reply: Reply, prefix: str) -> None:
-        self._usage[prefix + "calls"] += 1
-        self._usage[prefix + "input_tokens"] += reply.input_tokens
-        self._usage[prefix + "output_tokens"] += reply.output_tokens
-        if reply.model:
-            self._served_as.add(reply.model)
+    def _key(self, prefix: str, request: Request) -> str:
+        form = request.form if self.identity["parameters"].get("constrain") else ()
+        return digest(prefix, request.text.encode(), request.image or b"", [form, request.attempt])
+
+    def _falls_short(self, reply: Reply) -> bool:
+        """Whether a reply was cut off where a new request would have more room. Raises the default cap for it."""
+        if not reply.cut_off or reply.max_tokens is None:
+            return False
+        cap = self._backend.cap
+        if cap.tokens is None or reply.max_tokens < cap.tokens:
+            return True
+        if not cap.is_default or reply.max_tokens >= MOST_TOKENS or not needs_more_room(reply):
+            return False
+        if (self._cap.tokens or 0) <= reply.max_tokens:
+            self._cap.tokens = min(_CAP_GROWTH * reply.max_tokens, MOST_TOKENS)
+            name = self.identity["name"]
+            warn(f"{name} was cut off at {reply.max_tokens:,} tokens, so it now gets up to {self._cap.tokens:,}.")
+        return True
+
+    def _decoded(self, stored: bytes, identity: dict[str, Any]) -> Reply | None:
+        """None for an entry that is damaged, or that cannot stand for a reply."""
+        try:
+            reply = _REPLY.validate_json(stored)
+        except ValidationError:
+            return None
+        if reply.parameters is None:  # cache format 1 keeps them in the key only
+            sent = hidden(identity["parameters"])
+            reply = reply._replace(
+                parameters=sent, max_tokens=sent.get("max_tokens", sent.get("max_completion_tokens"))
+            )
+        return reply if self._backend.accepts(reply) else None
+
+    def _adopt_version_1_reply(self, key: str, request: Request) -> None:
+        """Format 1 has the token cap and the client's settings in its keys. Its entries move as they are needed."""
+        cache = self.caller.cache
+        if (stored := cache.get(self._key(self._version_1_prefix, request))) is None:
+            return
+        standing = cache.get(key)
+        current = self._decoded(standing, self._backend.cache_identity) if standing else None
+        older = self._decoded(stored, self._backend.version_1_identity)
+        if older and (current is None or (self._falls_short(current) and not self._falls_short(older))):
+            cache.put(key, _encoded(older), superseded=standing)
+
+
+def _encoded(reply: Reply) -> bytes:
+    return json.dumps(reply._asdict()).encode()
+
+
+async def _changed_weights(backend: Backend, cache: Cache) -> dict[str, Any] | None:
+    """The weights that a server lists, unless they are the first that this cache saw under the model's name."""
+    first, last = (digest(when, backend.identity["endpoint"], backend.identity["name"]) for when in ("first", "last"))
+    if weights := await backend.served_weights():
+        for key in (last,) if cache.note(first) else (first, last):
+            cache.put_note(key, json.dumps(weights, sort_keys=True))
+    # A server that is down is taken to hold what it last held, so that a run can be scored again without it.
+    listed = cache.note(last)
+    return json.loads(listed) if listed and listed != cache.note(first) else None
 
 
 @asynccontextmanager
@@ -67,6 +141,7 @@ async def open_model(
     concurrency: int | None = None,
     batch_size: int | None = None,
     dry_run: bool = False,
+    before_paying: Callable[[], Awaitable[None]] | None = None,
 ) -> AsyncIterator[Model]:
     """On the way out, for whatever reason, replies still in flight are awaited and cached."""
     backend: Backend
@@ -76,12 +151,12 @@ async def open_model(
 
         backend = LocalBackend(spec, batch_size)
     else:
-        from .api import ApiBackend
+        from .api.backend import ApiBackend
 
         backend = ApiBackend(spec, concurrency)
-    caller = Caller(cache, backend.concurrency, dry_run=dry_run)
+    caller = Caller(cache, backend.concurrency, dry_run=dry_run, before_paying=before_paying)
     try:
-        yield Model(backend, caller)
+        yield Model(backend, caller, await _changed_weights(backend, cache))
     finally:
         await caller.drain()
         await backend.close()

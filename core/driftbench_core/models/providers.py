@@ -3,6 +3,33 @@
 from dataclasses import dataclass
 
 from ..images import ImageLimits
+from ..service_errors import Cause, Rule
+
+# Gateways pass on the errors of whichever service is behind them, so these hold for every server. A rule reads the
+# message only where its service gives two causes one status and code. No rule is needed for an error that every
+# request gets: that stops the run anyway.
+COMMON_ERRORS = (
+    Rule(Cause.NO_CREDIT, [400, 403, 429], "insufficient_quota|billing_\\w+|arrearage|\\w*(spend|usage)_limit\\w*"),
+    Rule(Cause.NO_CREDIT, [400], message="credit balance"),  # Anthropic
+    Rule(Cause.NO_CREDIT, [429], "RESOURCE_EXHAUSTED", "spending cap|prepayment"),  # Gemini
+    Rule(Cause.NO_QUOTA, [429], "RESOURCE_EXHAUSTED", r"limit: 0\b"),
+    Rule(Cause.NO_QUOTA, [429], r"\w+PerDay.*"),
+    Rule(Cause.THIS_REQUEST, [429], message="request too large"),  # OpenAI: no wait would make it fit
+    Rule(Cause.BAD_KEY, [400], "invalid_api_key|API_KEY_INVALID"),
+    Rule(Cause.BAD_KEY, [400], message="api key not valid|valid api key"),  # Gemini
+    Rule(Cause.WRONG_ADDRESS, [400], "model_not_found"),
+    Rule(Cause.WRONG_ADDRESS, [400], message="^(unknown|invalid) model"),
+    Rule(Cause.WRONG_ADDRESS, [400], message="unexpected endpoint|pinned to"),  # LM Studio; transformers serve
+    Rule(Cause.NO_IMAGES, [400], message="not a multimodal model"),  # vLLM
+    Rule(
+        Cause.REFUSAL,
+        [400],
+        "content_filter|content_policy_violation|invalid_prompt|moderation_blocked|data_?inspection_?failed",
+    ),
+    Rule(Cause.REFUSAL, [400], "invalid_request_error", "content filtering policy"),  # Anthropic
+    Rule(Cause.REFUSAL, [400], "400|INVALID_ARGUMENT", "PROHIBITED_CONTENT"),  # Gemini
+    Rule(Cause.REFUSAL, [403], "403", "moderation"),  # OpenRouter
+)
 
 
 @dataclass(frozen=True)
@@ -12,6 +39,8 @@ class Provider:
     bare_names: tuple[str, ...]  # a model name with no prefix that starts like this belongs here
     token_parameter: str
     images: ImageLimits
+    errors: tuple[Rule, ...] = COMMON_ERRORS  # the first that fits decides
+    domain: str | None = None  # its other regions, named with --base-url, are under this and have its errors
 
 
 PROVIDERS = {
@@ -42,6 +71,8 @@ PROVIDERS = {
         ("qwen", "qvq-"),
         "max_tokens",
         ImageLimits(max_bytes=7_000_000, min_side=11, max_ratio=200),
+        (Rule(Cause.RATE_LIMIT, [429], "insufficient_quota"), *COMMON_ERRORS),
+        ".aliyuncs.com",
     ),
 }
 

@@ -11,12 +11,14 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from .. import http, images
+from .. import images
 from ..cache import Cache
 from ..calls import Caller, CallFailed, Transient
 from ..errors import DriftBenchError
 from ..files import digest
 from ..rows import ImageEvidence, TextEvidence
+from ..secrets import redact
+from ..service_errors import Cause, ErrorResponse, Rule, connection_failure, failure, proxy_hint
 from ..text import unescape, whole
 
 # google.rpc codes, as an image's own `error` gives them, and the HTTP status that each stands for.
@@ -30,6 +32,7 @@ class Service:
     url: str
     key_variable: str
     key_header: str
+    errors: tuple[Rule, ...]
 
     def __init__(self, cache: Cache, concurrency: int, dry_run: bool) -> None:
         self.caller = Caller(cache, concurrency, dry_run=dry_run)
@@ -53,15 +56,19 @@ class Service:
     async def _post(self, body: dict[str, Any]) -> bytes:
         try:
             async with self._session.post(self.url, json=body, allow_redirects=False) as response:
-                text = http.redact(await response.text(errors="replace"), self._key)
+                text = redact(await response.text(errors="replace"), [self._key])
         except (aiohttp.ClientError, TimeoutError) as error:
-            raise http.broken(self.url, error, self._key) from None
+            raise connection_failure(self.url, error, [self._key]) from None
         if response.status != 200:
-            raise http.failure(self.url, response.status, text, response.headers, self.key_variable)
+            raise self._failure(ErrorResponse.parse(response.status, text, response.headers))
         try:
             return json.dumps(self._hits(json.loads(text))).encode()
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise Transient(f"{self.url} sent something other than search results: {text[:200]!r}") from None
+            problem = f"{self.url} sent something other than search results: {text[:200]!r}"
+            raise Transient(problem + proxy_hint(self.url)) from None
+
+    def _failure(self, error: ErrorResponse) -> Exception:
+        return failure(error.cause(self.errors), error, self.url, self.key_variable)
 
     def _hits(self, answer: Any) -> list[dict[str, str | None]]:
         raise NotImplementedError
@@ -71,6 +78,7 @@ class Serper(Service):
     url = "https://google.serper.dev/search"
     key_variable = "SERPER_API_KEY"
     key_header = "X-API-KEY"
+    errors = (Rule(Cause.NO_CREDIT, [400], message="credits"),)
 
     async def search_text(self, query: str) -> list[TextEvidence]:
         body = {"q": query, "num": 10, "gl": "us", "hl": "en"}
@@ -89,6 +97,7 @@ class CloudVision(Service):
     url = "https://vision.googleapis.com/v1/images:annotate"
     key_variable = "GOOGLE_VISION_API_KEY"
     key_header = "X-Goog-Api-Key"  # not in the URL, where errors would show it
+    errors = (Rule(Cause.BAD_KEY, [400], message="api key"),)
 
     async def search_image(self, image: bytes) -> list[ImageEvidence]:
         features = [{"type": "WEB_DETECTION", "maxResults": 20}]
@@ -108,7 +117,7 @@ class CloudVision(Service):
     def _hits(self, answer: Any) -> list[dict[str, str | None]]:
         (response,) = answer["responses"]
         if error := response.get("error"):
-            raise http.failure(self.url, _RPC_STATUS.get(error.get("code"), 400), str(error), {}, self.key_variable)
+            raise self._failure(ErrorResponse.parse(_RPC_STATUS.get(error.get("code"), 400), json.dumps(error), {}))
         return [
             {
                 "title": _text(re.sub(r"</?\w+>", "", page.get("pageTitle", ""))),

@@ -62,7 +62,7 @@ class Studio:
             painted = self._paint(list(missing), lambda key: self._job(missing[key], attempt))
             for key, image in tqdm(painted, "Images", len(missing), unit="image", disable=None):
                 self._cache.put(key, image)
-                self._cache.check_room()
+                self._cache.check_writable()
         return keys
 
     def check(self) -> None:

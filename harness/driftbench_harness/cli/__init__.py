@@ -26,16 +26,18 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """0 on success, 1 on an error or an incomplete run, 2 on bad usage, 130 on Ctrl-C."""
+    """0 on success, 1 on an error or an incomplete run, 2 on bad usage, 130 on Ctrl-C or SIGTERM."""
     args = parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # captions are in any script, terminals are not
     gc.set_threshold(20_000, 10, 100)  # at the default, collection takes a fifth of a fast run
     atexit.register(gc.freeze)  # and spare the last collection, whose work the exit undoes anyway
     from driftbench_core.errors import DriftBenchError
+    from driftbench_core.loop import sigterm_as_ctrl_c
 
     try:
-        return args.handler(args) or 0
+        with sigterm_as_ctrl_c():
+            return args.handler(args) or 0
     except BrokenPipeError:  # as under `| head`
         return 1
     except (DriftBenchError, OSError) as error:

@@ -33,6 +33,7 @@ def register(commands: Any) -> None:
     flag(parser, "--judge_args", "--model_args for the judge", metavar="ARGS")
     flags.add_output_path(parser)
     flag(parser, "--dry-run", "show a prompt and the calls still to pay for, and make none", action="store_true")
+    flag(parser, "--allow-unreadable", "go on though most replies give no label", action="store_true")
     flag(parser, "--log_samples", "as in lm-eval; samples are always kept", action="store_true")
 
 
@@ -86,6 +87,8 @@ def demo(_: Args) -> int:
 
 def show(run: "Run") -> int:
     """Print a run, and give the exit code."""
+    from driftbench_core.models.usage import describe_reuse
+
     from ..report.tables import tables
 
     for table in tables(run):
@@ -94,11 +97,8 @@ def show(run: "Run") -> int:
     if run.drift_figure:
         print("Drift score: {:.1%} [{:.1%}, {:.1%}]".format(*run.drift_figure))
     for role, used in run.usage.items():
-        print(
-            f"{role.capitalize()}: {used['calls']:,} calls, {used['input_tokens']:,} input and "
-            f"{used['output_tokens']:,} output tokens. New this time: {used['paid_calls']:,} calls, "
-            f"{used['paid_input_tokens']:,} input and {used['paid_output_tokens']:,} output tokens."
-        )
+        print(f"{role.capitalize()}: {_tokens(used, '')}. New this time: {_tokens(used, 'paid_')}.")
+        print(describe_reuse(used))
     if run.dataset.source == "sample":
         print("This is the sample, not the benchmark: its figures only show that the tools work.")
     for note in run.notes:
@@ -111,6 +111,14 @@ def show(run: "Run") -> int:
             file=sys.stderr,
         )
     return 0 if run.complete else 1
+
+
+def _tokens(used: dict[str, Any], prefix: str) -> str:
+    calls, given, written, thought = (
+        used[prefix + name] for name in ("calls", "input_tokens", "output_tokens", "thinking_tokens")
+    )
+    thinking = f" ({thought:,} of them thinking)" if thought else ""
+    return f"{calls:,} calls, {given:,} input and {written:,} output tokens{thinking}"
 
 
 def _show_quote(quote: "Quote") -> None:

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
-from driftbench_core.json_reply import without_thinking
 from driftbench_core.models import Field, Reply, Request
+from driftbench_core.models.thinking import without_thinking
 from driftbench_core.rows import Label
 
 from .. import transcript

@@ -48,7 +48,7 @@ class Cmie(Detector):
 
 
 def _is_json(reply: Reply) -> bool:
-    return bool(last_object(reply.text))
+    return bool(last_object(reply))
 
 
 def _has_label(reply: Reply) -> bool:

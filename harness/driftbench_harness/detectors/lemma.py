@@ -9,7 +9,7 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.json_reply import last_object
 from driftbench_core.models import Field, Reply
-from driftbench_core.retrieval import open_retriever, top
+from driftbench_core.retrieval import top
 from driftbench_core.retrieval.corpus_file import read_corpus
 from driftbench_core.retrieval.queries import QUERY_FORM, read_queries
 from driftbench_core.retrieval.sites import is_untrusted
@@ -48,15 +48,14 @@ class Lemma(Detector):
         if self.options.search == "stored":
             return None
         pages = [page._replace(image=None) for page in read_corpus(self.options.corpus)] if self.options.corpus else []
-        opening = open_retriever(self.options.search, self.kit.cache, pages=pages, dry_run=self.kit.dry_run)
-        self._retriever = await self.kit.closing.enter_async_context(opening)
+        self._retriever = await self.kit.open_retriever(self.options.search, pages)
         return {"corpus": digest(pages)} if pages else None
 
     async def detect(self, post: Post) -> Verdict:
         direct = await self.ask(self.render("lemma_direct", post), post.image, stage="direct")
         prompt = self.render("lemma_gate", post, first_view=said(direct))
         gate = await self.ask(prompt, post.image, stage="gate", form=_GATE_FORM)
-        if plain_name(str(last_object(gate.text).get("needsevidence", said(gate)))) in ("no", "false", "0"):
+        if plain_name(str(last_object(gate).get("needsevidence", said(gate)))) in ("no", "false", "0"):
             return Verdict.from_reply(direct)
 
         passages = post.text_evidence if self.options.search == "stored" else await self._search(post, direct)
@@ -64,8 +63,8 @@ class Lemma(Detector):
         refined = await self.ask(
             prompt, post.image, stage="refine", form=(Field("category", CATEGORIES), Field("explanation"))
         )
-        answer = last_object(refined.text)
-        last_line = said(refined).rpartition("\n")[2].rpartition(":")[2]
+        answer = last_object(refined)
+        last_line = "" if refined.cut_off else said(refined).rpartition("\n")[2].rpartition(":")[2]
         category = _BY_NAME.get(plain_name(str(answer.get("category", last_line))))
         if category is None:
             return Verdict.from_reply(refined)
@@ -90,7 +89,7 @@ class Lemma(Detector):
 
         form = tuple(Field(f"passage_{number}") for number in (1, 2, 3))
         reply = await self.ask(self.render("lemma_extract", post, hits=by_query[0]), stage="extract", form=form)
-        extracted = (last_object(reply.text).get(plain_name(field.name)) for field in form)
+        extracted = (last_object(reply).get(plain_name(field.name)) for field in form)
         return [str(text)[:250] for text in extracted if text] + [text for found in by_query[1:] for text in found[:2]]
 
     async def _on_topic(self, story: str, hits: list[TextEvidence]) -> list[TextEvidence]:
@@ -100,5 +99,5 @@ class Lemma(Detector):
         reply = await self.ask(
             self.kit.prompts.render("lemma_filter", story=story, hits=shown), stage="filter", form=form
         )
-        answer = last_object(reply.text)
+        answer = last_object(reply)
         return [hit for number, hit in enumerate(hits, 1) if plain_name(str(answer.get(f"hit{number}"))) != "drop"]

@@ -1,0 +1,145 @@
+"""HTTP to one chat server, with its key and no one else's."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import parse_qsl
+
+from ...calls import CallFailed, TimedOut
+from ...errors import DriftBenchError
+from ...limits import MAX_REPLY_BYTES
+from ...secrets import redact
+from ...service_errors import connection_failure
+from ..providers import OWN_SERVER, PROVIDERS, Provider
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
+_CONNECT_SECONDS = 10
+_KEPT_HEADERS = re.compile(r"accept|content-(type|length)|host|user-agent|connection|x-stainless-", re.I)
+
+
+class Response(NamedTuple):
+    status: int
+    text: str  # without any secret that the server echoed
+    headers: Mapping[str, str]
+
+
+class Connection:
+    def __init__(
+        self, url: str, provider: Provider, headers: dict[str, str], secrets: Sequence[str], concurrency: int
+    ) -> None:
+        self.url = url
+        self._provider = provider
+        self._key = os.environ.get(provider.key_variable, "").strip()
+        self._secrets = [self._key, *secrets]
+        self._base_url, _, query = url.partition("?")
+        self._query = dict(parse_qsl(query))
+        key_headers = {"Authorization": f"Bearer {self._key}"}
+        if "api-version" in self._query:  # an Azure deployment
+            key_headers["api-key"] = self._key
+        self._headers = key_headers | headers if self._key else headers
+        self._concurrency = concurrency
+        self._answers = 0
+        self._last_answer = 0.0
+
+    def check(self, model: str) -> None:
+        if not self._key and self._provider is not OWN_SERVER:
+            raise DriftBenchError(f"Set {self._provider.key_variable} to use {model}.")
+        if not re.fullmatch(r"[!-~]*", self._key):
+            raise DriftBenchError(f"{self._provider.key_variable} holds characters that no key has.")
+
+    async def send(self, path: str, body: bytes | None, timeout: float) -> Response:
+        """A POST, or without a body a GET."""
+        client = self._client
+        import aiohttp
+        import httpx2
+        import openai
+
+        try:
+            async with self._time_limit(timeout):
+                response: Any
+                if body is None:
+                    response = await client.get(path, cast_to=httpx2.Response, stream=True)
+                else:
+                    # Posting bytes skips the SDK's typed copy of every request, which costs more than sending it.
+                    response = await client.post(path, cast_to=httpx2.Response, content=body, stream=True)
+                text = (await _capped(response)).decode(errors="replace")
+        except openai.APIStatusError as error:
+            response, text = error.response, error.response.text
+        except TimeoutError:
+            raise TimedOut(f"{self.url} gave no reply in time (timeout={timeout:g})") from None
+        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
+            cause: BaseException = error
+            while cause.__cause__ and not isinstance(cause, aiohttp.ClientError):
+                cause = cause.__cause__  # the SDK calls every connection error a timeout
+            raise connection_failure(self.url, cause, self._secrets) from None
+        if response.status_code == 200:
+            self._answers += 1
+            self._last_answer = asyncio.get_running_loop().time()
+        return Response(response.status_code, redact(text, self._secrets), response.headers)
+
+    async def close(self) -> None:
+        if "_client" in vars(self):
+            await self._client.close()
+
+    @cached_property
+    def _client(self) -> "AsyncOpenAI":
+        """Made at the first request, so that rescoring a provider's model needs no SDK."""
+        import openai
+
+        return openai.AsyncOpenAI(
+            api_key=self._key or "none",
+            base_url=self._base_url,
+            default_query=self._query,
+            max_retries=0,  # the caller retries, so that all calls share one view of the rate limit
+            timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
+            http_client=openai.DefaultAioHttpClient(event_hooks={"request": [self._set_headers]}),
+        )
+
+    async def _set_headers(self, request: Any) -> None:
+        """The SDK adds OpenAI account headers from the environment. No one else may see them."""
+        is_named_host = request.url.host == self._client.base_url.host  # and not one that a redirect names
+        if self._provider is not PROVIDERS["openai"] or not is_named_host:
+            for name in [name for name in request.headers if not _KEPT_HEADERS.match(name)]:
+                del request.headers[name]
+        if is_named_host:
+            request.headers.update(self._headers)
+
+    @asynccontextmanager
+    async def _time_limit(self, seconds: float) -> AsyncIterator[None]:
+        """Time in a server's queue does not count: the clock restarts with each answer to a request ahead."""
+        loop, answers_before = asyncio.get_running_loop(), self._answers
+
+        timer: asyncio.TimerHandle
+
+        def check() -> None:
+            nonlocal timer
+            may_be_queued = self._answers - answers_before <= self._concurrency
+            if may_be_queued and self._last_answer + seconds > loop.time():
+                timer = loop.call_at(self._last_answer + seconds, check)
+            else:
+                limit.reschedule(loop.time())
+
+        async with asyncio.timeout(None) as limit:
+            timer = loop.call_later(seconds, check)
+            try:
+                yield
+            finally:
+                timer.cancel()
+
+
+async def _capped(response: Any) -> bytes:
+    body = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_REPLY_BYTES:
+                raise CallFailed(f"the reply is over the limit of {MAX_REPLY_BYTES:,} bytes")
+    finally:
+        await response.aclose()
+    return bytes(body)

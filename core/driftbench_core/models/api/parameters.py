@@ -1,0 +1,112 @@
+"""The parameters of a chat request: our defaults, the user's own, and what a model turns out to reject."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+from ...errors import DriftBenchError
+from ...service_errors import ErrorResponse
+from ..arguments import validated
+from ..chat import TokenCap
+from ..spec import ModelSpec
+
+DEFAULT_CONCURRENCY = 16
+DEFAULT_MAX_TOKENS = 1000
+
+_CAP_NAMES = ("max_tokens", "max_completion_tokens")
+_HEADER_NAMES = ("extra_headers", "default_headers", "header", "headers")
+# These set up lm-eval's own client. No server knows them.
+_LM_EVAL_CLIENT_SETTINGS = (
+    *("max_retries", "batch_size", "max_length", "max_images", "truncate", "verify_certificate", "ca_cert_path"),
+    *("tokenized_requests", "tokenizer", "tokenizer_backend", "use_fast_tokenizer", "trust_remote_code", "revision"),
+    *("add_bos_token", "custom_prefix_token_id", "eos_string", "think_end_token", "device"),
+)
+
+
+class ApiOptions(BaseModel):
+    """`--model_args`. Any other name is sent as a request parameter."""
+
+    model_config = ConfigDict(extra="allow")
+
+    temperature: float | None = 0.1
+    max_tokens: PositiveInt | None = DEFAULT_MAX_TOKENS
+    timeout: PositiveFloat = 600
+    max_image_side: int | None = Field(None, ge=64)
+    num_concurrent: PositiveInt = DEFAULT_CONCURRENCY
+
+
+@dataclass(frozen=True)
+class Parameters:
+    values: dict[str, Any]  # all but the token cap
+    cap_name: str
+    users_own: frozenset[str]
+
+    def sent(self, max_tokens: int | None) -> dict[str, Any]:
+        return self.values if max_tokens is None else self.values | {self.cap_name: max_tokens}
+
+    def blamed_by(self, error: ErrorResponse) -> str | None:
+        """The parameter that an error names: in the field for that, else first in its message."""
+        names = [*self.values, self.cap_name]
+        if error.parameter in names:
+            return error.parameter
+        found = re.search(rf"\b({'|'.join(map(re.escape, names))})\b", error.message)
+        return found[0] if found else None
+
+    def without(self, name: str) -> "Parameters":
+        """For a rejected default. The token cap goes on under its other name."""
+        if name == self.cap_name:
+            (other,) = set(_CAP_NAMES) - {name}
+            return replace(self, cap_name=other)
+        return replace(self, values={key: value for key, value in self.values.items() if key != name})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A model's arguments, sorted by where each goes."""
+
+    options: ApiOptions
+    parameters: Parameters
+    cap: TokenCap
+    headers: dict[str, str]
+
+    @classmethod
+    def of(cls, spec: ModelSpec, cap_name: str) -> "Settings":
+        args = {name: value for name, value in spec.args.items() if name not in _LM_EVAL_CLIENT_SETTINGS}
+        # The SDK merges `extra_body` into the request. Gemini has a real parameter of that name.
+        if "google" not in (extra_body := _mapping(args, "extra_body", spec)):
+            args |= extra_body
+        else:
+            args["extra_body"] = extra_body
+        headers = {str(key): str(text) for name in _HEADER_NAMES for key, text in _mapping(args, name, spec).items()}
+        if not all(re.fullmatch(r"[\w-]+:[ -~]*", f"{key}:{text}", re.A) for key, text in headers.items()):
+            raise DriftBenchError(f"A header in {spec.args_flag} holds characters that no header has.")
+        if ours := {"messages", "model", "stream", "n"} & set(args):
+            raise DriftBenchError(f"{', '.join(sorted(ours))} cannot be set in {spec.args_flag}.")
+
+        users_own = set(args) - {"max_tokens"}  # of `max_tokens` the user gives the value, and we choose the name
+        if "max_completion_tokens" in args:
+            cap_name = "max_completion_tokens"
+        for name in ("max_gen_toks", "max_completion_tokens"):
+            if name in args:
+                args["max_tokens"] = args.pop(name)
+        options = validated(ApiOptions, args, spec.name)
+        values = {"temperature": options.temperature, **(options.model_extra or {})}
+        values = {name: value for name, value in values.items() if value is not None}
+        cap = TokenCap(options.max_tokens, is_default="max_tokens" not in args)
+        return cls(options, Parameters(values, cap_name, frozenset(users_own)), cap, headers)
+
+
+def version_1_parameters(spec: ModelSpec, settings: Settings) -> dict[str, Any]:
+    """The parameters under which a cache of format 1 holds this model's replies."""
+    ignored = {name: spec.args.get(name) for name in (*_LM_EVAL_CLIENT_SETTINGS, *_HEADER_NAMES)}
+    given = {name: value for name, value in ignored.items() if value is not None}
+    return settings.parameters.sent(settings.cap.tokens) | given
+
+
+def _mapping(args: dict[str, Any], name: str, spec: ModelSpec) -> dict[str, Any]:
+    value = args.pop(name, None) or {}
+    if not isinstance(value, dict):
+        raise DriftBenchError(f'{name} in {spec.args_flag} must be an object, such as {{"name": "value"}}.')
+    return value

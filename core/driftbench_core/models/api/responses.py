@@ -1,0 +1,67 @@
+"""Read what a chat server sends back: a reply, or its list of models."""
+
+from typing import Any
+
+from ...text import whole
+from ..chat import Reply
+
+# What servers list about their weights: vLLM and SGLang a path, llama.cpp sizes, some others a hash.
+_WEIGHT_FIELDS = ("id", "root", "parent", "meta", "digest", "sha", "revision", "quantization")
+
+
+def error_in(answer: Any) -> Any:
+    """The error that a body with status 200 holds in the place of a reply, or None."""
+    if isinstance(answer, list):  # as from Gemini
+        answer = answer[0]
+    choice = (answer.get("choices") or [{}])[0]
+    if choice.get("finish_reason") == "error" or choice.get("error"):
+        return choice.get("error") or answer.get("error") or {"message": "the reply ended in an error", "code": 500}
+    return None if choice else answer.get("error")
+
+
+def reply_in(answer: Any) -> Reply:
+    """Raises LookupError, TypeError, AttributeError or ValueError for any other body."""
+    choice = answer["choices"][0]
+    finish = choice.get("finish_reason")
+    filtered = str(finish).startswith(("content_filter", "refusal"))
+    message = (choice.get("message") or {}) if filtered else choice["message"]
+    text = message.get("content") or message.get("refusal") or ""
+    reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
+    if isinstance(text, list):
+        reasoning += _text([part.get("thinking") or part.get("text") for part in text if part.get("type") != "text"])
+        text = _text([part for part in text if part.get("type") == "text"])
+    if not text.strip() and finish != "length":  # a server that finds no end tag files the whole reply as thinking
+        text, reasoning = reasoning or text, ""
+
+    usage = answer.get("usage") or {}
+    given, written, total = (int(usage.get(f"{name}_tokens") or 0) for name in ("prompt", "completion", "total"))
+    unlisted = max(total - given - written, 0)  # Gemini counts thinking in the total only
+    listed = int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0)
+    return Reply(
+        text=whole(text),
+        finish_reason=finish and whole(str(finish)),
+        refused=filtered or bool(message.get("refusal")),
+        input_tokens=given,
+        output_tokens=written + unlisted,
+        model=whole(str(answer.get("model") or "")) or None,
+        reasoning=whole(reasoning),
+        thinking_tokens=max(listed, unlisted),
+    )
+
+
+def weights_in(listing: Any, name: str) -> dict[str, Any] | None:
+    """What a model list says of the weights behind `name`. A server with one model may answer to any name."""
+    models = listing["data"]
+    found = [model for model in models if model["id"] in (name, f"{name}:latest")] or models
+    if len(found) != 1:
+        return None
+    # Ollama's `created` is when the weights were stored. Other servers give the time of the request.
+    fields = (*_WEIGHT_FIELDS, "created") if found[0].get("owned_by") == "library" else _WEIGHT_FIELDS
+    return {field: found[0][field] for field in fields if found[0].get(field)}
+
+
+def _text(value: Any) -> str:
+    """A text that may come as a list of parts."""
+    if isinstance(value, list):
+        return "".join(map(_text, value))
+    return _text(value.get("text")) if isinstance(value, dict) else str(value or "")

@@ -1,0 +1,52 @@
+"""Models that think first: tell their scratch work from their answer, and see when it left the answer no room."""
+
+import re
+import zlib
+
+from .chat import Reply
+
+_MARKER = re.compile(
+    r"""
+      (?P<quoted> ":\s*+"(?:[^"\\]|\\.)*+"(?=\s*+[,}]) )  # a JSON value, in which a marker is only text
+    | (?P<opens> [<\[◁](?:\w{1,9}:)?(?:think|thinking|thought)[>\]▷] | <\|channel\|?>(?:analysis|thought) )
+    | (?P<closes> [<\[◁]/(?:\w{1,9}:)?(?:think|thinking|thought)[>\]▷] | <\|channel\|>final | <channel\|>
+        | assistantfinal )  # the last is a channel whose control tokens the server has stripped
+    | <\|\w{1,30}\|>  # any other control token
+    """,
+    re.I | re.X,
+)
+_OPENS_WITH_JSON = re.compile(r"(?:```\w*+)?[\s\[]*+\{")
+_LOOP_COMPRESSION = 5  # prose compresses to about a half, and a model that repeats itself to far less
+
+
+def without_thinking(text: str) -> str:
+    """What a model says besides its scratch work. Work that never ends is left out too."""
+    kept: list[str] = []
+    start, is_open = 0, False
+    for marker in _MARKER.finditer(text):
+        if marker["quoted"]:
+            continue
+        if not is_open:
+            kept.append(text[start : marker.start()])
+        if marker["closes"] and not is_open:  # some templates open the tag in the prompt
+            kept.clear()
+        is_open = bool(marker["opens"]) or (is_open and not marker["closes"])
+        start = marker.end()
+    if not is_open:
+        kept.append(text[start:])
+    return "".join(kept).strip()
+
+
+def opens_with_json(text: str) -> bool:
+    return bool(_OPENS_WITH_JSON.match(text))
+
+
+def needs_more_room(reply: Reply) -> bool:
+    """True of a reply that was cut off, unless its tokens went into a long answer or into a loop."""
+    if not reply.cut_off or reply.refused:
+        return False
+    answer = without_thinking(reply.text)
+    if len(answer) < reply.output_tokens or not answer:  # a token is at least a character: the rest was thinking
+        return True
+    end = answer[-2000:].encode()
+    return not opens_with_json(answer) and len(end) < _LOOP_COMPRESSION * len(zlib.compress(end))

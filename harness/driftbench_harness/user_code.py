@@ -1,0 +1,44 @@
+"""Load a user's class from `module:Class` or `path/file.py:Class`."""
+
+import importlib
+import sys
+import types
+from pathlib import Path
+
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import digest
+
+_folders: set[Path] = set()  # from which users' files were loaded
+
+
+def load_attribute(module: str, attribute: str, description: str) -> object:
+    # An installed command does not look in the working directory, where users keep their file.
+    path = Path(module if module.endswith(".py") else f"{module}.py").expanduser().resolve()
+    try:
+        _put_on_path(path.parent)
+        loaded = _run(path) if module.endswith(".py") or path.is_file() else importlib.import_module(module)
+        return getattr(loaded, attribute)
+    except Exception as error:
+        raise DriftBenchError(f"Cannot load {description}: {type(error).__name__}: {error}") from error
+
+
+def _run(path: Path) -> types.ModuleType:
+    """Python knows modules by name, so a second `detector.py` would be the first. This one is known by its path."""
+    module = types.ModuleType(f"{path.stem}_{digest(str(path))[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return module
+
+
+def _put_on_path(folder: Path) -> None:
+    """For the files beside it, which it may import. Those of other users' folders must not stand in for them."""
+    others = _folders - {folder}
+    for name in {entry.stem for entry in folder.iterdir()} & sys.modules.keys():
+        source = Path(getattr(sys.modules[name], "__file__", None) or "")
+        if source.parent in others or (source.stem == "__init__" and source.parent.parent in others):
+            for stale in [known for known in sys.modules if known.partition(".")[0] == name]:
+                del sys.modules[stale]
+    sys.path[:] = [entry for entry in sys.path if Path(entry) not in others] + [str(folder), *map(str, others)]
+    _folders.add(folder)
+    importlib.invalidate_caches()
