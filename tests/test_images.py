@@ -1,13 +1,17 @@
 import io
 import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from driftbench_core import images
+from driftbench_core.dataset import Dataset
 from driftbench_core.images import BadImage, ImageLimits
-from helpers import picture
+from helpers import SHARED, needs_shared, picture
 
 
 def sent(data, limits=None):
@@ -72,3 +76,58 @@ def test_provider_limits_are_met():
 def test_bad_images_name_the_cause(data, cause):
     with pytest.raises(BadImage, match=cause):
         images.check(data)
+
+
+def png_with(kind, size, count=1):
+    info = PngImagePlugin.PngInfo()
+    for number in range(count):
+        add = info.add_itxt if kind == "iTXt" else info.add_text
+        add(f"note{number}", "x" * size, zip=kind != "tEXt")
+    return picture(kind="PNG", **{"icc_profile": bytes(size)} if kind == "iCCP" else {"pnginfo": info})
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "count"),
+    [("zTXt", 3_000_000, 1), ("iTXt", 3_000_000, 1), ("iCCP", 3_000_000, 1), ("zTXt", 10**6, 70)],
+)
+def test_a_png_with_large_metadata_builds_and_opens_in_stock_pillow(cli, kind, size, count):
+    Path("a.png").write_bytes(data := png_with(kind, size, count))
+    Path("p.csv").write_text("caption,image,label\nA,a.png,real")
+    cli("build", "pairs", "p.csv")
+    (row,) = Dataset().rows()
+    assert Image.open(io.BytesIO(row.image)).getpixel((0, 0)) == (255, 0, 0)
+    assert sent(data).size == (32, 24)
+
+
+@pytest.mark.parametrize(("kind", "size"), [("zTXt", 2**20), ("iTXt", 2**20), ("iCCP", 2**20), ("tEXt", 3_000_000)])
+def test_metadata_that_pillow_takes_stays(kind, size):
+    data = png_with(kind, size)
+    assert images.sendable(data, ImageLimits()) == (data, "image/png")
+
+
+@needs_shared
+def test_a_png_with_large_xmp():
+    assert images.decode((SHARED / "files/large_metadata.png").read_bytes()).size == (64, 48)
+
+
+def test_threads_together_decode_no_more_than_the_pixel_limit(monkeypatch):
+    monkeypatch.setattr(images, "MAX_IMAGE_PIXELS", 2 * 32 * 24)
+    monkeypatch.setattr(images, "_BUDGET", images._PixelBudget())
+    at_work, counts = [], []
+
+    def slow_encode(image):
+        at_work.append(image)
+        counts.append(len(at_work))
+        time.sleep(0.05)
+        at_work.pop()
+        return b""
+
+    monkeypatch.setattr(images, "encode", slow_encode)
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(images.fit, [picture()] * 6, [ImageLimits()] * 6))
+    assert max(counts) == 2
+
+
+def test_only_a_huge_picture_shrinks_for_a_model():
+    assert images.decode_for_model(picture()) == images.decode(picture())
+    assert images.decode_for_model(picture(0, (10_000, 2500), "PNG", "1")).size == (8000, 2000)

@@ -10,6 +10,7 @@ from tqdm import tqdm
 from driftbench_core import images
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.limits import MAX_CAPTION_CHARS, MAX_IMAGE_BYTES
+from driftbench_core.png import without_large_metadata
 from driftbench_core.rows import Row
 from driftbench_core.text import whole
 
@@ -20,12 +21,13 @@ class Seed(NamedTuple):
     origin: str  # where to tell the user to look
 
     def read_image(self) -> bytes:
-        return read_image(self.image) if self.image else b""
+        return without_large_metadata(read_image(self.image)) if self.image else b""
 
 
 def read_image(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(min(path.stat().st_size, MAX_IMAGE_BYTES + 1))
+    if path.stat().st_size > MAX_IMAGE_BYTES:
+        raise images.BadImage(f"the image is over the limit of {MAX_IMAGE_BYTES:,} bytes")
+    return path.read_bytes()
 
 
 def load_images(seeds: Sequence[Seed]) -> Iterator[Row]:
