@@ -12,7 +12,7 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftbench_builder.release import download, evidence, file_name
+from driftbench_builder.release import download, evidence, file_name, pictures
 from driftbench_core.dataset import Dataset
 from driftbench_core.rows import CATEGORIES
 from helpers import SHARED, needs_shared, picture
@@ -86,6 +86,42 @@ def test_missing_images_stop_the_build(release, cli):
     assert "--no-images" in message
 
 
+def test_articles_with_missing_images_can_be_left_out(release, cli):
+    Path("images/False_Image/2_92.jpg").unlink()
+    build = ["build", "release", "--from", "repo", "--images", "images"]
+    assert "--skip-missing-images builds without the 1 of 2 articles" in cli(*build, code=1).err
+    assert "1 of 2 articles are left out" in cli(*build, "--skip-missing-images").out
+    assert list(Dataset().articles.values()) == ["10"] * 8
+    assert [one.reason for one in Dataset().manifest.dropped] == [
+        "its article's image False_Image/2_92.jpg is missing"
+    ] * 8
+    shutil.rmtree("images/False_Image")
+    assert "images are missing" in cli(*build, "--skip-missing-images", code=1).err
+
+
+def test_folders_under_near_names(release, cli):
+    build = ["build", "release", "--from", "repo", "--images", "images"]
+    shutil.make_archive("images/False_Image-20260101T000000Z-1-001", "zip", "images/False_Image")
+    shutil.rmtree("images/False_Image")
+    shutil.copytree("images/Original_Image", "images/Diverse images")  # the exact name wins over it
+    Path("images/Original_Image").rename("images/Original_images")
+    assert "original_images" in cli(*build).out
+    check_built()
+    shutil.copytree("images/Diverse_Image", "images/original image (2)")
+    assert "hold different images" in cli(*build, code=1).err
+    shutil.rmtree("images/Original_images")
+    Path("images/original image (2)").rename("images/Original_Image_redrawn")
+    assert "4 of 10 images are missing" in cli(*build, code=1).err
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_that_expands_hugely_is_refused(release, cli, monkeypatch, kind):
+    monkeypatch.setattr(pictures, "MAX_IMAGE_BYTES", 10_000)
+    Path("images/Original_Image/2_2.jpg").write_bytes(bytes(2_000_000))
+    archive = shutil.make_archive("packed", kind, "images")
+    assert "over 20 times its size" in cli("build", "release", "--from", "repo", "--images", archive, code=1).err
+
+
 def test_some_files_give_those_categories(release, cli):
     Path("repo/datas", file_name("F_FI_FT")).unlink()
     assert "No file for F_FI_FT" in cli("build", "release", "--from", "repo", "--no-images").out
@@ -111,7 +147,7 @@ def remote(release, monkeypatch):
             )
             return web.Response(text=f"<title>Images</title>{links}", content_type="text/html")
         path = files[request.query["id"]] if request.path == "/uc" else Path("repo", request.path.split("/", 2)[2])
-        if path.name in state["over_quota"]:
+        if path.name in state["over_quota"] and request.cookies.get("SID") != "signed-in":
             return web.Response(text='<p class="uc-error-subcaption">Too many users</p>', content_type="text/html")
         state["served"].append(path.name)
         return web.FileResponse(path, headers={"Content-Disposition": f'attachment; filename="{path.name}"'})
@@ -139,6 +175,20 @@ def test_downloads_resume(remote, cli):
     cli("build", "release")
     check_built()
     assert remote["served"] == ["False_Image.zip"]
+
+
+def test_cookies_are_sent_on_request_and_their_file_is_left_alone(remote, cli):
+    remote["over_quota"].add("False_Image.zip")
+    assert "--cookies" in cli("build", "release", code=1).err
+    Path("cookies.txt").write_text("SID=secret")
+    message = cli("build", "release", "--cookies", "cookies.txt", code=1).err
+    assert "Netscape" in message
+    assert "secret" not in message
+    cookies = "# Netscape HTTP Cookie File\n#HttpOnly_.google.com\tTRUE\t/\tTRUE\t0\tSID\tsigned-in\n"
+    Path("cookies.txt").write_text(cookies)
+    cli("build", "release", "--cookies", "cookies.txt")
+    check_built()
+    assert Path("cookies.txt").read_text() == cookies
 
 
 def test_a_changed_download_is_refused(remote, cli):

@@ -2,6 +2,7 @@ import csv
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from driftbench_builder.release import file_name
@@ -45,7 +46,7 @@ def test_scoring_gives_what_eval_gives(cli, toy, predictions, run, chat):
         )
         csv.writer(file, delimiter=";").writerows([["ID", "Prediction", "Task"], *rows])
     for number, file in enumerate(["My System.csv", save(predictions, "p.json"), evaluated.folder / "samples.jsonl"]):
-        cli("score", file, "--dataset", toy, "--output_path", number)
+        assert not cli("score", file, "--dataset", toy, "--output_path", number).err
         scored = Run.load(str(number))
         assert (scored.results, scored.intervals, scored.marks) == (evaluated.results, evaluated.intervals, [])
     assert Run.load("0").system == "My System"
@@ -99,7 +100,7 @@ def test_the_authors_result_files(cli, toy, system, poisoned):
     for name, rows in files.items():
         save(rows[::-1], name)
     save([{"score": {}}], f"repo/Judgment_results/{system}/original_{system}_Pristine_O_I_O_T.json")
-    cli("score", "repo", "--dataset", toy, "--output_path", "out")
+    assert not cli("score", "repo", "--dataset", toy, "--output_path", "out").err
     result = Run.load("out")
     assert (result.system, result.drift_score, result.results["detection"]["OI_OT"]["accuracy"]) == (
         system,
@@ -118,3 +119,13 @@ def test_own_labels_win_and_a_missing_key_or_an_error_is_no_wrong_answer(cli, to
     assert "INCOMPLETE: 1 " in cli("score", save(predictions), "--dataset", toy, code=1).err
     predictions[1]["label"] = predictions[1].pop("prediction")
     assert "line 2: no prediction" in cli("score", save(predictions), "--dataset", toy, code=1).err
+
+
+@pytest.mark.parametrize("save_frame", ["to_csv", "to_json", "to_parquet"])
+def test_predictions_from_a_data_frame(cli, toy, predictions, save_frame):
+    frame = pd.DataFrame(predictions).assign(confidence=0.5)
+    frame["dose"] = frame["task"].map({"contamination": 1})
+    getattr(frame, save_frame)("mine", **{"na_rep": "NA"} if save_frame == "to_csv" else {})
+    printed = cli("score", "mine", "--dataset", toy)
+    assert "Drift score: 75.0%" in printed.out
+    assert "ignored: confidence." in printed.err

@@ -1,38 +1,29 @@
-"""Read CSV, TSV, JSON and JSON Lines files as people and spreadsheets save them."""
+"""Read tables as people, spreadsheets and data frames save them."""
 
-import csv
-import io
-import json
 import os
 import re
+import sys
 import unicodedata
-import zipfile
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import charset_normalizer
 
+from .binary_tables import binary_records, is_binary_table, is_parquet
 from .errors import DriftBenchError, some
-from .text import plain_name, whole
+from .limits import MAX_TABLE_BYTES, MAX_TABLE_ROWS
+from .literals import GAPS
+from .table_columns import Columns, Record
+from .text import one_line, whole
+from .text_tables import csv_records, json_records
 
-_SEPARATORS = ",\t;|"
-_HEADER_WITHIN = 50  # rows
-_BARE_QUOTE = re.compile(r'(?:^|\t)"[^"\t\n]+"[^"\t\r\n]', re.M)  # a cell that a quoting writer cannot have made
-_GAP = re.compile(r"[\s,]*")
-
-
-class Record(NamedTuple):
-    line: int
-    fields: dict[str, Any]  # by column, under the caller's names; empty cells are absent
+_ROUNDED = re.compile(r"\d[.,]\d+[eE]\+[1-9]\d")  # how Excel and Python print a long number as a float
 
 
 def read_text(path: Path) -> str:
-    if not path.is_file():
-        raise DriftBenchError(f"There is no file {path}.")
+    _check_file(path)
     data = path.read_bytes()
     with suppress(UnicodeDecodeError):  # first, since detection can take valid UTF-8 for Windows-1252
         return data.decode("utf-8-sig")
@@ -41,41 +32,84 @@ def read_text(path: Path) -> str:
     return str(match)
 
 
-def read_records(path: Path, columns: Mapping[str, Sequence[str]], required: Sequence[str]) -> list[Record]:
-    """`columns` gives each wanted column its other spellings. Columns that are not in it are ignored."""
-    names = {plain_name(name): column for column, others in columns.items() for name in (column, *others)}
-    if zipfile.is_zipfile(path):
-        raise DriftBenchError(f"{path} is a workbook or an archive. Save it as CSV UTF-8.")
-    text = read_text(path)
-    is_json = text.lstrip().startswith(("[", "{")) and path.suffix.lower() not in (".csv", ".tsv")
-    is_json |= path.suffix.lower() in (".json", ".jsonl", ".ndjson")
-    rows = _json_rows(path, text, names) if is_json else _csv_rows(path, text, names, required)
-    records, problems = [], []
-    for line, cells in rows:
-        found = [(names[name], value) for key, value in cells if (name := plain_name(key)) in names]
-        if repeated := [name for name, count in Counter(name for name, _ in found).items() if count > 1]:
-            raise DriftBenchError(f"{path}, line {line}: more than one column gives the {repeated[0]}. Keep one.")
-        if absent := [name for name in required if name not in dict(found)]:
-            problems.append(f"line {line}: no {' and no '.join(absent)}")
-        stripped = ((name, value.strip() if isinstance(value, str) else value) for name, value in found)
-        records.append(Record(line, {name: value for name, value in stripped if value not in (None, "")}))
+def read_records(
+    path: Path,
+    columns: Mapping[str, Sequence[str]],
+    required: Sequence[str],
+    *,
+    verbatim: Collection[str] = (),
+    name_ignored: bool = True,
+) -> list[Record]:
+    """The rows, without their empty cells. `columns` gives each wanted column its other spellings.
+
+    In a format that has no null, a word such as NA is an empty cell too, except in a required or `verbatim`
+    column. Either way the user is told, since it may have been meant the other way.
+    """
+    wanted = Columns(path, columns, required)
+    rows, has_null = _open(path, wanted)
+    records: list[Record] = []
+    problems = []
+    gap_words: dict[str, list[str]] = {}
+    for place, cells in rows:
+        if len(records) == MAX_TABLE_ROWS:
+            raise DriftBenchError(f"{path} is over the limit of {MAX_TABLE_ROWS:,} rows.")
+        if absent := [name for name in required if name not in cells]:
+            problems.append(f"{place}: no {' and no '.join(absent)}")
+        fields = {}
+        for name, cell in cells.items():
+            value = cell.strip() if isinstance(cell, str) else cell
+            if not has_null and value in GAPS:
+                is_text = name in required or name in verbatim
+                reading = f"the {name} '{value}' is read as {'text' if is_text else 'an empty cell'}"
+                gap_words.setdefault(reading, []).append(place)
+                if not is_text:
+                    continue
+            if value not in (None, ""):
+                fields[name] = value
+        records.append(Record(place, fields))
+    if name_ignored and wanted.ignored:
+        ignored = some((one_line(name)[:40] for name in wanted.ignored), 20)
+        print(f"{path}: these columns are ignored: {ignored}. Those read are {', '.join(columns)}.", file=sys.stderr)
+    for reading, places in gap_words.items():
+        print(f"{path}: {reading} ({some(places, 3)}).", file=sys.stderr)
     report(path, problems)
     if not records:
         raise DriftBenchError(f"{path} has no rows.")
     return records
 
 
+def _check_file(path: Path) -> None:
+    if not path.is_file():
+        raise DriftBenchError(f"There is no file {path}.")
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise DriftBenchError(f"{path} is over the limit of {MAX_TABLE_BYTES:,} bytes.")
+
+
+def _open(path: Path, columns: Columns) -> tuple[Iterator[Record], bool]:
+    """The rows, and whether their format has a null of its own."""
+    _check_file(path)
+    if is_binary_table(path):
+        return binary_records(path, columns), is_parquet(path)
+    text, suffix = read_text(path), path.suffix.lower()
+    opens_like_json = text.lstrip().startswith(("[", "{")) and suffix not in (".csv", ".tsv")
+    if opens_like_json or suffix in (".json", ".jsonl", ".ndjson"):
+        return json_records(path, text, columns), True
+    return csv_records(path, text, columns), False
+
+
 def report(path: Path, problems: Sequence[str]) -> None:
     """Stop with the bad rows of a file, if there are any."""
     if problems:
-        listed = some(problems, 20, "\n  ")
-        raise DriftBenchError(f"{path} has {len(problems):,} bad row{'s' * (len(problems) > 1)}:\n  {listed}")
+        rows = "rows" if len(problems) > 1 else "row"
+        raise DriftBenchError(f"{path} has {len(problems):,} bad {rows}:\n  " + some(problems, 20, "\n  "))
 
 
 def identifier(value: Any) -> str:
     """Ids are strings. Data frames turn 12 into 12.0."""
     if isinstance(value, (dict, list, bool)):
         raise ValueError("an id must be text or a number")
+    if _ROUNDED.fullmatch(str(value)):
+        raise ValueError(f"the id {value} has lost its last digits; save the column as text")
     return whole(re.sub(r"^(\d+)\.0$", r"\1", str(value)))
 
 
@@ -92,72 +126,3 @@ def image_path(listing: Path, value: Any, *, confined: bool) -> Path:
         if os.path.isfile(found):
             return found
     raise ValueError(f"there is no image file {listing.parent / value}")
-
-
-Cells = list[tuple[str, Any]]
-
-
-def _csv_rows(path: Path, text: str, names: Mapping[str, str], required: Sequence[str]) -> Iterator[tuple[int, Cells]]:
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    lines = list(io.StringIO(text, newline=""))
-    skip, separator, header = _find_header(path, lines, names, required)
-    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True, "strict": True}
-    if separator == "\t" and _BARE_QUOTE.search(text):
-        dialect["quoting"] = csv.QUOTE_NONE
-    reader = csv.reader(lines[skip:], **dialect)
-    line = skip + 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise csv.Error(f"more cells than the header has; put text that holds {separator!r} in quotes")
-            if any(map(str.strip, cells)) and cells != header:
-                yield line, list(zip_longest(header, cells[: len(header)]))
-            line = skip + reader.line_num + 1
-    except csv.Error as error:
-        raise DriftBenchError(f"{path}, line {line}: check the quotes and separators ({error}).") from None
-
-
-def _find_header(
-    path: Path, lines: list[str], names: Mapping[str, str], required: Sequence[str]
-) -> tuple[int, str, list[str]]:
-    """The first line that names every required column, under whichever separator makes it do so."""
-    best: set[str | None] = set()
-    for place, line in enumerate(lines[:_HEADER_WITHIN]):
-        for separator in _SEPARATORS:
-            header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            found = {names.get(plain_name(cell)) for cell in header} & {*required}
-            if len(found) == len(required):
-                return place + 1, separator, header
-            best = max(best, found, key=len)
-    missing = ", ".join(name for name in required if name not in best)
-    raise DriftBenchError(f"{path} needs a header with the columns {', '.join(required)}. Not found: {missing}.")
-
-
-def _json_rows(path: Path, text: str, names: Mapping[str, str]) -> Iterator[tuple[int, Cells]]:
-    """Objects one after another, in an array or not; or one object that wraps such an array."""
-    decode = json.JSONDecoder(parse_constant=lambda _: None, strict=False).raw_decode
-    in_array = text.lstrip().startswith("[")
-    position = text.index("[") + 1 if in_array else 0
-    line, counted = 1, 0
-    while (position := _GAP.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-        line, counted = line + text.count("\n", counted, position), position
-        if in_array and text[position] == "]" and not text[position + 1 :].strip():
-            return
-        try:
-            value, position = decode(text, position)
-        except (ValueError, RecursionError) as error:
-            where = getattr(error, "lineno", line)
-            raise DriftBenchError(f"{path}, line {where}: not valid JSON ({getattr(error, 'msg', error)}).") from None
-        if not isinstance(value, dict):
-            raise DriftBenchError(f"{path}, line {line}: each row must be a JSON object.")
-        lists = [key for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)]
-        if len(lists) == 1 and not in_array and not any(plain_name(key) in names for key in value):
-            if not (opening := re.compile(rf'"{re.escape(lists[0])}"\s*:\s*(?=\[)').search(text, counted)):
-                break
-            if text[position:].strip():
-                raise DriftBenchError(f"{path}, line {line}: more follows the object that holds the rows.")
-            text, position, in_array = text[: decode(text, opening.end())[1]], opening.end() + 1, True
-        elif value:
-            yield line, list(value.items())
-    if in_array:
-        raise DriftBenchError(f"{path} ends before its closing ']'. It may have been cut short.")

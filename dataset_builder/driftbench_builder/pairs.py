@@ -8,12 +8,14 @@ from typing import Any, cast
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.labels import LabelNames
+from driftbench_core.literals import literal, opens_like_literal
 from driftbench_core.manifest import About, Manifest
 from driftbench_core.retrieval.sites import is_fact_check
 from driftbench_core.rows import ORIGINALS, ImageEvidence, Label, Row, TextEvidence
 from driftbench_core.tables import identifier, image_path, read_records, report
-from driftbench_core.text import literal, plain_name, whole
+from driftbench_core.text import plain_name, whole
 
+from . import verite
 from .seeds import Seed, checked_caption, load_images, read_image
 from .writer import check_target, write
 
@@ -39,7 +41,7 @@ def build_pairs(
 ) -> Manifest:
     check_target(out, "pairs", overwrite)
     rows = load_images(read_pairs(path, labels, no_images=no_images))
-    name = f"pairs:{path.stem}" + " without fact checks" * drop_fact_checks
+    name = f"pairs:{path.stem} without fact checks" if drop_fact_checks else f"pairs:{path.stem}"
     about = About(name=name, source="pairs", recipe={"file": path.name, "drop_fact_checks": drop_fact_checks})
     return write(map(_without_fact_checks, rows) if drop_fact_checks else rows, about, out, overwrite=overwrite)
 
@@ -57,26 +59,33 @@ def read_pairs(
 ) -> list[Seed]:
     """The file's rows in dataset order. `unlabelled` is the label of all rows, if none of them has one."""
     names = LabelNames(labels)
-    required = ["caption"] + ["image"] * (not no_images)
-    records = read_records(path, _COLUMNS, required + ["label"] * (not unlabelled))
+    required = ["caption"] if no_images else ["caption", "image"]
+    records = read_records(path, _COLUMNS, required if unlabelled else [*required, "label"], verbatim=["label"])
     if not unlabelled or any("label" in record.fields for record in records):
         required.append("label")
+    is_verite = verite.has_its_labels([record.fields.get("label") for record in records], names)
+    if is_verite:
+        names = LabelNames({**(labels or {}), "true": "real"})
     seeds: list[Seed] = []
-    lines: dict[str, int] = {}
+    places: dict[str, str] = {}
     problems = []
-    for line, fields in records:
+    for place, fields in records:
         try:
             if absent := [name for name in required if name not in fields]:
                 raise ValueError(f"no {' and no '.join(absent)}")
             image = None if no_images else image_path(path, fields["image"], confined=False)
             row = _row(fields, ORIGINALS[names.read(fields.get("label", unlabelled))], image)
+            has_ids = fields.keys() & {"article_id", "image_id"}
             # Ids made from content are equal only for the same post, which cannot have two labels.
-            from_content = image and not fields.keys() & {"article_id", "image_id"}
-            if (first := lines.setdefault(row.key if from_content else row.id, line)) != line:
-                raise ValueError(f"the same pair or the same ids as line {first}")
-            seeds.append(Seed(row, image, f"{path}, line {line}"))
+            identity = row.key if image and not has_ids else row.id
+            if is_verite and "article_id" not in fields:
+                row = verite.under_its_article(row, fields)
+            if first := places.get(identity) or places.get(row.id):
+                raise ValueError(f"the same pair or the same ids as {first}")
+            places[identity] = places[row.id] = place
+            seeds.append(Seed(row, image, f"{path}, {place}"))
         except (ValueError, OSError, DriftBenchError) as error:
-            problems.append(f"line {line}: {error}")
+            problems.append(f"{place}: {error}")
     report(path, problems)
     return sorted(seeds, key=lambda seed: seed.row.key)
 
@@ -122,9 +131,9 @@ def _evidence(fields: dict[str, Any], column: str, keys: tuple[str, ...]) -> lis
 
 def _cell(text: str, column: str) -> Any:
     """A list as JSON or as pandas writes it, or else one title on each line."""
-    if not text.lstrip("[ \n\t\r").startswith(("'", '"', "{", "]")) or text[0] not in "[{":
+    if not opens_like_literal(text):
         return text.splitlines()
     try:
         return literal(text)
-    except ValueError:
-        raise ValueError(f"{column} starts like a list but is not valid JSON") from None
+    except ValueError as error:
+        raise ValueError(f"{column} starts like a list but is {error}") from None

@@ -11,13 +11,13 @@ _COLUMNS = {"title": (), "snippet": ("text",), "source": ("domain",), "url": ("l
 
 def read_corpus(path: Path) -> list[Page]:
     pages, problems = [], []
-    for line, fields in read_records(path, _COLUMNS, ["title"]):
+    for place, fields in read_records(path, _COLUMNS, ["title"]):
         try:
             if "title" not in fields:
                 raise ValueError("no title")
             image = image_path(path, fields.pop("image"), confined=True) if "image" in fields else None
             pages.append(Page(**{name: whole(str(value)) for name, value in fields.items()}, image=image))
         except ValueError as error:
-            problems.append(f"line {line}: {error}")
+            problems.append(f"{place}: {error}")
     report(path, problems)
     return pages

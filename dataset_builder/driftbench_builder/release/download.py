@@ -1,7 +1,12 @@
 """Fetch the authors' files: JSON from GitHub at pinned commits, images from Google Drive."""
 
 import hashlib
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.cookiejar import MozillaCookieJar
 from pathlib import Path
+from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter, Retry
@@ -58,21 +63,40 @@ def fetch_rows(folder: Path) -> Path:
     return folder
 
 
-def fetch_images(folder: Path) -> Path:
+def fetch_images(folder: Path, cookies: Path | None = None) -> Path:
     """Files that are already whole are not asked for again: every request counts against Drive's quota."""
     import gdown
 
-    options = {"quiet": True, "timeout": 60, "use_cookies": False}
     try:
-        listed = gdown.download_folder(id=DRIVE_FOLDER, output=str(folder), skip_download=True, **options)
-        for file in tqdm(listed, "Fetching images", unit="file", disable=None):
-            if not (path := Path(file.local_path)).exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                gdown.download(id=file.id, output=str(path), resume=True, retries=3, **options)
+        with _cookie_options(cookies) as cookie_options:
+            options = {"quiet": True, "timeout": 60, **cookie_options}
+            listed = gdown.download_folder(id=DRIVE_FOLDER, output=str(folder), skip_download=True, **options)
+            for file in tqdm(listed, "Fetching images", unit="file", disable=None):
+                if not (path := Path(file.local_path)).exists():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    gdown.download(id=file.id, output=str(path), resume=True, retries=3, **options)
     except (gdown.exceptions.DownloadError, requests.RequestException) as error:
         raise DriftBenchError(
-            f"Google Drive stopped the download: {str(error)[:300]}\nRun the command again to resume. Or fetch "
+            f"Google Drive stopped the download: {str(error)[:300]}\nRun the command again to resume; with "
+            "--cookies cookies.txt from your browser, Drive counts you as signed in. Or fetch "
             f"https://drive.google.com/drive/folders/{DRIVE_FOLDER} yourself and pass it with --images, "
-            "or build with --no-images."
+            f"or build with --no-images. What has arrived is in {folder}."
         ) from None
     return folder
+
+
+@contextmanager
+def _cookie_options(cookies: Path | None) -> Iterator[dict[str, Any]]:
+    """gdown rewrites its cookie file, so it gets a copy. Unasked, it must not use the one that it keeps itself."""
+    if cookies is None:
+        yield {"use_cookies": False}
+        return
+    jar = MozillaCookieJar()
+    try:
+        jar.load(str(cookies), ignore_discard=True, ignore_expires=True)
+    except (OSError, ValueError):  # the cause may quote a cookie, which is a secret
+        raise DriftBenchError(f"{cookies} is missing, or is not a cookies.txt in the Netscape format.") from None
+    with tempfile.TemporaryDirectory() as private:
+        copy = str(Path(private, "cookies.txt"))
+        jar.save(copy, ignore_discard=True, ignore_expires=True)
+        yield {"use_cookies": True, "cookies_file": copy}

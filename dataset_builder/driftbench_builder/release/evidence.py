@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
+from driftbench_core.literals import literal
 from driftbench_core.rows import ImageEvidence, TextEvidence
-from driftbench_core.text import literal, unescape, whole
+from driftbench_core.text import unescape, whole
 
 _IMAGE_PREFIX = "Image occurs in:"
 _SOURCED = re.compile(r"Title: (?P<title>.*?)（Source：(?P<source>.*)）", re.S)

@@ -1,15 +1,21 @@
 """Find the release's images in folders and archives."""
 
+import filecmp
+import itertools
+import lzma
 import os
+import re
+import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.limits import MAX_IMAGE_BYTES
+from driftbench_core.limits import MAX_ARCHIVE_RATIO, MAX_IMAGE_BYTES
 
 Wanted = tuple[str, str]  # the folder's name in lower case, and `<article_id>_<image_id>`
 
@@ -17,30 +23,76 @@ _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _IMAGES = (".jpg", ".jpeg", ".png", ".webp")
 
 
-def locate(places: Iterable[Path], wanted: Collection[Wanted], scratch: Path) -> dict[Wanted, Path]:
-    """Wanted members of archives are copied into `scratch` under numbers, so no stored path is ever followed."""
-    found: dict[Wanted, Path] = {}
+def locate(places: Iterable[Path], wanted: Collection[Wanted], scratch: Path) -> tuple[dict[Wanted, Path], list[str]]:
+    """The images, and the folders that were taken under a near name.
 
-    def match(path: PurePosixPath) -> Wanted | None:
-        # The innermost folder that fits; an archive counts as a folder.
-        keys = ((part.partition(".")[0].lower(), path.stem) for part in reversed(path.parent.parts))
-        key = next((key for key in keys if key in wanted), None)
-        return key if key not in found and path.suffix.lower() in _IMAGES else None
+    Wanted members of archives are copied into `scratch` under numbers, so no stored path is ever followed.
+    """
+    copies: dict[Wanted, dict[str, Path]] = {}  # by the name of the folder that holds each
+    folders = {folder for folder, _ in wanted}
+    spellings = Counter(map(_letters, folders))
+    near = {_letters(folder): folder for folder in folders if _letters(folder) and spellings[_letters(folder)] == 1}
 
+    def match(path: PurePosixPath) -> tuple[Wanted, str] | None:
+        """The innermost folder that fits, unless it has given this image already. An archive counts as a folder."""
+        if path.suffix.lower() not in _IMAGES:
+            return None
+        for part in reversed(path.parent.parts):
+            name = part.partition(".")[0].lower()
+            key = (name if name in folders else near.get(_letters(name), ""), path.stem)
+            if key in wanted:
+                return None if {name, key[0]} & copies.get(key, {}).keys() else (key, name)
+        return None
+
+    def unpack(archive: Path, inside: PurePosixPath) -> None:
+        for name, content in _members(archive, lambda name: bool(match(inside / name))):
+            if matched := match(inside / name):
+                copy = scratch / str(next(numbers))
+                with copy.open("wb") as target:
+                    shutil.copyfileobj(content, target)
+                copies.setdefault(matched[0], {})[matched[1]] = copy
+
+    numbers = itertools.count()
     for place in places:
         for file in _files(place):
             inside = PurePosixPath(place.resolve().name, *file.relative_to(place).parts)
-            if key := match(inside):
-                found[key] = file
+            if matched := match(inside):
+                copies.setdefault(matched[0], {})[matched[1]] = file
             elif file.name.lower().endswith(_ARCHIVES):
                 try:
-                    for name, member in _members(file):
-                        if key := match(inside / name.replace("\\", "/").lstrip("/")):
-                            found[key] = scratch / str(len(found))
-                            found[key].write_bytes(member.read(MAX_IMAGE_BYTES + 1))
-                except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+                    unpack(file, inside)
+                except (
+                    tarfile.TarError,
+                    zipfile.BadZipFile,
+                    zlib.error,
+                    lzma.LZMAError,
+                    EOFError,
+                    RuntimeError,
+                ) as error:
                     raise DriftBenchError(f"Cannot unpack {file}: {error}. Download it again.") from None
-    return found
+    chosen = {key: _choose(key, files) for key, files in copies.items()}
+    return {key: copies[key][name] for key, name in chosen.items()}, sorted(set(chosen.values()) - folders)
+
+
+def _letters(folder: str) -> str:
+    """`Original_Image`, `original images (1)` and Drive's `Original_Image-20260101T000000Z-001` are one name.
+
+    Nothing looser: originals and their redrawn variants have the same file names, so only the folder tells them apart.
+    """
+    return "".join(re.findall(r"[^\W\d_]{2,}", folder)).removesuffix("s")
+
+
+def _choose(key: Wanted, files: dict[str, Path]) -> str:
+    folder, stem = key
+    if folder in files:
+        return folder
+    first, *others = files
+    if differing := [name for name in others if not filecmp.cmp(files[first], files[name], shallow=False)]:
+        raise DriftBenchError(
+            f"The folders {first} and {differing[0]} hold different images {stem}, and either could be {folder}. "
+            "Name the right one with --images."
+        )
+    return first
 
 
 def _files(place: Path) -> list[Path]:
@@ -50,14 +102,32 @@ def _files(place: Path) -> list[Path]:
     return [place] if place.is_file() else sorted(path for path in walked if not path.name.startswith("."))
 
 
-def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+def _members(archive: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:
+    """Sizes are checked before anything is inflated. Neither library reads past the size that a member declares."""
+    room = MAX_ARCHIVE_RATIO * archive.stat().st_size + MAX_IMAGE_BYTES
+
+    def check(unpacked: int) -> None:
+        if unpacked > room:
+            raise DriftBenchError(
+                f"{archive} unpacks to over {MAX_ARCHIVE_RATIO} times its size, which photos do not. "
+                "If you trust it, unpack it yourself and name the folder with --images."
+            )
+
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                with zipped.open(entry) as member:
-                    yield entry.filename, member
+            entries = [entry for entry in zipped.infolist() if is_wanted(_relative(entry.filename))]
+            check(sum(entry.file_size for entry in entries))
+            for entry in entries:
+                with zipped.open(entry) as content:
+                    yield _relative(entry.filename), content
     else:
         with tarfile.open(archive, "r|*") as tarred:
+            unpacked = 0
             for item in tarred:
-                if item.isfile() and (content := tarred.extractfile(item)):  # links are passed over
-                    yield item.name, content
+                check(unpacked := unpacked + tarfile.BLOCKSIZE + item.size)  # passing over a member inflates it too
+                if item.isfile() and (member := tarred.extractfile(item)):  # links are passed over
+                    yield _relative(item.name), member
+
+
+def _relative(name: str) -> str:
+    return name.replace("\\", "/").lstrip("/")

@@ -61,17 +61,19 @@ def read_predictions(paths: Sequence[Path], labels: LabelNames, tasks: str) -> t
 def _rows(
     path: Path, columns: Any, required: list[str], read: Callable[[dict[str, Any], str], Prediction]
 ) -> Iterator[Prediction]:
-    records = read_records(path, columns, required)
+    # A run's own samples and the authors' results have many more columns, and none of them is a user's slip.
+    is_known = path.name == "samples.jsonl" or _AUTHORS_NAME.fullmatch(path.name)
+    records = read_records(path, columns, required, name_ignored=not is_known)
     if not any(record.fields.keys() & {"prediction", "final_pred"} for record in records):
         raise DriftBenchError(f"No row of {path} has a prediction.")
     problems = []
-    for line, fields in records:
+    for place, fields in records:
         try:
-            yield read(fields, f"{path.name}, line {line}")
+            yield read(fields, f"{path.name}, {place}")
         except KeyError as error:
-            problems.append(f"line {line}: no {error.args[0]}")
+            problems.append(f"{place}: no {error.args[0]}")
         except ValueError as error:
-            problems.append(f"line {line}: {error}")
+            problems.append(f"{place}: {error}")
     report(path, problems)
 
 
