@@ -1,16 +1,19 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import datasets
 import pytest
+from filelock import FileLock
 
-from driftbench_builder import shards
+from driftbench_builder import shards, writer
 from driftbench_builder.writer import write
 from driftbench_core.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.manifest import About
 from driftbench_core.rows import CATEGORIES
+from driftbench_harness import audit
 from helpers import toy_dataset, toy_rows
 
 
@@ -31,6 +34,8 @@ def test_load_dataset_reads_the_sample(cli):
         assert "stand-in" in next(iter(some))["provenance"]["image"]
     card = Path("driftbench/README.md").read_text()
     assert all(words in card for words in ("fabricated news", "model-written", "stand-in", "scikit-image"))
+    assert "| `label` | The integer 0 (real) or 1 (fake) |" in card
+    assert {(row["category"][0], row["label"]) for row in rows.remove_columns("image")} == {("R", 0), ("F", 1)}
 
 
 def test_a_seed_pair_has_five_images_and_evidence_follows_content(sample):
@@ -114,3 +119,42 @@ def test_a_bad_manifest_is_named(toy, change, cause):
     manifest.write_text(json.dumps(fields))
     with pytest.raises(DriftBenchError, match=cause):
         Dataset("copy")
+
+
+def add_poison(before):
+    about = About(name="toy", source="generated", extends=[before.manifest.fingerprint])
+    return write((replace(row, poison=["new"]) for row in before.rows()), about, before.folder)
+
+
+def audit_beside(cli, monkeypatch, build, code):
+    """Audit ./driftbench, with `build` ending just before the figures are written."""
+    measure = audit.audit
+    monkeypatch.setattr(audit, "audit", lambda *given, **options: (measure(*given, **options), build())[0])
+    toy_dataset(Path("driftbench"))
+    return cli("audit", "--output_path", "out", code=code)
+
+
+def test_an_audit_does_not_undo_a_rebuild(cli, monkeypatch):
+    def rebuild():
+        write(toy_rows(2), About(name="new", source="pairs"), Path("driftbench"), overwrite=True)
+
+    assert "rebuilt during the audit" in audit_beside(cli, monkeypatch, rebuild, 1).err
+    assert (Dataset().manifest.name, Dataset().manifest.audit, len(list(Dataset().rows()))) == ("new", None, 16)
+    assert Path("out/results.json").exists()
+
+
+def test_an_audit_and_added_poison_both_stay_whichever_ends_first(cli, monkeypatch):
+    before = Dataset(toy_dataset(Path("first")))
+    cli("audit", "--dataset", "first")
+    add_poison(before)
+    audit_beside(cli, monkeypatch, lambda: add_poison(Dataset()), 0)
+    assert Dataset().manifest == Dataset("first").manifest
+    assert "OI_OT" in Dataset().manifest.audit
+    assert {tuple(row.poison) for row in Dataset().rows()} == {("new",)}
+
+
+def test_an_audit_does_not_write_while_a_build_does(cli, monkeypatch):
+    monkeypatch.setattr(writer, "_LOCK_SECONDS", 0)
+    lock = FileLock("driftbench/.build.lock")
+    assert "Another build" in audit_beside(cli, monkeypatch, lock.acquire, 1).err
+    assert Dataset().manifest.audit is None

@@ -3,8 +3,8 @@
 import hashlib
 import shutil
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,6 +18,7 @@ from driftbench_core.rows import CATEGORIES, Row
 from .shards import PROVENANCE, SHARD_NAME, Shards, record
 
 _LOCK, _STAGING = ".build.lock", ".staging"
+_LOCK_SECONDS = 2  # long enough for an audit to write the card, so that it never stops a build
 
 
 def check_target(out: Path, source: Source, overwrite: bool) -> None:
@@ -43,31 +44,45 @@ def write(rows: Iterable[Row], about: About, out: Path, *, overwrite: bool = Fal
     is_new = not out.exists()
     staging = out / _STAGING
     out.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(out / _LOCK, timeout=0):
-            shutil.rmtree(staging, ignore_errors=True)
-            (staging / "data").mkdir(parents=True)
-            try:
-                manifest = _stage(rows, about, staging)
-                if not overwrite and (out / MANIFEST).exists():
-                    found = read_manifest(out)
-                    if found.source != "sample" and found.fingerprint not in (
-                        manifest.fingerprint,
-                        *about.extends,
-                    ):
-                        raise _occupied(out, found)
-                _publish(manifest, staging, out)
-            finally:
-                shutil.rmtree(out if is_new and not (out / MANIFEST).exists() else staging)
-    except Timeout:
-        raise DriftBenchError(f"Another build is writing to {out}.") from None
+    with _locked(out):
+        shutil.rmtree(staging, ignore_errors=True)
+        (staging / "data").mkdir(parents=True)
+        try:
+            manifest = _stage(rows, about, staging)
+            if not overwrite and (out / MANIFEST).exists():
+                found = read_manifest(out)
+                if found.fingerprint in about.extends:
+                    manifest.audit = found.audit or manifest.audit  # an audit may have ended since `about` was read
+                elif found.source != "sample" and found.fingerprint != manifest.fingerprint:
+                    raise _occupied(out, found)
+            _publish(manifest, staging, out)
+        finally:
+            shutil.rmtree(out if is_new and not (out / MANIFEST).exists() else staging)
     return manifest
 
 
+def record_audit(audit: dict[str, dict[str, float]], fingerprint: str, folder: Path) -> None:
+    """Add the figures of the dataset with this fingerprint to the manifest that the folder holds now."""
+    with _locked(folder):
+        found = read_manifest(folder)
+        if fingerprint not in (found.fingerprint, *found.extends):
+            raise DriftBenchError(f"{folder} was rebuilt during the audit.")
+        describe(found.model_copy(update={"audit": audit}), folder)
+
+
 def describe(manifest: Manifest, folder: Path) -> None:
-    """Write the card and the manifest."""
+    """Write the card and the manifest. The caller holds the folder's lock."""
     write_text(folder / "README.md", dataset_card(manifest))
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        with FileLock(folder / _LOCK, timeout=_LOCK_SECONDS):
+            yield
+    except Timeout:
+        raise DriftBenchError(f"Another build is writing to {folder}.") from None
 
 
 def _stage(rows: Iterable[Row], about: About, staging: Path) -> Manifest:

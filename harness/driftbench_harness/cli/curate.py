@@ -31,8 +31,9 @@ def register(commands: Any) -> None:
 
 def audit(args: Args) -> None:
     """Measure how far a dataset can be solved without seeing its pictures."""
-    from driftbench_builder.writer import describe
+    from driftbench_builder.writer import record_audit
     from driftbench_core.dataset import Dataset
+    from driftbench_core.errors import DriftBenchError
 
     from ..audit import audit
 
@@ -40,7 +41,10 @@ def audit(args: Args) -> None:
     result = audit(dataset, args.output_path, shuffle_labels=args.shuffle_labels)
     print(result.table().terminal(), f"\nResults: {result.folder}", sep="\n")
     if dataset.is_local and os.access(dataset.folder, os.W_OK) and not args.shuffle_labels:
-        describe(dataset.manifest.model_copy(update={"audit": result.results["audit"]}), dataset.folder)
+        try:
+            record_audit(result.results["audit"], dataset.manifest.fingerprint, dataset.folder)
+        except DriftBenchError as error:
+            raise DriftBenchError(f"{error} The results are saved, but not on the card: audit it again.") from None
         print(f"The figures are now on the card, {dataset.folder / 'README.md'}.")
 
 
