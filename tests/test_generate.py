@@ -88,8 +88,11 @@ def test_all_that_is_missing_is_reported_before_anything_is_paid_for(cli, monkey
 
 
 def test_recipes():
-    assert load_recipe("paper", {}) == Recipe(count=2000)
-    assert load_recipe("paper", {"image_model": "other"}) == Recipe(count=2000, image_model="other")
+    paper = load_recipe("paper", {})
+    assert paper.text_model != Recipe().text_model == "gpt-6-luna"
+    assert paper == Recipe(count=2000, text_model=paper.text_model)
+    other = {"image_model": "other", "text_model": "mine"}
+    assert load_recipe("paper", other) == Recipe(count=2000, **other)
     Path("r.toml").write_text("poisson = 2\n")
     with pytest.raises(DriftBenchError, match="poisson"):
         load_recipe("r.toml", {})

@@ -65,4 +65,4 @@ def test_errors_are_named_and_change_nothing(hub, monkeypatch):
     assert list(hub.files) == [".gitattributes"]
     monkeypatch.setenv("HF_TOKEN", "hf_wrong")
     assert "401" in command("push", REPO, code=1)
-    assert "hf auth login" in command("eval", "--model", "gpt-4o", "--dataset", REPO, code=1)
+    assert "hf auth login" in command("eval", "--model", "gpt-6-luna", "--dataset", REPO, code=1)

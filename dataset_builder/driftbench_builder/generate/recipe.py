@@ -1,4 +1,4 @@
-"""The settings of a generated build. The defaults are the paper's."""
+"""The settings of a generated build. The defaults are the paper's, but for the text model."""
 
 import tomllib
 from collections.abc import Mapping
@@ -13,6 +13,8 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.models.spec import validated
 from driftbench_core.retrieval import RetrieverName
 from driftbench_core.tables import read_text
+
+from ..defaults import TEXT_MODEL
 
 FLUX = "black-forest-labs/FLUX.1-dev"
 REDUX = "black-forest-labs/FLUX.1-Redux-dev"
@@ -32,7 +34,7 @@ class Recipe(BaseModel):
     subset: str = "merged_balanced"
     split: str = "test"
 
-    text_model: str = "gpt-4o"
+    text_model: str = TEXT_MODEL
     model_args: dict[str, Any] = {}
     poison: int = Field(default=1, ge=0, le=5)
 

@@ -4,6 +4,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from driftbench_builder.defaults import TEXT_MODEL
+
 from . import flags
 from .flags import Args, Parser, command, flag
 
@@ -21,17 +23,20 @@ def register(commands: Any) -> None:
     pictures = parser.add_mutually_exclusive_group()
     flag(pictures, "--images", "folders or archives of their images", nargs="+", action="extend", type=Path, default=[])
     flag(pictures, "--no-images", "build a text-only benchmark", action="store_true")
+    flag(parser, "--skip-missing-images", "leave out every article that lacks an image", action="store_true")
+    flag(parser, "--cookies", "your browser's cookies.txt, if Google Drive refuses you", type=Path, metavar="FILE")
     flags.add_cache(parser)
 
     parser = _add_out(command(sources, "pairs", pairs))
-    parser.add_argument("file", type=Path, help="CSV, TSV, JSON or JSON Lines with caption, image and label")
+    parser.add_argument("file", type=Path, help="CSV, JSON, Parquet or Excel with caption, image and label")
     flags.add_labels(parser)
     flag(parser, "--no-images", "build a text-only dataset", action="store_true")
     flag(parser, "--drop-fact-checks", "leave fact-checking sites out of the evidence", action="store_true")
 
     parser = _add_out(command(sources, "poison", poison), default=None)
     flags.add_dataset(parser)
-    flag(parser, "--text-model", "the chat model that writes them (default: gpt-4o)", default="gpt-4o", metavar="MODEL")
+    text = f"the chat model that writes them (default: {TEXT_MODEL})"
+    flag(parser, "--text-model", text, default=TEXT_MODEL, metavar="MODEL")
     flag(parser, "--settings", "default: DI_OT, else all that the dataset has", type=flags.names, nargs="+", default=[])
     flag(parser, "--count", "planted texts per row (default: 1)", type=int, choices=range(1, 6), default=1)
     flags.add_calls(parser)
@@ -42,7 +47,7 @@ def register(commands: Any) -> None:
     flag(parser, "--count", "articles to sample (default: 2,000 of NewsCLIPpings, all of a file)", type=flags.positive)
     flag(parser, "--seed", "for the sample and the images (default: 0)", type=int)
     flags.add_labels(parser)
-    flag(parser, "--text-model", "the chat model that rewrites (default: gpt-4o)", metavar="MODEL")
+    flag(parser, "--text-model", f"the chat model that rewrites (default: {TEXT_MODEL})", metavar="MODEL")
     flags.add_calls(parser)
     flag(parser, "--poison", "planted texts for each DI_OT row (default: 1)", type=int, metavar="N")
     flag(
@@ -84,6 +89,8 @@ def release(args: Args) -> None:
         source=args.source,
         images=args.images,
         no_images=args.no_images,
+        skip_missing_images=args.skip_missing_images,
+        cookies=args.cookies,
         cache_dir=args.cache_dir,
         overwrite=args.overwrite,
     )
@@ -160,7 +167,7 @@ def generate(args: Args) -> None:
 
 
 def _show(manifest: "Manifest", out: Path) -> None:
-    kind = " (text-only)" * manifest.text_only
+    kind = " (text-only)" if manifest.text_only else ""
     print(f"Built {manifest.name}{kind} in {out}: {sum(manifest.counts.values()):,} rows.")
     print("  " + ", ".join(f"{category} {count:,}" for category, count in manifest.counts.items()))
     for note in manifest.notes:

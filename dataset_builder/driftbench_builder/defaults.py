@@ -1,0 +1,3 @@
+"""Defaults that the command line's help shows. This module imports nothing, so that help is instant."""
+
+TEXT_MODEL = "gpt-6-luna"
