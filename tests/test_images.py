@@ -110,9 +110,8 @@ def test_a_png_with_large_xmp():
     assert images.decode((SHARED / "files/large_metadata.png").read_bytes()).size == (64, 48)
 
 
-def test_threads_together_decode_no_more_than_the_pixel_limit(monkeypatch):
-    monkeypatch.setattr(images, "MAX_IMAGE_PIXELS", 2 * 32 * 24)
-    monkeypatch.setattr(images, "_BUDGET", images._PixelBudget())
+def test_large_images_take_turns(monkeypatch):
+    monkeypatch.setattr(images, "_LARGE_PIXELS", 100)
     at_work, counts = [], []
 
     def slow_encode(image):
@@ -125,7 +124,7 @@ def test_threads_together_decode_no_more_than_the_pixel_limit(monkeypatch):
     monkeypatch.setattr(images, "encode", slow_encode)
     with ThreadPoolExecutor(6) as threads:
         list(threads.map(images.fit, [picture()] * 6, [ImageLimits()] * 6))
-    assert max(counts) == 2
+    assert counts == [1] * 6
 
 
 def test_only_a_huge_picture_shrinks_for_a_model():

@@ -100,14 +100,11 @@ def _workbook_records(path: Path, columns: Columns) -> Iterator[Record]:
 
 
 def _sheet_rows(sheet: Any) -> Iterator[list[Any]]:
-    from python_calamine import MergedCellsNotSupported
-
     rows = sheet.to_python(skip_empty_area=False)
     # A cell merged down a column, as an article's id often is, stores its value in the first row only.
-    with suppress(MergedCellsNotSupported):
-        for (first, column), (last, _) in sheet.merged_cell_ranges:
-            for cells in rows[first + 1 : last + 1]:
-                cells[column : column + 1] = rows[first][column : column + 1]
+    for (first, column), (last, _) in sheet.merged_cell_ranges:
+        for cells in rows[first + 1 : last + 1]:
+            cells[column : column + 1] = rows[first][column : column + 1]
     return (list(map(_as_typed, cells)) for cells in rows)
 
 
@@ -148,7 +145,7 @@ def _convert(path: Path, names: dict[str, str], required: list[str]) -> None:
     except UnicodeDecodeError:
         _send("error", f"{path} holds bytes that are not text. Save images as files, and give their paths.")
     except Exception as error:  # each library has many kinds, and all mean the same here
-        _send("error", f"{path} cannot be read as Parquet or as a workbook ({error}). Save it as CSV UTF-8.")
+        _send("error", f"{path} cannot be read as Parquet or Excel ({error}). Save it as CSV UTF-8.")
 
 
 if __name__ == "__main__":

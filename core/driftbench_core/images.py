@@ -2,11 +2,12 @@
 
 import io
 import math
-import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
@@ -20,7 +21,12 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 # Not every format that Pillow knows: some of the others start outside programs.
 _READABLE = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "JPEG2000", "PPM")
 _SENDABLE = ("JPEG", "PNG", "WEBP")
-_MODEL_PIXELS = 16_000_000  # more than the processors of vision models keep
+
+_LARGE_PIXELS = 16_000_000  # more than the processors of vision models keep
+# One thread, not a lock: the allocator keeps freed memory for each thread, so it would still grow with their number.
+_LARGE_IMAGES = ThreadPoolExecutor(1, "large-images")
+
+Result = TypeVar("Result")
 
 
 class BadImage(DriftBenchError):
@@ -38,30 +44,6 @@ class ImageLimits:
 
     def allow(self, size: tuple[int, int]) -> bool:
         return self.min_side <= min(size) and max(size) <= min(self.max_side, self.max_ratio * min(size))
-
-
-class _PixelBudget:
-    """Threads together decode no more pixels than one image may have, so memory does not grow with their number."""
-
-    def __init__(self) -> None:
-        self._free = MAX_IMAGE_PIXELS
-        self._freed = threading.Condition()
-        self._queue = threading.Lock()  # or small images would keep passing a large one
-
-    @contextmanager
-    def taken(self, pixels: int) -> Iterator[None]:
-        with self._queue, self._freed:
-            self._freed.wait_for(lambda: pixels <= self._free)
-            self._free -= pixels
-        try:
-            yield
-        finally:
-            with self._freed:
-                self._free += pixels
-                self._freed.notify()
-
-
-_BUDGET = _PixelBudget()
 
 
 @contextmanager
@@ -83,41 +65,52 @@ def opened(data: bytes) -> Iterator[Image.Image]:
         raise BadImage(f"the image is damaged: {error}") from None
 
 
-@contextmanager
-def _loaded(data: bytes, mode: str | None = None, needed_side: int | None = None) -> Iterator[Image.Image]:
-    """The decoded file, within the budget. Its pixels are freed at the end of the block."""
+def _with_pixels(
+    data: bytes, work: Callable[[Image.Image], Result], needed_side: int | None = None, mode: str | None = None
+) -> Result:
+    """Decode a file and work on it. Large images take turns, whichever threads ask."""
     with opened(data) as file:
         if needed_side:
             file.draft(mode, (needed_side, needed_side))  # a JPEG then reads all its data and skips most arithmetic
-        with _BUDGET.taken(file.width * file.height), closing(file):
-            file.load()
-            yield file
+
+        def load_and_work() -> Result:
+            with closing(file):
+                file.load()
+                return work(file)
+
+        if file.width * file.height > _LARGE_PIXELS:
+            return _LARGE_IMAGES.submit(load_and_work).result()
+        return load_and_work()
 
 
 def check(data: bytes) -> None:
     """Raise `BadImage` unless the whole file decodes."""
-    with _loaded(data, "L", 1):
-        pass
+    _with_pixels(data, lambda _: None, 1, "L")
 
 
 def is_black(data: bytes) -> bool:
-    with _loaded(data, "L", 1) as image:
-        return image.convert("L").getbbox() is None
+    return _with_pixels(data, lambda file: file.convert("L").getbbox() is None, 1, "L")
 
 
 def decode(data: bytes, needed_side: int | None = None) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit RGB, on white. It may come smaller if less is needed."""
-    with _loaded(data, None, needed_side) as file:
-        return _as_shown(file)
+    return _with_pixels(data, _as_shown, needed_side)
 
 
 def decode_for_model(data: bytes) -> Image.Image:
     """Like `decode`, but small enough to keep a batch of them."""
-    with _loaded(data) as file:
-        image = _as_shown(file)
-        if (scale := math.sqrt(_MODEL_PIXELS / (image.width * image.height))) < 1:
-            image.thumbnail((math.ceil(image.width * scale), math.ceil(image.height * scale)))
-        return image
+
+    def shrink(file: Image.Image) -> Image.Image:
+        scale = math.sqrt(_LARGE_PIXELS / (file.width * file.height))
+        return _within(file, math.ceil(max(file.size) * scale))
+
+    return _with_pixels(data, shrink)
+
+
+def _within(file: Image.Image, side: int) -> Image.Image:
+    image = _as_shown(file)
+    image.thumbnail((side, side))
+    return image
 
 
 def _as_shown(file: Image.Image) -> Image.Image:
@@ -139,10 +132,7 @@ def encode(image: Image.Image, file_format: str = "JPEG", quality: int = 90) -> 
 
 
 def thumbnail(data: bytes, side: int) -> bytes:
-    with _loaded(data, None, side) as file:
-        image = _as_shown(file)
-        image.thumbnail((side, side))
-    return encode(image, quality=70)
+    return encode(_with_pixels(data, lambda file: _within(file, side), side), quality=70)
 
 
 def acceptable_type(data: bytes, limits: ImageLimits) -> str | None:
@@ -172,17 +162,19 @@ def sendable(data: bytes, limits: ImageLimits) -> tuple[bytes, str]:
 
 def fit(data: bytes, limits: ImageLimits) -> bytes:
     """An upright JPEG within the limits."""
-    with _loaded(data) as file:
-        image = _as_shown(file)
-        side = limits.max_side
-        while True:
-            image.thumbnail((side, side))
-            least = max(limits.min_side, -(-max(image.size) // limits.max_ratio))
-            size = (max(image.width, least), max(image.height, least))
-            fitted = encode(image if size == image.size else ImageOps.pad(image, size, color="white"))
-            if len(fitted) <= limits.max_bytes:
-                return fitted
-            side = max(image.size) * 3 // 4
+    return _with_pixels(data, lambda file: _fitted(_as_shown(file), limits))
+
+
+def _fitted(image: Image.Image, limits: ImageLimits) -> bytes:
+    side = limits.max_side
+    while True:
+        image.thumbnail((side, side))
+        least = max(limits.min_side, -(-max(image.size) // limits.max_ratio))
+        size = (max(image.width, least), max(image.height, least))
+        data = encode(image if size == image.size else ImageOps.pad(image, size, color="white"))
+        if len(data) <= limits.max_bytes:
+            return data
+        side = max(image.size) * 3 // 4
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
