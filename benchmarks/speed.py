@@ -103,28 +103,28 @@ def scale():
 
 
 def local():
-    """lm-eval has no switch for image splitting, so both run a copy of the model that has it off."""
+    """Detection alone, so that both make the same calls. Ours runs with no flags, and lm-eval is set to match it.
+
+    lm-eval has no switch for image splitting, so both run a copy of the model that has it off.
+    """
     model = shutil.copytree(
         snapshot_download(SMOLVLM, allow_patterns=["*.json", "*.safetensors", "*.txt"]), Path("smolvlm").resolve()
     )
     config = model / "preprocessor_config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"do_image_splitting": False}))
-    folder = dataset(96)
-    ours = [DRIFTBENCH, "eval", "--model", f"hf:{model}", "--dataset", folder, "--model_args"]
-    commands = {
-        "driftbench eval, constrain=false": [*ours, "max_tokens=48,dtype=bfloat16,constrain=false"],
-        "driftbench eval": [*ours, "max_tokens=48,dtype=bfloat16"],
-    }
+    folder = dataset(64)
+    ours = [DRIFTBENCH, "eval", "--model", f"hf:{model}", "--dataset", folder, "--tasks", "detection"]
+    commands = {"driftbench eval": ours}
     theirs = ["--model", "hf-multimodal", "--model_args", f"pretrained={model},dtype=bfloat16", "--device", "cpu"]
-    for size in (4, 8, 16):
-        options = ["--gen_kwargs", "max_gen_toks=48", "--batch_size", size]
-        commands[f"lm-eval hf-multimodal, batch {size}"] = lm_eval("driftbench", folder, *theirs, *options)
+    for size in (8, 16):
+        options = ["--gen_kwargs", "max_gen_toks=128", "--batch_size", size]
+        commands[f"lm-eval hf-multimodal, batch {size}"] = lm_eval("driftbench_detection", folder, *theirs, *options)
     costs = {name: measure(*command) for name, command in commands.items()}
     table = [
         [name, cost.seconds, cost.seconds / next(iter(costs.values())).seconds, round(cost.megabytes)]
         for name, cost in costs.items()
     ]
-    show("SmolVLM, 96 rows, detection and contamination", ["Harness", "Seconds", "Relative", "Peak MB"], table)
+    show("SmolVLM, 64 rows, detection", ["Harness", "Seconds", "Relative", "Peak MB"], table)
 
 
 def faults():

@@ -22,6 +22,7 @@ from helpers import SHARED, SMOLVLM, needs_shared, picture, real_weights, sample
 
 pytestmark = real_weights
 
+SMOLVLM2 = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"  # its processor needs torchvision
 TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -61,6 +62,27 @@ def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
     assert answers(SMOLVLM, asked[::-1], "b", batch_size=1, **options) == together[::-1]
     monkeypatch.setattr(vision, "REUSABLE", set())  # the path that other architectures take
     assert answers(SMOLVLM, asked, "c", **options) == together
+
+
+@pytest.mark.parametrize("template_writes_it", [True, False])
+def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writes_it):
+    from tokenizers.processors import TemplateProcessing
+
+    from driftbench_core.models.engine import Engine
+    from driftbench_core.models.local import LocalOptions
+
+    engine = Engine(SMOLVLM2, LocalOptions(dtype="float32", device="cpu", revision="main", constrain=False))
+    processor, start = engine._processor, engine._tokenizer.bos_token
+    processor.tokenizer.backend_tokenizer.post_processor = TemplateProcessing(  # as in Llama's tokenizers
+        f"{start} $A", special_tokens=[(start, processor.tokenizer.bos_token_id)]
+    )
+    if not template_writes_it:
+        processor.chat_template = processor.chat_template.replace(start, "")
+    messages = [{"role": "user", "content": [{"type": "text", "text": "Hello."}]}]
+    (expected,) = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=True)
+    assert expected.count(processor.tokenizer.bos_token_id) == 1
+    assert engine._inputs([Request("Hello.")])["input_ids"].tolist() == [expected]
+    assert "red" in engine.answer([(Request("What colour is this?", picture("red")), 8)])[0].text.lower()
 
 
 def test_bfloat16_image_features_match_float32_to_rounding():
@@ -133,7 +155,7 @@ def test_the_api_path_against_transformers_serve():
         Path("a.jpg").write_bytes(picture(size=(400, 90)))
         build_pairs(Path("pairs.csv"), Path("one"))
         options = {"base_url": f"http://127.0.0.1:{port}/v1", "dataset": "one", "model_args": "max_tokens=8"}
-        result = evaluate(SMOLVLM, **options)
+        result = evaluate(SMOLVLM, allow_unreadable=True, **options)
         assert result.complete
         assert result.usage["model"]["input_tokens"] > 300
         assert samples_of(result.folder)[0]["replies"][0]["text"]

@@ -9,7 +9,7 @@ import numpy as np
 from .batches import Vectors, cached_vectors
 from .cache import Cache
 from .errors import DriftBenchError, require
-from .images import decode
+from .images import decode, decode_for_model
 from .models import weights
 
 DEFAULT_EMBEDDER = "google/siglip-base-patch16-224"
@@ -93,7 +93,9 @@ class DualEncoder(_Encoder):
 
     def _embed_images(self, images: list[bytes]) -> Vectors:
         model, processor = self._loaded
-        inputs = processor(images=[decode(data) for data in images], return_tensors="pt").to(model.device, model.dtype)
+        inputs = processor(images=[decode_for_model(data) for data in images], return_tensors="pt").to(
+            model.device, model.dtype
+        )
         return unit(model.get_image_features(**inputs).pooler_output.float().cpu().numpy())
 
     def _embed_texts(self, texts: list[str]) -> Vectors:

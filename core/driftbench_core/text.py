@@ -1,15 +1,10 @@
 """Small text helpers for words that come from outside."""
 
-import ast
 import html
-import json
 import re
-from typing import Any
 
 _ENTITY = re.compile(r"&#?\w+;")
 _MARKDOWN = re.compile(r"[\\`*|\[\]~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
-# NumPy prints a list without commas, which Python would read as one long string.
-_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\})(\s+(?=['"{]))?""")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -25,17 +20,6 @@ def one_line(text: str) -> str:
 def unescape(text: str) -> str:
     """Resolve closed HTML entities only, so that `?a=1&copy=2` survives."""
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-
-
-def literal(text: str) -> Any:
-    """A value written as JSON, or as Python prints it. Nothing is executed."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        try:
-            return ast.literal_eval(_ITEM.sub(lambda item: item[1] + "," * bool(item[2]), text.strip()))
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            raise ValueError(f"neither JSON nor a Python literal: {text[:80]!r}") from None
 
 
 def plain_name(text: str) -> str:

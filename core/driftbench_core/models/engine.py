@@ -10,7 +10,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from ..calls import CallFailed
 from ..errors import DriftBenchError
 from ..files import digest
-from ..images import decode
+from ..images import decode_for_model
 from ..text import whole
 from . import vision, weights
 from .chat import Reply, Request
@@ -99,7 +99,7 @@ class Engine:
         as_tensors = {"padding": True, "add_special_tokens": adds_start, "return_tensors": "pt"}
         pictures = [request.image for request in requests if request.image]
         if pictures and not self._vision:
-            batch = self._processor(text=prompts, images=[[decode(data)] for data in pictures], **as_tensors)
+            batch = self._processor(text=prompts, images=[[decode_for_model(data)] for data in pictures], **as_tensors)
             return dict(batch.to(self._model.device, self._model.dtype))
         features = []
         for place, request in enumerate(requests):

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from transformers import AttentionInterface
 
-from ..images import decode
+from ..images import decode_for_model
 
 # Architectures whose image features depend on the image alone.
 REUSABLE = {"idefics3", "smolvlm"}
@@ -33,7 +33,10 @@ class Vision:
     def _see(self, image: bytes) -> tuple[str, torch.Tensor]:
         """The tokens that stand for an image in a prompt, and the features that fill them."""
         inputs = self._processor(
-            text=self._processor.image_token, images=[[decode(image)]], add_special_tokens=False, return_tensors="pt"
+            text=self._processor.image_token,
+            images=[[decode_for_model(image)]],
+            add_special_tokens=False,
+            return_tensors="pt",
         ).to(self._model.device)
         seen = self._model.base_model.get_image_features(
             inputs["pixel_values"], inputs["pixel_attention_mask"], return_dict=True

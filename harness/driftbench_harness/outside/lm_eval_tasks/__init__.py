@@ -63,7 +63,7 @@ def documents(task: str, dataset: str | None = None, limit: int | None = None, *
 
 
 def doc_to_image(doc: Doc) -> list[Any]:
-    return [images.decode(doc["image"])] if doc["image"] else []
+    return [images.decode_for_model(doc["image"])] if doc["image"] else []
 
 
 def process_results(doc: Doc, replies: list[str | None]) -> dict[str, Any]:
