@@ -86,9 +86,9 @@ def test_drops_are_paired_and_failures_are_no_answer():
 
 def test_variance_is_the_cluster_robust_one():
     generator = np.random.default_rng(0)
-    articles = generator.integers(0, 40, 300)
-    correct = generator.random(300) < articles / 40
-    fitted = sm.OLS(correct.astype(float), np.ones(300)).fit(cov_type="cluster", cov_kwds={"groups": articles})
+    articles = np.repeat(np.arange(40), 8)
+    correct = generator.random(320) < articles / 40
+    fitted = sm.OLS(correct.astype(float), np.ones(320)).fit(cov_type="cluster", cov_kwds={"groups": articles})
     assert Clusters(list(articles), 40).ratio(correct).variance == pytest.approx(fitted.bse[0] ** 2)
 
 
@@ -96,7 +96,7 @@ def test_copies_of_a_row_add_no_certainty():
     once = Clusters(list(range(200)), 200).ratio([1] * 150 + [0] * 50).share()
     thrice = Clusters(list(range(200)) * 3, 200).ratio(([1] * 150 + [0] * 50) * 3).share()
     assert thrice == pytest.approx(once)
-    assert once[1:] == pytest.approx(proportion_confint(150, 200, method="wilson"), abs=0.001)
+    assert once[1:] == pytest.approx(proportion_confint(150, 200, method="agresti_coull"), abs=0.001)
 
 
 def test_intervals_cover_the_truth():
@@ -115,3 +115,72 @@ def test_intervals_cover_the_truth():
         for metric, value in truths.items():
             covered[metric] += intervals[metric][0] <= value <= intervals[metric][1]
     assert all(0.92 <= hits / 300 <= 0.98 for hits in covered.values()), covered
+
+
+def test_one_changed_prediction_among_twins_does_not_narrow_the_interval():
+    def interval(caught):
+        said = of("R_OI_OT", ["real"] * 100) | of("F_OI_OT", ["fake"] * caught + ["real"] * (100 - caught))
+        return scored(said).intervals["detection"]["OI_OT"]["accuracy"]
+
+    assert interval(0) == pytest.approx((0.4815, 0.5185), abs=1e-4)
+    assert interval(1) == pytest.approx((0.4840, 0.5256), abs=1e-4)
+
+
+def nearly_constant_on_twins(draw, n, rate):
+    """Says real, but for a share of the fake posts. Like the next cases, it gives an interval and the truth."""
+    is_real = np.tile([True, False], n)
+    rows = Clusters(list(np.repeat(np.arange(n), 2)), n)
+    return rows.ratio(is_real | (draw.random(2 * n) < rate)).share(), 0.5 + rate / 2
+
+
+def recall(draw, n, rate):
+    return Clusters(list(range(n)), n).ratio(draw.random(n) < rate).share(), rate
+
+
+def unequal_articles(draw, n, rate):
+    sizes = np.minimum(draw.zipf(2, n), 50)
+    return Clusters(list(np.repeat(np.arange(n), sizes)), n).ratio(
+        np.repeat(draw.random(n) < rate, sizes)
+    ).share(), rate
+
+
+def drop_of_whole_articles(draw, n, rate):
+    rows = Clusters(list(np.repeat(np.arange(n), 2)), n)
+    return (rows.ratio(np.ones(2 * n)) - rows.ratio(np.repeat(draw.random(n) >= rate, 2))).difference(), rate
+
+
+def drop_of_nearly_constant(draw, n, rate):
+    is_real = np.tile([True, False], n)
+    rows = Clusters(list(np.repeat(np.arange(n), 2)), n)
+    return (rows.ratio(is_real | (draw.random(2 * n) < rate)) - rows.ratio(is_real)).difference(), rate / 2
+
+
+def drop_of_precision(draw, n, rate):
+    """From a detector that seldom says fake, and at random, to one whose precision is 0.8."""
+    is_fake = np.tile([False, True], n)
+    rows = Clusters(list(np.repeat(np.arange(n), 2)), n)
+    before, after = (draw.random(2 * n) < chance for chance in (rate, np.where(is_fake, 0.8, 0.2)))
+    return (rows.ratio(before & is_fake, before) - rows.ratio(after & is_fake, after)).difference(), -0.3
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        nearly_constant_on_twins,
+        recall,
+        unequal_articles,
+        drop_of_whole_articles,
+        drop_of_nearly_constant,
+        drop_of_precision,
+    ],
+)
+def test_coverage_by_simulation(case):
+    """With `-s` it prints the figures of docs/measurements.md."""
+    draw, coverage = np.random.default_rng(2), []
+    for n in (30, 150, 1000):
+        for rate in (0.001, 0.005, 0.015, 0.04, 0.1, 0.3, 0.6, 0.97):
+            trials = (case(draw, n, rate) for _ in range(500))
+            coverage.append(np.mean([figure.low <= truth <= figure.high for figure, truth in trials]))
+    print(f"\n{case.__name__}: lowest {min(coverage):.1%}, mean {np.mean(coverage):.1%}")
+    assert min(coverage) >= 0.91  # of 24 estimates, each good to about a point
+    assert np.mean(coverage) >= 0.95

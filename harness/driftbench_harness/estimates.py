@@ -26,43 +26,41 @@ class Figure(NamedTuple):
 class Estimate:
     value: float
     influence: NDArray[np.float64]  # by article
-    weight: NDArray[np.float64]  # each article's share of the rows behind the value
+    articles: float  # Kish's effective number, which is lower where a few articles hold most rows
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.influence - other.influence, (self.weight + other.weight) / 2)
-
-    @property
-    def articles(self) -> int:
-        return int(np.count_nonzero(self.weight))
+        return Estimate(self.value - other.value, self.influence - other.influence, min(self.articles, other.articles))
 
     @property
     def variance(self) -> float:
         return float(np.square(self.influence).sum()) * self.articles / max(self.articles - 1, 1)
 
     def share(self, least: float = 0, most: float = 1) -> Figure:
-        """Wilson's interval at the effective sample size, for a value between `least` and `most`."""
-        span = most - least
-        p, variance = (self.value - least) / span, self.variance / span**2
+        """Agresti and Coull's interval over articles, for a value between `least` and `most`.
+
+        About two articles are added at each end of the scale. They stand for the rare article that the sample
+        missed, so a variance at or near zero cannot collapse the interval.
+        """
         if not self.articles:
             return Figure(self.value, least, most)
-        # Where all articles agree there is no spread to measure, so each counts as one observation.
-        n = p * (1 - p) / variance if variance > 1e-18 else self.articles
-        centre = (p + Z**2 / (2 * n)) / (1 + Z**2 / n)
-        half = Z * sqrt(max(p * (1 - p), 0) / n + Z**2 / (4 * n**2)) / (1 + Z**2 / n)
-        low, high = (least + span * bound for bound in (max(centre - half, 0), min(centre + half, 1)))
-        return Figure(self.value, min(low, self.value), max(high, self.value))
+        n, added = self.articles, Z**2 / 2
+        centre = (n * self.value + added * (least + most)) / (n + 2 * added)
+        squares = n**2 * self.variance + n * (self.value - centre) ** 2
+        squares += added * ((least - centre) ** 2 + (most - centre) ** 2)
+        half = Z * sqrt(squares) / (n + 2 * added)
+        low, high = max(centre - half, least), min(centre + half, most)
+        return Figure(self.value, float(min(low, self.value)), float(max(high, self.value)))
 
     def difference(self) -> Figure:
-        """A normal interval, but no narrower than Wilson's for a change that no article showed."""
-        half = max(Z * sqrt(self.variance), Z**2 / (self.articles + Z**2))
-        return Figure(self.value, max(self.value - half, -1), min(self.value + half, 1))
+        """The same interval, for a difference of two shares."""
+        return self.share(-1, 1)
 
 
 def mean(estimates: list[Estimate]) -> Estimate:
     return Estimate(
         sum(item.value for item in estimates) / len(estimates),
         np.mean([item.influence for item in estimates], axis=0),
-        np.mean([item.weight for item in estimates], axis=0),
+        min(item.articles for item in estimates),
     )
 
 
@@ -73,11 +71,14 @@ class Clusters:
         self._articles = np.array(articles, dtype=np.intp)
         self._count = count
 
+    def sums(self, values: Any = None) -> NDArray[np.float64]:
+        """Each article's sum of the rows' values, or its number of rows."""
+        return np.bincount(self._articles, values, self._count).astype(np.float64)
+
     def ratio(self, top: Any, bottom: Any = None) -> Estimate:
         """sum(top) / sum(bottom), or the mean of `top`. With nothing to divide by it is 0, as in scikit-learn."""
-        tops, bottoms = (
-            np.bincount(self._articles, values, self._count).astype(np.float64) for values in (top, bottom)
-        )
-        total = float(bottoms.sum()) or 1.0
+        tops, bottoms = self.sums(top), self.sums(bottom)
+        if not (total := float(bottoms.sum())):
+            return Estimate(0.0, np.zeros(self._count), 0)
         value = float(tops.sum()) / total
-        return Estimate(value, (tops - value * bottoms) / total, bottoms / total)
+        return Estimate(value, (tops - value * bottoms) / total, total**2 / float(np.square(bottoms).sum()))
