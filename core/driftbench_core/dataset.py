@@ -8,13 +8,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from .errors import DriftBenchError
 from .files import digest
-from .manifest import MANIFEST, Shard, read_manifest
+from .manifest import MANIFEST, read_manifest
 from .rows import CATEGORIES, LABELS, SETTINGS, Family, Row, label_of, seed_of
+from .shard_reader import ShardReader
 
 DEFAULT_FOLDER = Path("driftbench")
 SAMPLE_FOLDER = Path("driftbench-sample")
@@ -29,10 +27,7 @@ class Dataset:
     def __init__(self, where: str | Path | None = None) -> None:
         self.folder, self.location = _locate(where)
         self.manifest = read_manifest(self.folder)
-        for shard in self.manifest.shards:
-            path = self.folder / shard.path
-            if not path.is_file() or path.stat().st_size != shard.size:
-                raise DriftBenchError(f"{path} is missing or was changed. Build or fetch the dataset again.")
+        self._shards = [ShardReader(self.folder, shard) for shard in self.manifest.shards]
 
     @property
     def is_local(self) -> bool:
@@ -60,11 +55,8 @@ class Dataset:
 
     def column(self, name: str, categories: Collection[str] = CATEGORIES) -> dict[str, Any]:
         """One light column, by row id."""
-        values: dict[str, Any] = {}
-        for shard in (shard for shard in self.manifest.shards if shard.category in categories):
-            table = self._open(shard).read(["id", name], use_threads=False)
-            values.update(zip(table["id"].to_pylist(), table[name].to_pylist(), strict=True))
-        return values
+        shards = (shard for shard in self._shards if shard.category in categories)
+        return {row["id"]: row[name] for shard in shards for group in shard.groups for row in shard.read(group, [name])}
 
     def select(self, limit: int | None = None) -> set[str]:
         """The ids of `limit` real and `limit` fake originals with their variants; without a limit, all ids.
@@ -88,27 +80,15 @@ class Dataset:
             yield Family(list(rows))
 
     def _category(self, category: str, ids: Collection[str] | None, images: bool) -> Iterator[Row]:
-        columns = [*_TEXT_COLUMNS, "provenance"] + ["image"] * images
-        for shard in self.manifest.shards:
-            if shard.category != category:
-                continue
-            file = self._open(shard)
-            for group in range(file.num_row_groups):
-                found = file.read_row_group(group, ["id"], use_threads=False)["id"].to_pylist()
-                wanted = [ids is None or row_id in ids for row_id in found]
-                if not any(wanted):
+        columns = [*_TEXT_COLUMNS, "provenance", *(["image"] if images else [])]
+        for shard in (shard for shard in self._shards if shard.category == category):
+            for group in shard.groups:
+                if ids is not None and not any(row["id"] in ids for row in shard.read(group, [])):
                     continue
-                table = file.read_row_group(group, columns, use_threads=False).to_pylist()
-                for keep, fields in zip(wanted, table, strict=True):
-                    if keep:
-                        image = fields.pop("image", None)
+                for fields in shard.read(group, columns):
+                    row_id, image = fields.pop("id"), fields.pop("image", None)
+                    if ids is None or row_id in ids:
                         yield Row(**fields, image=image and image["bytes"])
-
-    def _open(self, shard: Shard) -> Any:
-        try:
-            return pq.ParquetFile(self.folder / shard.path, page_checksum_verification=True)
-        except pa.ArrowInvalid as error:
-            raise DriftBenchError(f"{self.folder / shard.path} is damaged: {error}") from None
 
 
 def _locate(where: str | Path | None) -> tuple[Path, str]:
