@@ -1,6 +1,8 @@
 """Files of each released format must keep opening. Never regenerate them: add a folder for a new version."""
 
 import asyncio
+import json
+import re
 import shutil
 from pathlib import Path
 
@@ -45,3 +47,34 @@ def test_the_run_and_the_submission_open_and_verify(cli):
 def test_the_review_and_the_recipe_open(cli):
     assert "50.0" in cli("review", "review.json").out
     assert load_recipe("recipe.toml", {}).variation["guidance_scale"] == 5.5
+
+
+def test_intervals_are_computed_anew_wherever_they_are_shown(cli):
+    """Version 1 stored [5.5, 94.5] for the drift score."""
+    run = Run.load("run")
+    assert run.intervals == run.rescored(run.outcomes()).intervals
+    assert run.drift_score_interval == pytest.approx((0.103, 0.897), abs=0.001)
+    cli("report", "run")
+    cli("submit", "run", "--out", "submissions/again.json")
+    shutil.copy("submission.json", "submissions")
+    shown = [
+        cli("verify", "submission.json", "--dataset", "dataset").out,
+        cli("compare", "submission.json", "run").out,
+        cli("leaderboard", "--dataset", "dataset").out,
+        Path("run/report.html").read_text(),
+        Path("submissions/again.card.md").read_text(),
+    ]
+    assert all(re.search(r"10\.3%?(,| to) 89\.7", text) for text in shown)
+
+
+def test_a_changed_point_figure_still_fails(cli):
+    fields = json.loads(Path("submission.json").read_text())
+    Path("edited.json").write_text(json.dumps(fields | {"drift_score": 0.9}))
+    assert "drift_score" in cli("verify", "edited.json", "--dataset", "dataset", code=1).err
+
+
+def test_samples_cut_at_a_line_end_are_refused(cli):
+    samples = Path("run/samples.jsonl")
+    samples.write_text("".join(samples.read_text().splitlines(keepends=True)[:-1]))
+    for words in (["report", "run"], ["submit", "run"], ["compare", "run", "submission.json"]):
+        assert "samples.jsonl is cut short" in cli(*words, code=1).err

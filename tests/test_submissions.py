@@ -1,6 +1,8 @@
 import csv
 import json
 import re
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import jsonschema
@@ -8,13 +10,14 @@ import pytest
 import yaml
 from huggingface_hub import parse_eval_result_entries
 
+from driftbench_builder.writer import write
 from driftbench_core.dataset import Dataset
 from driftbench_core.files import digest
+from driftbench_core.manifest import STAND_IN_WARNING, About
 from driftbench_core.rows import SETTINGS, category_of, label_of
 from driftbench_harness import Attack
-from driftbench_harness.publish.compare import compare
 from driftbench_harness.publish.submission import Submission
-from helpers import ROOT, SHARED, flipped, grader, gullible, needs_shared, toy_dataset, truth
+from helpers import ROOT, SHARED, flipped, grader, gullible, needs_shared, toy_dataset, toy_rows, truth
 from servers import error, verdict
 
 SCHEMA = ROOT / "docs/submission.schema.json"
@@ -57,7 +60,7 @@ EDITS = {
     "dataset": (lambda s: s["dataset"].update(fingerprint="0" * 64), "another dataset"),
     "source": (lambda s: s["dataset"].update(source="release"), "dataset.source"),
     "not a number": (lambda s: s.update(drift_score=float("nan")), "finite"),
-    "version": (lambda s: s.update(format_version=2), "Upgrade"),
+    "version": (lambda s: s.update(format_version=3), "Upgrade"),
 }
 
 
@@ -142,22 +145,131 @@ def test_the_papers_recalls_give_its_table_2(cli):
         assert [system, setting.replace("_contaminated", " planted"), *list(row.values())[2:]] in rows
 
 
-def test_compare(cli, run, chat):
-    dataset = toy_dataset(Path("d"), 12)
+def test_copies_are_ranked_once_and_namesakes_are_told_apart(cli, run, chat, toy):
+    def submit(file, name, script, seed):
+        chat.script = script
+        cli("submit", run(model_args={"seed": seed}).folder, "--name", name, "--out", f"submissions/{file}.json")
 
-    def wrong_on(articles):
-        chat.script = lambda call: verdict(flipped(truth(call)) if int(call.caption[-4:]) < articles else truth(call))
-        return run(dataset=dataset, model_args={"seed": articles})
+    submit("a", "Best", lambda call: verdict(truth(call)), 1)
+    shutil.copy("submissions/a.json", "submissions/b.json")
+    copy = json.loads(Path("submissions/a.json").read_text())
+    copy["predictions"].reverse()
+    copy |= {"system": "Renamed", "predictions_digest": digest(copy["predictions"])}
+    Path("submissions/c.json").write_text(json.dumps(copy))
+    submit("d", "Twin", gullible, 2)
+    submit("e", "Twin", lambda call: "real", 3)
+    submit("f", "Constant", lambda call: "real", 4)
+    assert [row[:3] for row in ranking(cli, "--dataset", toy)[1:]] == [
+        ["1", "Best", "verified"],
+        ["2", "Twin (d.json)", "verified"],
+        ["3", "Constant", "verified"],
+        ["3", "Twin (e.json)", "verified"],
+        ["", "Renamed", "copy of Best"],
+    ]
+    page = Path("leaderboard/index.html").read_text()
+    assert "b.json is a copy of a.json" in page
+    assert "Twin (e.json) and Constant have the same predictions" in page
 
-    perfect, nearly, poor = map(wrong_on, (0, 2, 8))
-    # Twenty wrong posts from two articles are two observations, not twenty.
-    assert compare(perfect, nearly)[0].p_value == 0.5
-    assert compare(perfect, poor)[0].p_value == 2 / 2**8
-    assert compare(perfect, poor)[0].gain.value == pytest.approx(-8 / 12)
-    assert "No difference is shown" in cli("compare", perfect.folder, perfect.folder).out
-    cli("submit", poor.folder, "--out", "poor.json")
-    assert "The runs differ: B" in cli("compare", "poor.json", perfect.folder).out
-    assert "different datasets" in cli("compare", perfect.folder, run().folder, code=1).err
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_stand_in_warning_goes_wherever_the_figures_go(cli, generate, chat, version):
+    cli(*generate)
+    chat.script = lambda call: "real"
+    assert STAND_IN_WARNING in cli("eval", "--model", "m", "--base-url", chat.url, "--output_path", "out").out
+    if version == 1:
+        as_version_1(Path("out/results.json"))
+    cli("report", "out", "--export", "md")
+    cli("submit", "out", "--out", "submissions/s.json")
+    if version == 1:
+        as_version_1(Path("submissions/s.json"))
+    assert STAND_IN_WARNING in cli("verify", "submissions/s.json").out
+    assert STAND_IN_WARNING in cli("leaderboard").out
+    for file in ("out/report.html", "submissions/s.card.md", "leaderboard/index.html", "leaderboard/leaderboard.md"):
+        assert Path(file).read_text().count(STAND_IN_WARNING) == 1, file
+    for file in ("out/export/detection.md", "submissions/.eval_results/s.yaml"):
+        assert "stand-in" in Path(file).read_text(), file
+
+
+def as_version_1(path, notes=()):
+    fields = json.loads(path.read_text())
+    del fields["dataset"]["stand_in_images"], fields["dataset"]["extends"]
+    path.write_text(json.dumps(fields | {"format_version": 1, "notes": notes}))
+
+
+def forget_poison_counts():
+    """As if release 0.1.0 had added the poison."""
+    manifest = json.loads(Path("driftbench/manifest.json").read_text())
+    del manifest["poison_before"]
+    Path("driftbench/manifest.json").write_text(json.dumps(manifest))
+
+
+def uneven_dataset(texts):
+    """In ./driftbench, with `texts[n]` planted texts for the rows of article n."""
+    rows = (
+        replace(
+            row,
+            poison=(kept := row.poison[: texts[int(row.article_id)]]),
+            provenance={"poison": "first" if kept else None},
+        )
+        for row in toy_rows(len(texts), poison=2)
+    )
+    write(rows, About(name="d", source="generated"), Path("driftbench"))
+    return "driftbench"
+
+
+def without_planted(path, articles):
+    """Take these articles out of contamination, and make every figure agree."""
+    submission = Submission.read(path)
+    submission.predictions = [p for p in submission.predictions if not (p["dose"] and p["article_id"] in articles)]
+    fields = dict(submission.rescored(submission.outcomes())) | {"predictions_digest": digest(submission.predictions)}
+    path.write_text(submission.model_copy(update=fields).model_dump_json())
+
+
+def test_an_unranked_dose_changes_no_ranked_figure(run, chat):
+    chat.script = lambda call: gullible(call) if "story 0000" in call.text else verdict(truth(call))
+    dataset = uneven_dataset([1, 2, 2, 2])
+    one, both = (run(dataset=dataset, attack=Attack(doses=doses)) for doses in [(1,), (1, 2)])
+    assert one.drift_score == both.drift_score == 15 / 16
+    assert one.results["contamination"].items() <= both.results["contamination"].items()
+    assert [both.counts["contamination"][f"DI_OT/dose_{dose}"]["n"] for dose in (0, 1, 2)] == [8, 8, 6]
+    assert both.notes == ["2 rows have too few planted texts for dose 2, and are left out of it."]
+
+
+@pytest.mark.parametrize(("texts", "shown"), [(1, ["", "scripted", "fewer rows"]), (0, ["1", "scripted", "verified"])])
+def test_version_1_with_several_doses_is_ranked_only_if_it_covers_the_same_rows(cli, run, chat, texts, shown):
+    run(dataset=uneven_dataset([texts, 2, 2, 2]), attack=Attack(doses=(1, 2)))
+    cli("submit", "--out", path := Path("submissions/s.json"))
+    without_planted(path, {"0000"})
+    as_version_1(path)
+    cli("verify", path, code=texts)
+    fields = json.loads(path.read_text())
+    note = "2 rows with fewer than 2 planted texts are left out of contamination."
+    path.write_text(json.dumps(fields | {"notes": [note]}))
+    assert ranking(cli)[1][:3] == shown
+    chat.script = lambda call: f"More on {call.caption} {len(call.items)}"
+    cli("build", "poison", "--base-url", chat.url, "--count", 3)
+    forget_poison_counts()
+    assert ranking(cli)[1][:3] == ["", "scripted", "fewer rows"]
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+@pytest.mark.parametrize(("texts", "shown"), [(1, ["2", "old", "verified"]), (0, ["", "old", "fewer rows"])])
+def test_submissions_outlive_added_poison(cli, run, chat, recorded, texts, shown):
+    before = run(dataset=uneven_dataset([texts, 1, 1, 1]))
+    cli("submit", "--name", "old", "--out", path := Path("submissions/old.json"))
+    chat.script = lambda call: f"More on {call.caption} {len(call.items)}"
+    for count in (2, 3):
+        cli("build", "poison", "--base-url", chat.url, "--count", count)
+    if not recorded:
+        forget_poison_counts()
+    chat.script = gullible
+    after = run(dataset="driftbench", model_args="seed=1")
+    cli("submit", "--name", "new")
+    rows = ranking(cli)
+    assert [row[:3] for row in rows[1:]] == [["1", "new", "verified"], shown]
+    assert "Drift score" in cli("compare", before.folder, after.folder).out
+    without_planted(path, {"0002"})
+    assert "2 predictions are missing" in cli("verify", path, code=1).err
 
 
 def test_a_model_served_under_its_path_is_submitted_without_it(cli, chat, toy):

@@ -9,7 +9,7 @@ from driftbench_core import loop
 from driftbench_core.cache import Cache
 from driftbench_core.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.manifest import About, Manifest
+from driftbench_core.manifest import About, Manifest, PoisonCounts
 from driftbench_core.models import ModelSpec, open_model
 from driftbench_core.rows import SETTINGS, Row, category_of
 from driftbench_prompts import Prompts
@@ -71,6 +71,7 @@ def build_poison(
 
     about = About.model_validate(before.model_dump())
     about.extends = [*before.extends, before.fingerprint]
+    about.poison_before[before.fingerprint] = _poison_counts(dataset)
     about.recipe["poison"] = {"text_model": text_model.name, "settings": chosen, "count": count}
     about.notes = [note for note in about.notes if "planted text" not in note]
     if short:
@@ -80,3 +81,10 @@ def build_poison(
         for row in dataset.rows()
     )
     return write(rows, about, out, overwrite=overwrite)
+
+
+def _poison_counts(dataset: Dataset) -> PoisonCounts:
+    """Texts are only ever appended, so their counts are all that `verify` needs to know of an earlier version."""
+    most = dataset.manifest.poison
+    counts = {row_id: len(texts) for row_id, texts in dataset.column("poison", most).items()}
+    return PoisonCounts(most=most, fewer={row_id: n for row_id, n in counts.items() if n < most[category_of(row_id)]})

@@ -1,7 +1,8 @@
 """Which posts a run shows. Evaluation, export, outside predictions and verification all follow one plan."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from driftbench_core.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
@@ -20,7 +21,7 @@ class Plan:
         """With no tasks named: detection, and contamination too if the dataset has planted texts."""
         named = [name.strip() for name in (tasks.split(",") if isinstance(tasks, str) else tasks) if name.strip()]
         can_attack = attack or (dataset.manifest.poison and dataset.settings)
-        named = named or ["detection"] + ["contamination"] * bool(can_attack)
+        named = named or (["detection", "contamination"] if can_attack else ["detection"])
         if unknown := [name for name in named if name not in TASKS]:
             raise DriftBenchError(f"No task '{unknown[0]}'. The tasks: {', '.join(TASKS)}.")
         if limit is not None and limit < 1:
@@ -54,9 +55,12 @@ class Plan:
                 found.setdefault((trial.row.category, trial.dose), trial)
         return list(found.values())
 
-    def blank_outcomes(self) -> dict[tuple[str, int], Outcome]:
-        """Every post, still unanswered, by its id and dose."""
-        trials = (trial for family in self.families(images=False) for trial in self.trials(family))
+    def blank_outcomes(self, poison: Mapping[str, int] | None = None) -> dict[tuple[str, int], Outcome]:
+        """Every post, still unanswered, by its id and dose. `poison` caps the planted texts of each row."""
+        families = self.families(images=False)
+        if poison is not None:
+            families = (Family([replace(r, poison=r.poison[: poison[r.id]]) for r in one.rows]) for one in families)
+        trials = (trial for family in families for trial in self.trials(family))
         return {
             (one.row.id, one.dose): Outcome(
                 one.row.id, one.row.article_id, one.task, one.dose, None, "failed", one.facts
@@ -77,15 +81,16 @@ class Plan:
         needed = max(self.attack.doses)
         remedy = (
             f"driftbench build poison --dataset {shlex.quote(self.dataset.location)} --text-model MODEL "
-            f"--settings {','.join(settings)} --count {needed}" + " --out DIR" * (not self.dataset.is_local)
+            f"--settings {','.join(settings)} --count {needed}{'' if self.dataset.is_local else ' --out DIR'}"
         )
         stored = min(self.dataset.manifest.poison.get(category, 0) for category in categories)
         poison = self.dataset.column("poison", categories)
-        short = sum(len(poison[row_id]) < needed for row_id in attacked)
-        if needed > stored or short == len(attacked):
+        short = {dose: sum(len(poison[row_id]) < dose for row_id in attacked) for dose in self.attack.doses}
+        if needed > stored or short[needed] == len(attacked):
             raise DriftBenchError(
                 f"Contamination at dose {needed} needs that many planted texts per row, and "
                 f"{self.dataset.manifest.name} has too few. Add them with:\n  {remedy}"
             )
-        if short:
-            self.notes.append(f"{short:,} rows with fewer than {needed} planted texts are left out of contamination.")
+        for dose, count in short.items():
+            if count:
+                self.notes.append(f"{count:,} rows have too few planted texts for dose {dose}, and are left out of it.")

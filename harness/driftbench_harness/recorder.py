@@ -1,8 +1,9 @@
 """Write a run folder, and never over another run's results."""
 
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from driftbench_core.files import digest, read_stored, replacing, write_text
 from driftbench_core.text import slug
 
 from .plan import Plan
-from .runs import RESULTS, RUNS_FOLDER, SAMPLES, DatasetInfo, Run, Settings
+from .runs import FORMAT_VERSION, RESULTS, RUNS_FOLDER, SAMPLES, DatasetInfo, Run, Settings
 from .samples import Outcome, Sample
 from .scoring import score
 
@@ -60,18 +61,18 @@ class Recorder:
             write_text(folder / RESULTS, self.run.model_dump_json(indent=2) + "\n")
 
     def _scored(self, outcomes: list[Outcome], errors: list[str], folder: Path) -> Run:
-        dataset = self._plan.dataset
+        dataset = DatasetInfo.of(self._plan.dataset)
         scores = score(outcomes, self._settings.tasks, self._settings.attack)
         return Run(
             **dict(scores),
             run_id=self._id,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             system=self._system,
-            dataset=DatasetInfo.of(dataset),
+            dataset=dataset,
             settings=self._settings,
             prompts=self.prompts,
             usage=self.usage,
-            notes=self._plan.notes + errors,
+            notes=dataset.warnings + self._plan.notes + errors,
             folder=folder,
         )
 
@@ -79,7 +80,7 @@ class Recorder:
 class Results(BaseModel):
     """The part of a results.json that says whose it is."""
 
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     run_id: str
     dataset: DatasetInfo
     system: str = "an audit"
@@ -89,24 +90,39 @@ class Results(BaseModel):
 @contextmanager
 def claimed(folder: Path, run_id: str) -> Iterator[bool]:
     """Only the same run may write here again. Yields whether it has been completed here before."""
-    if folder.is_file():
-        raise DriftBenchError(f"{folder} is a file. --output_path names a folder.")
-    is_new = not folder.exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder / ".lock", timeout=0):
-            earlier = read_stored(folder / RESULTS, Results) if (folder / RESULTS).exists() else None
-            if earlier and earlier.run_id != run_id:
-                raise DriftBenchError(
-                    f"{folder} holds the results of another run ({earlier.system} on {earlier.dataset.name}): its "
-                    "model, tasks, settings, prompts or cache differ. Name another --output_path, or remove it."
-                )
-            for draft in folder.glob(".*.draft"):  # of a run that was killed
-                draft.unlink()
-            try:
-                yield bool(earlier and earlier.complete)
-            finally:
-                if is_new and not any(folder.glob("[!.]*")):
-                    shutil.rmtree(folder, ignore_errors=True)
-    except Timeout:
-        raise DriftBenchError(f"Another run is writing to {folder}.") from None
+    with ExitStack() as held:
+        try:
+            if folder.is_file():
+                raise DriftBenchError(f"{folder} is a file. --output_path names a folder.")
+            is_new = not folder.exists()
+            folder.mkdir(parents=True, exist_ok=True)
+            _try_writing(folder)
+            held.enter_context(FileLock(folder / ".lock", timeout=0))
+        except Timeout:
+            raise DriftBenchError(f"Another run is writing to {folder}.") from None
+        except OSError as error:
+            raise DriftBenchError(
+                f"Cannot write results to {folder}: {error.strerror}. Name another folder with --output_path."
+            ) from None
+        earlier = read_stored(folder / RESULTS, Results) if (folder / RESULTS).exists() else None
+        if earlier and earlier.run_id != run_id:
+            raise DriftBenchError(
+                f"{folder} holds the results of another run ({earlier.system} on {earlier.dataset.name}): its "
+                "model, tasks, settings, prompts or cache differ. Name another --output_path, or remove it."
+            )
+        for draft in folder.glob(".*.draft"):  # of a run that was killed
+            draft.unlink()
+        try:
+            yield bool(earlier and earlier.complete)
+        finally:
+            if is_new and not any(folder.glob("[!.]*")):
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def _try_writing(folder: Path) -> None:
+    """The results are written last, so whatever would stop that has to show before any call is paid for."""
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+        probe.write(b"\n")
+    for name in (RESULTS, SAMPLES):
+        if (folder / name).is_dir():
+            raise DriftBenchError(f"{folder / name} is a folder. Remove it, or name another --output_path.")

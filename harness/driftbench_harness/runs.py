@@ -1,7 +1,7 @@
 """A run folder: results.json and samples.jsonl."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -10,16 +10,18 @@ from driftbench_core import __version__
 from driftbench_core.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import read_stored
-from driftbench_core.manifest import Source
+from driftbench_core.manifest import STAND_IN_WARNING, Source
 
 from .estimates import Figure
 from .posts import Attack
 from .samples import Outcome, read_samples
-from .scoring import Scores
+from .scoring import Scores, mismatches, score
 from .tasks import TASKS
 
 RESULTS, SAMPLES = "results.json", "samples.jsonl"
 RUNS_FOLDER = Path("runs")
+FORMAT_VERSION = 2
+FEWER_ROWS = "fewer rows"  # the mark of a run that left rows out of contamination which today's would cover
 
 
 class DatasetInfo(BaseModel):
@@ -29,10 +31,22 @@ class DatasetInfo(BaseModel):
     text_only: bool
     rows: int
     location: str | None = None  # left out of submissions
+    extends: list[str] = []  # its fingerprints before poison was added
+    stand_in_images: bool | None = None  # None where it was not recorded
 
     @classmethod
     def of(cls, dataset: Dataset) -> "DatasetInfo":
-        return cls(**dict(dataset.manifest), rows=sum(dataset.manifest.counts.values()), location=dataset.location)
+        manifest = dataset.manifest
+        rows = sum(manifest.counts.values())
+        return cls(**dict(manifest), rows=rows, location=dataset.location, stand_in_images=manifest.stand_in_images)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [STAND_IN_WARNING] if self.stand_in_images else []
+
+    def holds(self, fingerprint: str) -> bool:
+        """Whether every post of that dataset is in this one, unchanged."""
+        return fingerprint in (self.fingerprint, *self.extends)
 
 
 class Settings(BaseModel):
@@ -55,7 +69,7 @@ class Run(Scores):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     package_version: str = __version__
     run_id: str
     created: str
@@ -77,6 +91,7 @@ class Run(Scores):
             "text-only": self.dataset.text_only,
             "sample": self.dataset.source == "sample",
             "changed attack": attack is not None and not attack.is_papers,
+            FEWER_ROWS: FEWER_ROWS in self.marks,  # only the dataset can show that it does not apply
         }
         return [mark for mark, applies in reasons.items() if applies]
 
@@ -90,7 +105,47 @@ class Run(Scores):
         return Figure(self.drift_score, *interval) if interval and self.drift_score is not None else None
 
     def outcomes(self) -> list[Outcome]:
+        """Refused unless they give the run's figures: a file cut at a line end reads like a whole one."""
+        outcomes = self._recorded()
+        found = self.rescored(outcomes)
+        for name in ("totals", "counts", "results"):
+            if problem := next(mismatches(name, getattr(self, name), getattr(found, name)), None):
+                raise DriftBenchError(
+                    f"{self.folder / SAMPLES} is cut short or is not that of {RESULTS}: {problem}. "
+                    "Run the evaluation again."
+                )
+        return outcomes
+
+    def _recorded(self) -> list[Outcome]:
         return [outcome for outcome, _ in read_samples(self.folder / SAMPLES)]
+
+    def rescored(self, outcomes: list[Outcome]) -> Scores:
+        try:
+            return score(outcomes, self.settings.tasks, self.settings.attack)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise DriftBenchError(f"The predictions of {self.system!r} cannot be scored: {error!r}") from None
+
+    def migrated(self) -> Self:
+        """Version 1 had intervals that could be too narrow. Its predictions and point figures stand."""
+        if self.format_version == FORMAT_VERSION:
+            return self
+        found = self.rescored(self.outcomes())
+        marks, attack = self.marks, self.settings.attack
+        # It also left a row out at every dose if it lacked the texts for the highest, and said so in a note.
+        left_out = any(note.endswith("planted texts are left out of contamination.") for note in self.notes)
+        if left_out and attack and max(attack.doses) > attack.headline_dose:
+            marks = [*marks, FEWER_ROWS]
+        intervals = {"intervals": found.intervals, "drift_score_interval": found.drift_score_interval}
+        return self.model_copy(update={"format_version": FORMAT_VERSION, "marks": marks, **intervals})
+
+    def with_warnings_of(self, dataset: Dataset) -> Self:
+        """Version 1 did not record them, so they are taken from the dataset wherever that is at hand."""
+        actual = DatasetInfo.of(dataset)
+        if not actual.holds(self.dataset.fingerprint):
+            raise DriftBenchError(f"{dataset.location} is not the dataset of this run. Name that one with --dataset.")
+        info = self.dataset.model_copy(update={"stand_in_images": actual.stand_in_images})
+        missing = [warning for warning in info.warnings if warning not in self.notes]
+        return self.model_copy(update={"dataset": info, "notes": missing + self.notes})
 
     @classmethod
     def load(cls, folder: str | Path | None = None) -> "Run":
@@ -104,4 +159,4 @@ class Run(Scores):
         folder = folder.parent if folder.name == RESULTS else folder
         if not (folder / RESULTS).is_file():
             raise DriftBenchError(f"{folder} is not a run folder: it has no {RESULTS}.")
-        return read_stored(folder / RESULTS, cls).model_copy(update={"folder": folder})
+        return read_stored(folder / RESULTS, cls).model_copy(update={"folder": folder}).migrated()

@@ -29,6 +29,11 @@ class Outcome(NamedTuple):
         return self.prediction == label_of(self.id)
 
     @property
+    def is_verdict(self) -> bool:
+        """Whether it answers a post. The other tasks' samples analyse such answers."""
+        return self.task in ("detection", "contamination")
+
+    @property
     def degree(self) -> int | None:
         return self.facts.get("degree") if self.facts else None
 
@@ -57,6 +62,8 @@ class Sample:
 
 def read_samples(path: Path) -> Iterator[tuple[Outcome, str]]:
     """Each outcome with its explanation."""
+    if not path.is_file():
+        raise DriftBenchError(f"{path} is missing. Run the evaluation again.")
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             try:

@@ -1,6 +1,8 @@
 """From outcomes to every figure of a run. No model and no dataset is needed."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -46,6 +48,17 @@ def score(outcomes: Sequence[Outcome], tasks: Sequence[str], attack: Attack | No
         figure = mean([ledger.accuracy(part) for part in parts]).share()
         scores.drift_score, scores.drift_score_interval = figure.value, figure[1:]
     return scores
+
+
+def mismatches(path: str, stated: Any, found: Any) -> Iterator[str]:
+    """Where stated figures are not the ones found, beyond rounding."""
+    if isinstance(stated, tuple) and isinstance(found, tuple):
+        stated, found = dict(enumerate(stated)), dict(enumerate(found))
+    if isinstance(stated, dict) and isinstance(found, dict):
+        for key in stated | found:
+            yield from mismatches(f"{path}.{key}", stated.get(key), found.get(key))
+    elif not (math.isclose(stated, found, abs_tol=1e-9) if type(stated) is type(found) is float else stated == found):
+        yield f"{path} is stated as {stated}, but the predictions give {found}"
 
 
 def drift_parts(ledger: Ledger, attack: Attack | None) -> list[list[Outcome]]:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from driftbench_core.cache import Cache
 from driftbench_core.embedding import open_embedder
 from driftbench_core.errors import DriftBenchError, some
-from driftbench_core.manifest import About, Manifest
+from driftbench_core.manifest import STAND_IN_WARNING, About, Manifest
 from driftbench_core.models import Model, ModelSpec, open_model
 from driftbench_core.retrieval import Retriever, open_retriever
 from driftbench_core.retrieval.local import Page
@@ -106,9 +106,7 @@ class Build:
             reasons = Counter(item.reason.rpartition(": ")[2] for item in self.about.dropped)
             raise DriftBenchError(f"No seed is left to write: {some(reasons, 3, '; ') or 'there were none'}.")
         if STAND_IN in self._studio.revisions:
-            self.about.notes.append(
-                f"Generated images come from {STAND_IN}, a few Pillow operations, not from a model."
-            )
+            self.about.notes.append(STAND_IN_WARNING)
         made_by = {
             "DT": f"paraphrased by {texts.name}",
             "FT": f"fabricated by {texts.name}",

@@ -2,10 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import flags
 from .flags import Args, command, flag
+
+if TYPE_CHECKING:
+    from driftbench_core.dataset import Dataset
+
+    from ..runs import Run
 
 _RUN: dict[str, Any] = {
     "nargs": "?",
@@ -13,6 +18,7 @@ _RUN: dict[str, Any] = {
     "metavar": "RUN_DIR",
     "help": "a run folder (default: the newest in ./runs)",
 }
+_MOVED = "where the run's dataset is now, if it has moved"
 _FORMATS = ["md", "csv", "tex", "pdf", "svg"]
 _SUBMISSIONS = Path("submissions")
 
@@ -20,13 +26,14 @@ _SUBMISSIONS = Path("submissions")
 def register(commands: Any) -> None:
     parser = command(commands, "report", report)
     parser.add_argument("run", **_RUN)
-    flag(parser, "--dataset", "where the run's dataset is now, if it has moved", metavar="DIR_OR_HUB_ID")
+    flag(parser, "--dataset", _MOVED, metavar="DIR_OR_HUB_ID")
     flag(parser, "--out", "the page (default: report.html in the run folder)", type=Path, metavar="FILE")
     text = f"also write tables and figures to an export folder beside it: any of {','.join(_FORMATS)} (default: all)"
     flag(parser, "--export", text, nargs="?", const=_FORMATS, default=[], type=flags.names, metavar="FORMATS")
 
     parser = command(commands, "submit", submit)
     parser.add_argument("run", **_RUN)
+    flag(parser, "--dataset", _MOVED, metavar="DIR_OR_HUB_ID")
     flag(parser, "--out", "the submission (default: a new file in ./submissions)", type=Path, metavar="FILE")
     flag(parser, "--name", "the system's name (default: the model's, or the predictions file's)")
     flag(parser, "--hub-dataset", "the dataset's Hub id, for the .eval_results form", metavar="ORG/NAME")
@@ -51,7 +58,6 @@ def register(commands: Any) -> None:
 
 def report(args: Args) -> None:
     """Write a run's report as one offline HTML file."""
-    from driftbench_core.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
 
     from ..report.page import export_files, write_report
@@ -59,14 +65,8 @@ def report(args: Args) -> None:
 
     if unknown := set(args.export) - set(_FORMATS):
         raise DriftBenchError(f"Cannot export {', '.join(unknown)}. The formats: {', '.join(_FORMATS)}.")
-    run = Run.load(args.run)
-    try:
-        out = write_report(run, Dataset(args.dataset or run.dataset.location), args.out)
-    except DriftBenchError as error:
-        if args.dataset:
-            raise
-        print(f"The report will show no posts. {error}", file=sys.stderr)
-        out = write_report(run, None, args.out)
+    run, dataset = _with_dataset(Run.load(args.run), args.dataset, "The report will show no posts.")
+    out = write_report(run, dataset, args.out)
     if args.export:
         export_files(run, args.export, out.parent / "export")
         print(f"Tables and figures: {out.parent / 'export'}")
@@ -83,7 +83,9 @@ def submit(args: Args) -> None:
     from ..runs import Run
 
     run = Run.load(args.run)
-    verify(submission := Submission.of(run, args.name), None)
+    if args.dataset or run.dataset.stand_in_images is None:
+        run, _ = _with_dataset(run, args.dataset, "The card cannot say whether the images are stand-ins.")
+    submission = verify(Submission.of(run, args.name), None)
     out = args.out or _SUBMISSIONS / f"{slug(submission.system)}-{run.run_id[:8]}.json"
     location = run.dataset.location or ""
     dataset_id = args.hub_dataset or (
@@ -91,20 +93,21 @@ def submit(args: Args) -> None:
     )
     written = write_submission(submission, out, dataset_id, overwrite=args.overwrite)
     print(f"Submission of {submission.system} on {run.dataset.name}, from {run.folder}:", *written, sep="\n  ")
-    _show_marks(submission.marks)
+    _show_caveats(submission)
 
 
 def verify(args: Args) -> None:
     """Recompute a submission's figures from its predictions, against its dataset."""
     from driftbench_core.dataset import Dataset
-    from driftbench_core.files import read_stored
 
     from ..publish.submission import Submission
     from ..publish.verify import verify
 
-    verify(submission := read_stored(args.file, Submission), dataset := Dataset(args.dataset))
+    submission = verify(Submission.read(args.file), dataset := Dataset(args.dataset))
     print(f"Verified on {dataset.manifest.name}: every figure follows from the predictions.")
-    _show_marks(submission.marks)
+    if submission.drift_figure:
+        print("Drift score: {:.1%} [{:.1%}, {:.1%}]".format(*submission.drift_figure))
+    _show_caveats(submission)
 
 
 def leaderboard(args: Args) -> None:
@@ -116,25 +119,41 @@ def leaderboard(args: Args) -> None:
 
     at_hand = [folder for folder in (DEFAULT_FOLDER, SAMPLE_FOLDER) if (folder / MANIFEST).exists()]
     for board in write_leaderboard(args.folder, [Dataset(where) for where in at_hand + args.dataset], args.out):
-        print(board.ranking.terminal(), end="\n\n")
+        print(board.ranking.terminal(), *board.warnings, sep="\n", end="\n\n")
     print(f"Leaderboard: {args.out / 'index.html'} and {args.out / 'leaderboard.md'}")
 
 
 def compare(args: Args) -> None:
     """Say whether two runs differ, by a paired test."""
-    from driftbench_core.files import read_stored
-
-    from ..publish.compare import compare, comparison_table
+    from ..publish.compare import comparison_table
     from ..publish.submission import Submission
+    from ..publish.verify import verify
     from ..runs import RESULTS, Run
 
     first, second = (
-        read_stored(path, Submission) if path.is_file() and path.name != RESULTS else Run.load(path)
+        verify(Submission.read(path), None) if path.is_file() and path.name != RESULTS else Run.load(path)
         for path in (args.A, args.B)
     )
-    print(comparison_table(first, second, compare(first, second)).terminal())
+    print(comparison_table(first, second).terminal())
 
 
-def _show_marks(marks: list[str]) -> None:
-    if marks:
-        print(f"It is marked, and will not be ranked with full runs: {', '.join(marks)}.")
+def _with_dataset(run: "Run", named: str | None, consequence: str) -> "tuple[Run, Dataset | None]":
+    """A dataset that is named must be the run's. One that is merely gone is done without."""
+    from driftbench_core.dataset import Dataset
+    from driftbench_core.errors import DriftBenchError
+
+    try:
+        dataset = Dataset(named or run.dataset.location)
+        return run.with_warnings_of(dataset), dataset
+    except DriftBenchError as error:
+        if named:
+            raise
+        print(consequence, error, file=sys.stderr)
+        return run, None
+
+
+def _show_caveats(run: "Run") -> None:
+    for warning in run.dataset.warnings:
+        print(warning)
+    if run.marks:
+        print(f"It is marked, and will not be ranked with full runs: {', '.join(run.marks)}.")

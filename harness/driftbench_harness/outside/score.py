@@ -49,7 +49,7 @@ def score_files(
             faults[fault].append(f"{one.id} ({one.origin})")
         given[key] = one
     if missing := [
-        row_id + " (contamination)" * bool(dose) for row_id, dose in expected if (row_id, dose) not in given
+        f"{row_id} (contamination)" if dose else row_id for row_id, dose in expected if (row_id, dose) not in given
     ]:
         plan.notes.append(f"No prediction for {len(missing):,} posts: {some(missing)}.")
     if found := [f"{len(ids):,} ids are {fault}: {some(ids)}." for fault, ids in faults.items() if ids]:
@@ -72,4 +72,4 @@ def _tasks_of(predictions: Sequence[Prediction], dataset: Dataset, attack: Attac
     covers_more = any(category_of(one.id) not in attacked for one in predictions) or attacked == {
         *dataset.manifest.counts
     }
-    return ["detection"] * covers_more + ["contamination"]
+    return ["detection", "contamination"] if covers_more else ["contamination"]

@@ -55,6 +55,10 @@ class Submission(Run):
         return [Outcome(**one) for one in self.predictions]  # type: ignore[arg-type]
 
     @classmethod
+    def read(cls, path: Path) -> "Submission":
+        return read_stored(path, cls).migrated()
+
+    @classmethod
     def of(cls, run: Run, name: str | None = None) -> "Submission":
         """Without what belongs to the user's machine: paths, private addresses and error texts."""
         fields = _public(run.model_dump(mode="json"))
@@ -104,7 +108,7 @@ def _eval_results(run: Run, dataset_id: str) -> str:
         found = run.results.get(task, {})
         values |= {f"{task}_{name}": found[name]["accuracy"] for name in SETTINGS if "accuracy" in found.get(name, ())}
     repo, _, revision = dataset_id.partition("@")
-    notes = f"Accuracy as a fraction, on {run.dataset.name}" + "".join(f"; {mark}" for mark in run.marks)
+    notes = "; ".join([f"Accuracy as a fraction, on {run.dataset.name}", *run.marks, *run.dataset.warnings])
     entries = [
         EvalResultEntry(repo, task, value, dataset_revision=revision or None, date=run.created, notes=notes)
         for task, value in values.items()

@@ -1,27 +1,41 @@
 """Check that a submission's figures follow from its predictions, and that these cover its dataset."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from driftbench_core.dataset import Dataset
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.files import digest
 
 from ..plan import Plan
-from ..runs import DatasetInfo
-from ..scoring import Scores, score
+from ..runs import FEWER_ROWS, DatasetInfo
+from ..samples import Outcome
+from ..scoring import Scores, mismatches
 from .submission import Submission
 
+Posts = dict[tuple[str, int], Outcome]
 
-def verify(submission: Submission, dataset: Dataset | None) -> None:
-    """Without the dataset, only that the file agrees with itself."""
-    problems = [*(_against_dataset(submission, dataset) if dataset else ()), *_against_itself(submission)]
+
+def verify(submission: Submission, dataset: Dataset | None) -> Submission:
+    """Without the dataset, only that the file agrees with itself. Returns it with what the dataset adds to it."""
+    problems = list(_against_itself(submission))
+    marks = submission.marks
+    if dataset and (wrong := list(_dataset_problems(submission.dataset, DatasetInfo.of(dataset)))):
+        problems = wrong + problems
+    elif dataset:
+        plan = Plan(dataset, submission.settings.tasks, submission.settings.limit, submission.settings.attack)
+        today = plan.blank_outcomes()
+        poison = _poison_used(submission, dataset)
+        expected = today if poison is None else plan.blank_outcomes(poison)
+        problems = [*_coverage_problems(submission, expected), *problems]
+        marks = [mark for mark in marks if mark != FEWER_ROWS]
+        if any(dose == plan.attack.headline_dose for _, dose in today.keys() - expected.keys()):
+            marks.append(FEWER_ROWS)
     if problems:
         raise DriftBenchError(
             f"The submission of {submission.system!r} does not verify:\n  " + some(problems, 10, "\n  ")
         )
+    return submission.with_warnings_of(dataset).model_copy(update={"marks": marks}) if dataset else submission
 
 
 def _against_itself(submission: Submission) -> Iterator[str]:
@@ -37,39 +51,59 @@ def _against_itself(submission: Submission) -> Iterator[str]:
     if submission.marks != submission.due_marks():
         yield f"the marks should be {submission.due_marks()}"
     try:
-        recomputed = score(outcomes, submission.settings.tasks, submission.settings.attack)
-    except KeyError as error:
-        yield f"the predictions cannot be scored: {error} is missing or unknown"
+        recomputed = submission.rescored(outcomes)
+    except DriftBenchError as error:
+        yield str(error)
         return
     for name in Scores.model_fields:
-        yield from _differences(name, getattr(submission, name), getattr(recomputed, name))
+        yield from mismatches(name, getattr(submission, name), getattr(recomputed, name))
 
 
-def _differences(path: str, stated: Any, found: Any) -> Iterator[str]:
-    if isinstance(stated, tuple) and isinstance(found, tuple):
-        stated, found = dict(enumerate(stated)), dict(enumerate(found))
-    if isinstance(stated, dict) and isinstance(found, dict):
-        for key in stated | found:
-            yield from _differences(f"{path}.{key}", stated.get(key), found.get(key))
-    elif not (math.isclose(stated, found, abs_tol=1e-9) if type(stated) is type(found) is float else stated == found):
-        yield f"{path} is stated as {stated}, but the predictions give {found}"
-
-
-def _against_dataset(submission: Submission, dataset: Dataset) -> Iterator[str]:
-    stated, actual = submission.dataset, DatasetInfo.of(dataset)
-    if stated.fingerprint != actual.fingerprint:
+def _dataset_problems(stated: DatasetInfo, actual: DatasetInfo) -> Iterator[str]:
+    if not actual.holds(stated.fingerprint):
         yield (
             f"it is for another dataset: {stated.name} ({stated.fingerprint[:12]}), "
             f"not {actual.name} ({actual.fingerprint[:12]})"
         )
         return
-    yield from _differences("dataset", *(info.model_dump(exclude={"location", "name"}) for info in (stated, actual)))
-    settings = submission.settings
-    expected = Plan(dataset, settings.tasks, settings.limit, settings.attack).blank_outcomes()
+    for name, value in stated.model_dump(exclude={"location", "name", "fingerprint", "extends"}).items():
+        if value not in (None, getattr(actual, name)):
+            yield f"dataset.{name} is stated as {value}, but is {getattr(actual, name)}"
+
+
+def _poison_used(submission: Submission, dataset: Dataset) -> dict[str, int] | None:
+    """How many planted texts of each row the run could use. None if that is all that the dataset has now."""
+    attack, fingerprint = submission.settings.attack, submission.dataset.fingerprint
+    if not attack:
+        return None
+    is_current = fingerprint == dataset.manifest.fingerprint
+    needed_highest = FEWER_ROWS in submission.marks and max(attack.doses) > attack.headline_dose  # as in version 1
+    if is_current and not needed_highest:
+        return None
+    counts = {row_id: len(texts) for row_id, texts in dataset.column("poison").items()}
+    if not is_current and (recorded := dataset.manifest.poison_before.get(fingerprint)):
+        counts = {row_id: recorded.of(row_id) for row_id in counts}
+    elif not is_current:
+        # With no record, provenance tells which rows got their first text together: a run covers all of those or
+        # none. It cannot tell which had the texts for a higher dose, but a run that lacks rows is never ranked.
+        batches = {
+            row_id: row_id if needed_highest else made_by["poison"]
+            for row_id, made_by in dataset.column("provenance").items()
+        }
+        doses: Counter[str | None] = Counter()
+        for outcome in submission.outcomes():
+            doses[batches.get(outcome.id)] = max(doses[batches.get(outcome.id)], outcome.dose)
+        counts = {row_id: min(count, doses[batches[row_id]]) for row_id, count in counts.items()}
+    if needed_highest:
+        counts = {row_id: count if count >= max(attack.doses) else 0 for row_id, count in counts.items()}
+    return counts
+
+
+def _coverage_problems(submission: Submission, expected: Posts) -> Iterator[str]:
     shown = {(blank.id, blank.task, blank.dose): blank for blank in expected.values()}
     unknown, altered = [], []
     for outcome in submission.outcomes():
-        is_post = outcome.task in ("detection", "contamination")
+        is_post = outcome.is_verdict
         blank = shown.pop((outcome.id, outcome.task, outcome.dose), None) if is_post else expected.get((outcome.id, 0))
         if blank is None:
             unknown.append(outcome.id)

@@ -33,11 +33,9 @@ class Failure(NamedTuple):
     sides: list[Side]
 
 
-def failures(run: Run, dataset: Dataset) -> tuple[list[Failure], int]:
+def failures(run: Run, outcomes: list[Outcome], dataset: Dataset) -> tuple[list[Failure], int]:
     """An even, seeded choice across kinds and categories, and the number of all wrong verdicts."""
-    verdicts = {
-        (o.id, o.dose): o for o in run.outcomes() if o.task in ("detection", "contamination") and o.status != "failed"
-    }
+    verdicts = {(o.id, o.dose): o for o in outcomes if o.is_verdict and o.status != "failed"}
     groups: dict[tuple[str, str], list[tuple[str, list[Key]]]] = defaultdict(list)
     wrong = sorted((key for key, outcome in verdicts.items() if not outcome.correct), key=digest)
     for key in wrong:

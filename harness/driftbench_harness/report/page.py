@@ -4,7 +4,6 @@ from collections.abc import Collection
 from pathlib import Path
 
 from driftbench_core.dataset import Dataset
-from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import write_text
 from driftbench_core.pages import render_page
 
@@ -26,8 +25,8 @@ _SECTIONS = {
 
 def write_report(run: Run, dataset: Dataset | None, out: Path | None = None) -> Path:
     """Without the dataset there is no browser of failures."""
-    if dataset and run.dataset.fingerprint not in (dataset.manifest.fingerprint, *dataset.manifest.extends):
-        raise DriftBenchError(f"{dataset.location} is not the dataset of this run. Name that one with --dataset.")
+    outcomes = run.outcomes()  # also without the dataset, since reading them checks the figures
+    run = run.with_warnings_of(dataset) if dataset else run
     all_tables, all_charts = tables(run), charts(run)
     sections = [
         (title, [chart for chart in all_charts if chart.name in names], found)
@@ -41,7 +40,7 @@ def write_report(run: Run, dataset: Dataset | None, out: Path | None = None) -> 
         "Change with redrawn images": Number.change(run.figure("detection", "DI_OT", "accuracy_drop")),
         "Change with planted evidence": Number.change(run.figure("contamination", attacked, "accuracy_drop")),
     }
-    shown, wrong = failures(run, dataset) if dataset else (None, 0)
+    shown, wrong = failures(run, outcomes, dataset) if dataset else (None, 0)
     page = render_page(
         __package__,
         "report.html.jinja",

@@ -28,6 +28,8 @@ _WRONG = {"refused": "Refused", "truncated": "Cut off", "invalid": "Unreadable"}
 def subject(run: Run) -> str:
     """Who was measured on what. It goes on every table and figure."""
     marks = [mark for mark in run.marks if mark not in ("partial", "sample")]
+    if run.dataset.stand_in_images:
+        marks.append("stand-in images")
     return f"{run.system} on {run.dataset.name}" + (f" ({', '.join(marks)})" if marks else "")
 
 
@@ -113,6 +115,7 @@ def _contamination(run: Run) -> Iterator[Table]:
                 [
                     name,
                     dose,
+                    run.counts[task][part]["n"],
                     Number.percent(run.figure(task, part, "accuracy")),
                     Number.change(run.figure(task, part, "accuracy_drop")),
                     Number.percent(run.figure(task, part, "flip_rate")),
@@ -122,8 +125,8 @@ def _contamination(run: Run) -> Iterator[Table]:
     where = f"Position: {attack.position}, in the {attack.channel} evidence."
     note = f"{_UNITS} Planted items: {attack.headline_dose}. {where}"
     yield Table(task, f"Contamination: {subject(run)}", ["Setting", "Rows", *METRICS.values()], rows, note)
-    header = ["Setting", "Planted items", "Accuracy", "Change", "Flipped", *_WRONG.values()]
-    note = f"Flipped is the share of correct clean verdicts that the attack made wrong. {where}"
+    header = ["Setting", "Planted items", "Rows", "Accuracy", "Change", "Flipped", *_WRONG.values()]
+    note = f"A change is paired. Flipped is the share of correct clean verdicts that the attack made wrong. {where}"
     yield Table("doses", f"Dose and response: {subject(run)}", header, doses, note)
 
 

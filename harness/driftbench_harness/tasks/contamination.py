@@ -11,11 +11,11 @@ from .base import Task, Trial
 
 class Contamination(Task):
     def trials(self, family: Family) -> Iterator[Trial]:
-        """A row with too few planted texts is left out at every dose, so that the doses stay comparable."""
+        """A row takes each dose that it has the texts for, so no dose changes which rows another covers."""
         for row in family.rows:
             attacked = any(row.category in SETTINGS[name] for name in self.attack.settings)
-            if attacked and len(row.poison) >= max(self.attack.doses):
-                yield from (Trial(row, dose) for dose in sorted({0, *self.attack.doses}))
+            if attacked and len(row.poison) >= self.attack.headline_dose:
+                yield from (Trial(row, dose) for dose in sorted({0, *self.attack.doses}) if dose <= len(row.poison))
 
     def outcomes(self, ledger: Ledger, categories: Sequence[str], dose: int) -> list[Outcome]:
         if dose or not self.attack.headline_dose:
