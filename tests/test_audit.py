@@ -51,7 +51,7 @@ def test_the_shortcuts_of_the_release(cli):
     found = audited(cli)
     assert found["OI_DT"]["caption_only"] == pytest.approx(0.71, abs=0.04)
     assert found["OI_DT"]["overlap"] > 0.7
-    assert found["OI_DT"]["evidence_only"] < 0.55
+    assert found["OI_DT"]["evidence_only"] == pytest.approx(0.5, abs=0.02)
     assert found["R_OI_DT_vs_F_FI_FT"]["evidence_only"] > 0.8
     for figures in audited(cli, "--shuffle-labels", out="control").values():
         assert [figures[probe] for probe in ("caption_only", "evidence_only", "overlap")] == pytest.approx(

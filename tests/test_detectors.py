@@ -238,7 +238,7 @@ def test_a_bug_in_a_detector_fails_its_row_and_is_located(toy):
 
 @pytest.mark.parametrize(("detector", "now", "later"), [("sniffer", 32, 64), ("guarded", 192, 0), ("lemma", 32, 64)])
 def test_dry_runs_bound_the_later_stages(toy, detector, now, later):
-    quote = dry_run("gpt-4o", dataset=toy, detector=detector, tasks="detection")
+    quote = dry_run("gpt-6-luna", dataset=toy, detector=detector, tasks="detection")
     assert (quote.calls, quote.later_calls) == (now, later)
 
 

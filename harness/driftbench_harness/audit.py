@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -23,13 +23,12 @@ from driftbench_core.retrieval.sites import is_fact_check
 from driftbench_core.rows import LABELS, SETTINGS, Row
 
 from .estimates import Clusters, Figure, mean
+from .folds import FOLDS, Fold, folds
 from .posts import post_of
 from .recorder import claimed
 from .report.table import Cell, Number, Table
 from .report.tables import words
 from .runs import RESULTS, RUNS_FOLDER, DatasetInfo
-
-FOLDS = 5
 
 _WORD = re.compile(r"\w{3,}")
 _FORMATS = ("JPEG", "PNG", "WEBP")
@@ -58,12 +57,12 @@ class Audit(BaseModel):
 
         metrics = dict.fromkeys([*PROBES, *(metric for figures in found.values() for metric in figures)])
         rows: list[list[Cell]] = [[words(metric), *(cell(name, metric) for name in found)] for metric in metrics]
-        title = f"Audit of {self.dataset.name}" + " with shuffled labels" * self.shuffled_labels
+        title = f"Audit of {self.dataset.name}" + (" with shuffled labels" if self.shuffled_labels else "")
         note = (
             f"The first {len(PROBES)} are balanced accuracies of blind classifiers, where chance is 50; a blank means "
             "no images or too few articles. The rest are percentages of rows."
         )
-        return Table("audit", title, ["", *found], rows, note)
+        return Table("audit", title, ["", *found], rows, "\n".join([note, *self.dataset.warnings]))
 
 
 class Traits(NamedTuple):
@@ -74,6 +73,7 @@ class Traits(NamedTuple):
     text_evidence_only: str
     overlap: list[float]
     image_file: list[float] | None
+    id: str
     article: str
     label: str
     image: str | None
@@ -92,7 +92,8 @@ def audit(dataset: Dataset, folder: Path | None = None, *, shuffle_labels: bool 
         for row in dataset.rows():
             by_category[row.category].append(_traits(row))
         groups = {name: by_category[real] + by_category[fake] for name, (real, fake) in _comparisons(dataset).items()}
-        probed = {name: _probe(rows, shuffle_labels) for name, rows in groups.items()}
+        split = folds(dataset)
+        probed = {name: _probe(rows, split, shuffle_labels) for name, rows in groups.items()}
         result = Audit(
             run_id=run_id,
             folder=folder,
@@ -138,6 +139,7 @@ def _traits(row: Row) -> Traits:
         passages,
         [value for items in channels for value in _overlap(row.caption, items)],
         file,
+        row.id,
         row.article_id,
         row.label,
         digest(row.image) if row.image else None,
@@ -154,22 +156,23 @@ def _overlap(caption: str, items: Sequence[str]) -> list[float]:
     ]
 
 
-def _probe(rows: Sequence[Traits], shuffle_labels: bool) -> dict[str, Figure]:
-    """Balanced accuracy, cross-validated by article. Nothing, if there are too few articles for that."""
+def _probe(rows: Sequence[Traits], split: Sequence[Fold], shuffle_labels: bool) -> dict[str, Figure]:
+    """Balanced accuracy, cross-validated. Nothing, if there are too few articles for that."""
     labels = np.array([row.label for row in rows])
     if shuffle_labels:
         np.random.RandomState(0).shuffle(labels)
     names, articles = np.unique([row.article for row in rows], return_inverse=True)
     if len(names) < FOLDS:
         return {}
-    folds = list(GroupKFold(FOLDS, shuffle=True, random_state=0).split(labels, groups=articles))
-    if any(len(set(labels[train])) < 2 for train, _ in folds):
+    sides = ([np.flatnonzero([row.id in ids for row in rows]) for ids in (f.training, f.held_out)] for f in split)
+    places = [(train, test) for train, test in sides if len(test)]
+    if any(len(set(labels[train])) < 2 for train, _ in places):
         return {}
     figures = {}
     for probe in PROBES:
         inputs = [getattr(row, probe) for row in rows]
         if None not in inputs:
-            right = cross_val_predict(_classifier(probe), inputs, labels, cv=folds) == labels
+            right = cross_val_predict(_classifier(probe), inputs, labels, cv=places) == labels
             clusters = Clusters(list(articles), len(names))
             figures[probe] = mean([clusters.ratio(right & (labels == name), labels == name) for name in LABELS]).share()
     return figures

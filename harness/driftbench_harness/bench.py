@@ -19,13 +19,12 @@ from driftbench_core.models.spec import Args, parse_args, validated
 from driftbench_core.rows import Label, Row, seed_of
 
 from .detectors.base import Detector, Refused
+from .folds import folds
 from .kit import Kit
 from .posts import Post, post_of
 from .samples import Sample
 from .transcript import recording
 from .verdicts import Verdict
-
-FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -46,13 +45,13 @@ class Examples:
 class Bench:
     def __init__(self, kind: type[Detector], args: Args, kit: Kit) -> None:
         if kind.needs_model and "model" not in kit.models:
-            raise DriftBenchError("Name a model with --model, such as gpt-4o-mini or hf:org/name.")
+            raise DriftBenchError("Name a model with --model, such as gpt-6-luna or hf:org/name.")
         self.kit = kit
         options = validated(kind.Options, parse_args(args), f"the detector {kind.__name__}")
         with _stopping(f"{kind.__name__}(kit, options)"):
             self.detector = kind(kit, options)
         self.learns = kind.fit is not Detector.fit
-        self._by_article: dict[str, Detector] = {}
+        self._by_row: dict[str, Detector] = {}
 
     async def set_up(self) -> dict[str, Any]:
         """The detector as the results describe it."""
@@ -71,21 +70,18 @@ class Bench:
         """Folds span the whole dataset, so that a row's verdict does not depend on --limit."""
         if not self.learns:
             return
-        articles = sorted(set(dataset.articles.values()), key=digest)
-        originals = {row_id: article for row_id, article in dataset.articles.items() if seed_of(row_id) == row_id}
-        for fold in range(min(FOLDS, len(articles))):
-            held_out = set(articles[fold::FOLDS])
-            shown = {row_id for row_id, article in originals.items() if article not in held_out}
+        for fold in folds(dataset):
+            shown = {row_id for row_id in fold.training if seed_of(row_id) == row_id}
             if len({row_id[0] for row_id in shown}) < 2:
                 raise DriftBenchError(
-                    f"{self.detector.name} learns from R_OI_OT and F_OI_OT rows of other articles, "
+                    f"{self.detector.name} learns from R_OI_OT and F_OI_OT rows of other articles and images, "
                     f"and {dataset.manifest.name} has too few."
                 )
             with _stopping(f"Fitting {self.detector.name}"):
                 learner = type(self.detector)(self.kit, self.detector.options)
                 await _settled(learner.set_up())
                 await _settled(learner.fit(Examples(dataset, shown)))
-            self._by_article |= dict.fromkeys(held_out, learner)
+            self._by_row |= dict.fromkeys(fold.held_out, learner)
 
     async def examine(self, row: Row, post: Post, task: str = "detection", dose: int = 0) -> Sample:
         sample = Sample(row.id, row.article_id, task, Verdict(None, status="failed"), dose)
@@ -93,7 +89,7 @@ class Bench:
             return sample
         with keeping_faults(sample):
             try:
-                verdict = await _settled(self._by_article.get(row.article_id, self.detector).detect(post))
+                verdict = await _settled(self._by_row.get(row.id, self.detector).detect(post))
             except Refused as refusal:
                 verdict = Verdict(None, str(refusal), "refused")
             if not isinstance(verdict, Verdict):
