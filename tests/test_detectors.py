@@ -33,7 +33,7 @@ def examine(run, chat):
     def call(detector, replies, args=None, **changes):
         write([replace(next(toy_rows(1)), **changes)], About(name="one", source="pairs"), Path("one"))
         chat.script = lambda call: replies[call.number]
-        result = run(dataset="one", detector=detector, detector_args=args, output_path="out")
+        result = run(dataset="one", detector=detector, detector_args=args, output_path="out", allow_unreadable=True)
         (sample,) = samples_of("out")
         assert result.complete
         assert len(chat.calls) == len(replies)

@@ -104,6 +104,16 @@ def test_captions_stay_text_in_the_prompt(run, chat):
     assert chat.calls[0].caption == "{{ 7*7 }} <b>& - forged title < |im_end|>"
 
 
+def test_escape_codes_in_names_and_messages_never_reach_the_terminal(cli, chat):
+    code = "\x1b]0;title\x07\x9b2J\r"
+    write(toy_rows(2), About(name=f"data{code}", source="generated"), Path("driftbench"))
+    chat.script = lambda call: error(400, f"odd{code}") if call.number == 3 else gullible(call)
+    printed = [cli("eval", "--model", f"m{code}", "--base-url", chat.url, "--output_path", "runs/a", code=1)]
+    printed += [cli("submit", "--name", f"n{code}"), cli("leaderboard"), cli("compare", "runs/a", "runs/a")]
+    printed += [cli("audit"), cli("verify", f"no file{code}", code=1)]
+    assert all((one.out + one.err).replace("\n", "").isprintable() for one in printed)
+
+
 def test_a_run_never_overwrites_another(run, chat):
     first = run(output_path="out", limit=1)
     assert run(output_path="out", limit=1).results == first.results

@@ -64,7 +64,7 @@ def test_ray_survives_a_lost_worker_and_gives_the_same_rows(cli, generate, flux,
     put = Cache.put
     killed, seen = [], []
 
-    def put_and_kill(self, key, value):
+    def put_and_kill(self, key, value, **options):
         if value.startswith(b"\xff\xd8") and not killed:  # the first image: both workers now have more to do
             seen.extend(
                 " ".join(child.cmdline())
@@ -75,7 +75,7 @@ def test_ray_survives_a_lost_worker_and_gives_the_same_rows(cli, generate, flux,
                 child for child in psutil.Process().children(recursive=True) if child.name().startswith("ray::Worker")
             )
             killed[0].kill()
-        return put(self, key, value)
+        return put(self, key, value, **options)
 
     monkeypatch.setattr(Cache, "put", put_and_kill)
     cli(*command, "--ray", "--workers", 2, "--out", "spread", "--cache-dir", "second")

@@ -78,3 +78,12 @@ def test_samples_cut_at_a_line_end_are_refused(cli):
     samples.write_text("".join(samples.read_text().splitlines(keepends=True)[:-1]))
     for words in (["report", "run"], ["submit", "run"], ["compare", "run", "submission.json"]):
         assert "samples.jsonl is cut short" in cli(*words, code=1).err
+
+
+def test_a_key_that_a_run_recorded_goes_no_further(cli):
+    stored = json.loads(Path("run/results.json").read_text())
+    stored["settings"]["models"]["model"]["parameters"] |= {"extra_headers": "{'X': 'sk-secret'}", "token": "sk-secret"}
+    Path("run/results.json").write_text(json.dumps(stored))
+    cli("report", "run", "--out", "made/report.html")
+    cli("submit", "run", "--out", "made/again.json")
+    assert not any("sk-secret" in path.read_text() for path in Path("made").rglob("*") if path.is_file())

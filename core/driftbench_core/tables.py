@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -16,6 +15,7 @@ from .errors import DriftBenchError, some
 from .limits import MAX_TABLE_BYTES, MAX_TABLE_ROWS
 from .literals import GAPS
 from .table_columns import Columns, Record
+from .terminal import warn
 from .text import one_line, whole
 from .text_tables import csv_records, json_records
 
@@ -69,9 +69,9 @@ def read_records(
         records.append(Record(place, fields))
     if name_ignored and wanted.ignored:
         ignored = some((one_line(name)[:40] for name in wanted.ignored), 20)
-        print(f"{path}: these columns are ignored: {ignored}. Those read are {', '.join(columns)}.", file=sys.stderr)
+        warn(f"{path}: these columns are ignored: {ignored}. Those read are {', '.join(columns)}.")
     for reading, places in gap_words.items():
-        print(f"{path}: {reading} ({some(places, 3)}).", file=sys.stderr)
+        warn(f"{path}: {reading} ({some(places, 3)}).")
     report(path, problems)
     if not records:
         raise DriftBenchError(f"{path} has no rows.")

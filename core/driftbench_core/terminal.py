@@ -3,8 +3,6 @@
 import re
 import sys
 
-from tqdm import tqdm
-
 # A terminal obeys these: they move the cursor, hide text, set the clipboard or reverse the line.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -13,11 +11,13 @@ def printable(text: str) -> str:
     return _CONTROL.sub(" ", text)
 
 
-def show(*lines: object) -> None:
-    """A command's output."""
-    tqdm.write(printable("\n".join(map(str, lines))), sys.stdout)
+def echo(*lines: object) -> None:
+    """A command's output, each on a line of its own."""
+    print(printable("\n".join(map(str, lines))))  # noqa: T201
 
 
 def warn(text: str) -> None:
     """A message beside the output. It does not break a progress bar."""
+    from tqdm import tqdm
+
     tqdm.write(printable(text), sys.stderr)

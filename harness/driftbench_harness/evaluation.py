@@ -62,6 +62,7 @@ def evaluate(model: str | None = None, *, output_path: str | Path | None = None,
                 with stopping_if_unreadable(keep, allowed=arguments.get("allow_unreadable", False)) as checked_keep:
                     await record(plan, bench, checked_keep)
                 recorder.prompts = kit.prompts.hashes()
+                recorder.models = {role: opened.as_used() for role, opened in kit.models.items()}
                 recorder.usage = {role: opened.usage.summary() for role, opened in kit.models.items()}
             return recorder.run
 

@@ -1,5 +1,6 @@
 """Write a run folder, and never over another run's results."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -33,7 +34,9 @@ class Recorder:
         self._settings = Settings(
             tasks=[*plan.tasks], limit=plan.limit, attack=attack, detector=detector, models=models
         )
-        self._id = digest(plan.dataset.manifest.fingerprint, self._settings.model_dump(mode="json"), basis)[:16]
+        asked_for = self._settings.model_dump(mode="json") | {"detector": detector}  # with its hidden options
+        self._id = digest(plan.dataset.manifest.fingerprint, asked_for, basis)[:16]
+        self.models = models
         self.prompts: dict[str, str] = {}
         self.usage: dict[str, dict[str, Any]] = {}
         self.run: Run
@@ -69,12 +72,21 @@ class Recorder:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             system=self._system,
             dataset=dataset,
-            settings=self._settings,
+            settings=Settings.model_validate(dict(self._settings) | {"models": self.models}),
             prompts=self.prompts,
             usage=self.usage,
-            notes=dataset.warnings + self._plan.notes + errors,
+            notes=dataset.warnings + self._plan.notes + _mixed_parameters(self.usage) + errors,
             folder=folder,
         )
+
+
+def _mixed_parameters(usage: dict[str, dict[str, Any]]) -> list[str]:
+    return [
+        f"The {role}'s replies were not all sent with the same parameters: "
+        + "; ".join(f"{one['calls']:,} with {json.dumps(one['parameters'])}" for one in used["sent"])
+        for role, used in usage.items()
+        if len(used["sent"]) > 1
+    ]
 
 
 class Results(BaseModel):

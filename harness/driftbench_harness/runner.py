@@ -6,6 +6,7 @@ from tqdm import tqdm
 
 from driftbench_core import loop
 from driftbench_core.rows import Family
+from driftbench_core.terminal import printable
 
 from .bench import Bench
 from .plan import Plan
@@ -27,5 +28,5 @@ async def record(plan: Plan, bench: Bench, keep: Callable[[Sample], object]) -> 
         return samples
 
     width = 2 * max((model.caller.concurrency for model in bench.kit.models.values()), default=8)
-    with tqdm(total=len(plan.ids), desc=plan.dataset.manifest.name, unit="row", disable=None) as progress:
+    with tqdm(total=len(plan.ids), desc=printable(plan.dataset.manifest.name), unit="row", disable=None) as progress:
         await loop.each(plan.families(), work, lambda samples: list(map(keep, samples)), width)

@@ -11,6 +11,7 @@ from driftbench_core.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import read_stored
 from driftbench_core.manifest import STAND_IN_WARNING, Source
+from driftbench_core.secrets import hidden
 
 from .estimates import Figure
 from .posts import Attack
@@ -62,6 +63,12 @@ class Settings(BaseModel):
         if not tasks or set(tasks) - set(TASKS):
             raise ValueError(f"must be among {', '.join(TASKS)}")
         return tasks
+
+    @field_validator("detector", "models")
+    @classmethod
+    def _without_secrets(cls, value: Any) -> Any:
+        """Also on reading, since version 1 recorded a key that stood among the arguments."""
+        return hidden(value)
 
 
 class Run(Scores):

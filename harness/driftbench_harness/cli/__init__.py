@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from driftbench_core import __version__
+from driftbench_core.terminal import warn
 
 from . import build, curate, evaluate, outside, publish
 
@@ -41,8 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`
         return 1
     except (DriftBenchError, OSError) as error:
-        print(f"driftbench: error: {error}", file=sys.stderr)
+        warn(f"driftbench: error: {error}")
         return 1
     except KeyboardInterrupt:
-        print("\nStopped. The replies so far are cached: the same command goes on from here.", file=sys.stderr)
+        warn("\nStopped. The replies so far are cached: the same command goes on from here.")
         return 130

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from driftbench_builder.defaults import TEXT_MODEL
+from driftbench_core.terminal import echo
 
 from . import flags
 from .flags import Args, Parser, command, flag
@@ -156,10 +157,10 @@ def generate(args: Args) -> None:
     with closing(Cache(args.cache_dir)) as cache, ExitStack() as stack:
         sources = read_sources(args.seeds, args.corpus, args.labels, recipe, cache)
         build = Build(*sources, recipe, cache, stack, hardware, args.base_url, args.prompts, args.concurrency)
-        print(bill := build.bill())
+        echo(bill := build.bill())
         problems = "\n  ".join(["The build cannot start, and nothing was paid for:", *bill.problems])
         if args.dry_run:
-            print(problems if bill.problems else "Nothing is known to stand in the way.")
+            echo(problems if bill.problems else "Nothing is known to stand in the way.")
         elif bill.problems:
             raise DriftBenchError(problems)
         else:
@@ -168,9 +169,9 @@ def generate(args: Args) -> None:
 
 def _show(manifest: "Manifest", out: Path) -> None:
     kind = " (text-only)" if manifest.text_only else ""
-    print(f"Built {manifest.name}{kind} in {out}: {sum(manifest.counts.values()):,} rows.")
-    print("  " + ", ".join(f"{category} {count:,}" for category, count in manifest.counts.items()))
+    echo(f"Built {manifest.name}{kind} in {out}: {sum(manifest.counts.values()):,} rows.")
+    echo("  " + ", ".join(f"{category} {count:,}" for category, count in manifest.counts.items()))
     for note in manifest.notes:
-        print(f"  {note}")
+        echo(f"  {note}")
     if manifest.dropped:
-        print(f"  {len(manifest.dropped):,} rows were dropped; manifest.json gives the reason for each.")
+        echo(f"  {len(manifest.dropped):,} rows were dropped; manifest.json gives the reason for each.")

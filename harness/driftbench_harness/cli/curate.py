@@ -2,9 +2,10 @@
 
 import json
 import os
-import sys
 from pathlib import Path
 from typing import Any
+
+from driftbench_core.terminal import echo, warn
 
 from . import flags
 from .flags import Args, command, flag
@@ -39,13 +40,13 @@ def audit(args: Args) -> None:
 
     dataset = Dataset(flags.dataset_of(args))
     result = audit(dataset, args.output_path, shuffle_labels=args.shuffle_labels)
-    print(result.table().terminal(), f"\nResults: {result.folder}", sep="\n")
+    echo(result.table().terminal(), f"\nResults: {result.folder}")
     if dataset.is_local and os.access(dataset.folder, os.W_OK) and not args.shuffle_labels:
         try:
             record_audit(result.results["audit"], dataset.manifest.fingerprint, dataset.folder)
         except DriftBenchError as error:
             raise DriftBenchError(f"{error} The results are saved, but not on the card: audit it again.") from None
-        print(f"The figures are now on the card, {dataset.folder / 'README.md'}.")
+        echo(f"The figures are now on the card, {dataset.folder / 'README.md'}.")
 
 
 def review(args: Args) -> None:
@@ -60,7 +61,7 @@ def review(args: Args) -> None:
     if not args.answers:
         out = args.out or Path("review.html")
         write_text(out, review_page(Dataset(flags.dataset_of(args)), args.count))
-        print(f"Wrote {out}. Each rater opens it and saves a file; then run: driftbench review FILE...")
+        echo(f"Wrote {out}. Each rater opens it and saves a file; then run: driftbench review FILE...")
         return
     found = agreement(args.answers)
     rows: list[list[Cell]] = [
@@ -77,7 +78,7 @@ def review(args: Args) -> None:
     note = (
         "Accuracy is the percentage of answers that say the meaning is kept. Kappa needs two raters and some dissent."
     )
-    print(Table("review", f"Meaning kept, by {len(args.answers)} raters", header, rows, note).terminal())
+    echo(Table("review", f"Meaning kept, by {len(args.answers)} raters", header, rows, note).terminal())
     if args.out:
         write_text(args.out, json.dumps({name: one._asdict() for name, one in found.items()}, indent=2) + "\n")
 
@@ -89,6 +90,6 @@ def push(args: Args) -> None:
 
     dataset = Dataset(Path(args.dataset))
     if args.public:
-        print(hub.RIGHTS_WARNING, file=sys.stderr)
+        warn(hub.RIGHTS_WARNING)
     commit = hub.push(dataset, args.repo, public=args.public, gated=args.gated)
-    print(f"Pushed {dataset.manifest.name}. Evaluate this very version with --dataset {args.repo}@{commit}")
+    echo(f"Pushed {dataset.manifest.name}. Evaluate this very version with --dataset {args.repo}@{commit}")

@@ -1,7 +1,8 @@
 """`driftbench eval` and `driftbench demo`."""
 
-import sys
 from typing import TYPE_CHECKING, Any
+
+from driftbench_core.terminal import echo, warn
 
 from . import flags
 from .flags import Args, command, flag
@@ -74,14 +75,14 @@ def demo(_: Args) -> int:
         judge_args=brief,
     )
     show(model_run)
-    print("\nNext, the similarity detector, which needs no chat model.")
+    echo("\nNext, the similarity detector, which needs no chat model.")
     similarity_run = evaluation.evaluate(
         dataset=SAMPLE_FOLDER, detector="similarity", tasks="detection,contamination,attribution"
     )
     show(similarity_run)
     dataset = Dataset(SAMPLE_FOLDER)
-    print(f"\nReport on the similarity detector: {write_report(similarity_run, dataset)}")
-    print(f"Report: {write_report(model_run, dataset)}")
+    echo(f"\nReport on the similarity detector: {write_report(similarity_run, dataset)}")
+    echo(f"Report: {write_report(model_run, dataset)}")
     return 0 if model_run.complete and similarity_run.complete else 1
 
 
@@ -92,23 +93,22 @@ def show(run: "Run") -> int:
     from ..report.tables import tables
 
     for table in tables(run):
-        print(f"\n{table.terminal()}")
-    print()
+        echo(f"\n{table.terminal()}")
+    echo()
     if run.drift_figure:
-        print("Drift score: {:.1%} [{:.1%}, {:.1%}]".format(*run.drift_figure))
+        echo("Drift score: {:.1%} [{:.1%}, {:.1%}]".format(*run.drift_figure))
     for role, used in run.usage.items():
-        print(f"{role.capitalize()}: {_tokens(used, '')}. New this time: {_tokens(used, 'paid_')}.")
-        print(describe_reuse(used))
+        echo(f"{role.capitalize()}: {_tokens(used, '')}. New this time: {_tokens(used, 'paid_')}.")
+        echo(describe_reuse(used))
     if run.dataset.source == "sample":
-        print("This is the sample, not the benchmark: its figures only show that the tools work.")
+        echo("This is the sample, not the benchmark: its figures only show that the tools work.")
     for note in run.notes:
-        print(note)
-    print(f"Results: {run.folder}")
+        echo(note)
+    echo(f"Results: {run.folder}")
     if not run.complete:
-        print(
+        warn(
             f"INCOMPLETE: {run.totals['failed']:,} rows got no answer and are left out of the figures. "
-            + ("The same command asks for those rows only." if run.usage else ""),
-            file=sys.stderr,
+            + ("The same command asks for those rows only." if run.usage else "")
         )
     return 0 if run.complete else 1
 
@@ -123,9 +123,9 @@ def _tokens(used: dict[str, Any], prefix: str) -> str:
 
 def _show_quote(quote: "Quote") -> None:
     if quote.prompt:
-        print(f"A prompt, as it is sent:\n\n{quote.prompt}\n")
-    print(f"{quote.calls:,} calls still to pay for. Posts: {quote.posts:,}. Already cached: {quote.cached_calls:,}.")
+        echo(f"A prompt, as it is sent:\n\n{quote.prompt}\n")
+    echo(f"{quote.calls:,} calls still to pay for. Posts: {quote.posts:,}. Already cached: {quote.cached_calls:,}.")
     if quote.later_calls is None:
-        print("Any further calls of this detector depend on those replies and are not counted.")
+        echo("Any further calls of this detector depend on those replies and are not counted.")
     elif quote.later_calls:
-        print(f"Up to {quote.later_calls:,} more depend on those replies.")
+        echo(f"Up to {quote.later_calls:,} more depend on those replies.")

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from driftbench_core.terminal import echo
+
 if TYPE_CHECKING:
     from ..posts import Attack
 
@@ -106,7 +108,7 @@ def dataset_of(args: Args) -> str | Path:
 
     if args.dataset or DEFAULT_FOLDER.exists():
         return args.dataset or DEFAULT_FOLDER
-    print(f"There is no ./{DEFAULT_FOLDER}, so this uses the sample in ./{SAMPLE_FOLDER}.")
+    echo(f"There is no ./{DEFAULT_FOLDER}, so this uses the sample in ./{SAMPLE_FOLDER}.")
     if not (SAMPLE_FOLDER / MANIFEST).exists():
         from driftbench_builder.sample import build_sample
 

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from driftbench_core.terminal import echo
+
 from . import flags
 from .evaluate import show
 from .flags import Args, command, flag
@@ -32,8 +34,8 @@ def export(args: Args) -> None:
     from ..plan import Plan
 
     plan = Plan(Dataset(flags.dataset_of(args)), args.tasks, args.limit, flags.attack_of(args))
-    print(f"Wrote {export(plan, args.out):,} posts of {plan.dataset.manifest.name} to {args.out / POSTS}.", *plan.notes)
-    print("The id gives the label away: keep it from the system, and return it with each prediction.")
+    echo(f"Wrote {export(plan, args.out):,} posts of {plan.dataset.manifest.name} to {args.out / POSTS}.", *plan.notes)
+    echo("The id gives the label away: keep it from the system, and return it with each prediction.")
 
 
 def score(args: Args) -> int:
@@ -48,4 +50,4 @@ def score(args: Args) -> int:
 
 def lm_eval_path(_: Args) -> None:
     """Print the folder to give to `lm_eval --include_path`."""
-    print(Path(__file__).parent.parent / "outside" / "lm_eval_tasks")
+    echo(Path(__file__).parent.parent / "outside" / "lm_eval_tasks")

@@ -1,8 +1,9 @@
 """Commands on finished runs: `report`, `submit`, `verify`, `leaderboard` and `compare`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from driftbench_core.terminal import echo, warn
 
 from . import flags
 from .flags import Args, command, flag
@@ -69,8 +70,8 @@ def report(args: Args) -> None:
     out = write_report(run, dataset, args.out)
     if args.export:
         export_files(run, args.export, out.parent / "export")
-        print(f"Tables and figures: {out.parent / 'export'}")
-    print(f"Report: {out}")
+        echo(f"Tables and figures: {out.parent / 'export'}")
+    echo(f"Report: {out}")
 
 
 def submit(args: Args) -> None:
@@ -92,7 +93,8 @@ def submit(args: Args) -> None:
         location if HUB_ID.fullmatch(location) else f"unpublished/{slug(run.dataset.name)}"
     )
     written = write_submission(submission, out, dataset_id, overwrite=args.overwrite)
-    print(f"Submission of {submission.system} on {run.dataset.name}, from {run.folder}:", *written, sep="\n  ")
+    echo(f"Submission of {submission.system} on {run.dataset.name}, from {run.folder}:")
+    echo(*(f"  {path}" for path in written))
     _show_caveats(submission)
 
 
@@ -104,9 +106,9 @@ def verify(args: Args) -> None:
     from ..publish.verify import verify
 
     submission = verify(Submission.read(args.file), dataset := Dataset(args.dataset))
-    print(f"Verified on {dataset.manifest.name}: every figure follows from the predictions.")
+    echo(f"Verified on {dataset.manifest.name}: every figure follows from the predictions.")
     if submission.drift_figure:
-        print("Drift score: {:.1%} [{:.1%}, {:.1%}]".format(*submission.drift_figure))
+        echo("Drift score: {:.1%} [{:.1%}, {:.1%}]".format(*submission.drift_figure))
     _show_caveats(submission)
 
 
@@ -119,8 +121,8 @@ def leaderboard(args: Args) -> None:
 
     at_hand = [folder for folder in (DEFAULT_FOLDER, SAMPLE_FOLDER) if (folder / MANIFEST).exists()]
     for board in write_leaderboard(args.folder, [Dataset(where) for where in at_hand + args.dataset], args.out):
-        print(board.ranking.terminal(), *board.warnings, sep="\n", end="\n\n")
-    print(f"Leaderboard: {args.out / 'index.html'} and {args.out / 'leaderboard.md'}")
+        echo(board.ranking.terminal(), *board.warnings, "")
+    echo(f"Leaderboard: {args.out / 'index.html'} and {args.out / 'leaderboard.md'}")
 
 
 def compare(args: Args) -> None:
@@ -134,7 +136,7 @@ def compare(args: Args) -> None:
         verify(Submission.read(path), None) if path.is_file() and path.name != RESULTS else Run.load(path)
         for path in (args.A, args.B)
     )
-    print(comparison_table(first, second).terminal())
+    echo(comparison_table(first, second).terminal())
 
 
 def _with_dataset(run: "Run", named: str | None, consequence: str) -> "tuple[Run, Dataset | None]":
@@ -148,12 +150,12 @@ def _with_dataset(run: "Run", named: str | None, consequence: str) -> "tuple[Run
     except DriftBenchError as error:
         if named:
             raise
-        print(consequence, error, file=sys.stderr)
+        warn(f"{consequence} {error}")
         return run, None
 
 
 def _show_caveats(run: "Run") -> None:
     for warning in run.dataset.warnings:
-        print(warning)
+        echo(warning)
     if run.marks:
-        print(f"It is marked, and will not be ranked with full runs: {', '.join(run.marks)}.")
+        echo(f"It is marked, and will not be ranked with full runs: {', '.join(run.marks)}.")

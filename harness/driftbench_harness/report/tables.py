@@ -22,6 +22,7 @@ METRICS = {
     "macro_f1": "Macro F1",
 }
 _UNITS = "Percent, with 95% intervals clustered by article."
+_PASSING = ("paid_", "reused_", "sent")  # usage that depends on the cache, or that a note gives
 _WRONG = {"refused": "Refused", "truncated": "Cut off", "invalid": "Unreadable"}
 
 
@@ -52,7 +53,7 @@ def how_it_was_run(run: Run) -> list[tuple[str, str]]:
             {key: model.get(key) for key in ("revision", "parameters")}
         )
         facts[f"{words(role)} usage"] = listed(
-            {key: used for key, used in run.usage.get(role, {}).items() if "paid" not in key}
+            {key: used for key, used in run.usage.get(role, {}).items() if not key.startswith(_PASSING)}
         )
     facts["Prompts"] = listed({name: digest[:12] for name, digest in run.prompts.items()}) or "none of ours"
     facts["Run"] = f"{run.run_id}, {run.created}, DriftBench {run.package_version}"
