@@ -5,10 +5,10 @@ from importlib.resources import files
 
 from PIL import Image
 
-from driftbench_builder.writer import write
+from driftbench_builder.output.writer import write
 from driftbench_core import images
-from driftbench_core.manifest import About
-from driftbench_core.rows import CATEGORIES, Row
+from driftbench_core.data.manifest import About
+from driftbench_core.data.rows import CATEGORIES, Row
 
 PHOTOS = ["astronaut.png", "rocket.jpg", "coffee.png", "chelsea.png", "camera.png"]
 VOCABULARY = """mayor council storm river bridge school police market festival minister harbour museum protest court

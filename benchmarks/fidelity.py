@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from driftbench_builder.generate import stand_in
 from driftbench_builder.generate.fidelity import TextCheck
+from driftbench_builder.generate.images import stand_in
 from driftbench_builder.generate.recipe import Recipe
 from driftbench_core import images
-from driftbench_core.cache import Cache
-from driftbench_core.dataset import Dataset
-from driftbench_core.embedding import open_embedder
+from driftbench_core.calls.cache import Cache
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.models.local.embedding import open_embedder
 
 
 def rejected(reasons):

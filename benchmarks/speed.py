@@ -13,7 +13,7 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 import data
-from driftbench_core.dataset import Dataset
+from driftbench_core.data.dataset import Dataset
 from driftbench_harness import Run
 from measure import DRIFTBENCH, HERE, PEERS, counts, measure, server, show
 

@@ -8,7 +8,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 from driftbench_builder.sample import build_sample
-from driftbench_core import calls
+from driftbench_core.calls import caller as calls
 from driftbench_core.models.providers import OWN_SERVER, PROVIDERS
 from driftbench_core.retrieval.web import CloudVision, Serper
 from driftbench_harness import evaluate

@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from driftbench_builder.writer import write
-from driftbench_core.manifest import About
-from driftbench_core.rows import CATEGORIES, Row
-from driftbench_harness.judging import DIMENSIONS
+from driftbench_builder.output.writer import write
+from driftbench_core.data.manifest import About
+from driftbench_core.data.rows import CATEGORIES, Row
+from driftbench_harness.tasks.judge_model import DIMENSIONS
 from servers import verdict
 
 ROOT = Path(__file__).parent.parent

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from driftbench_builder.generate.recipe import load_recipe
-from driftbench_builder.writer import write
-from driftbench_core.cache import Cache
-from driftbench_core.dataset import Dataset
-from driftbench_core.manifest import About
+from driftbench_builder.output.writer import write
+from driftbench_core.calls.cache import Cache
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.manifest import About
 from driftbench_core.models import ModelSpec, Request, open_model
 from driftbench_harness import Run
 

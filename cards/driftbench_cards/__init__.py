@@ -5,8 +5,8 @@ from typing import Any
 import jinja2
 import yaml
 
-from driftbench_core.manifest import Manifest
-from driftbench_core.rows import CATEGORIES
+from driftbench_core.data.manifest import Manifest
+from driftbench_core.data.rows import CATEGORIES
 from driftbench_core.text import markdown_text
 
 _environment = jinja2.Environment(

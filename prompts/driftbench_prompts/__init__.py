@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.tables import read_text
+from driftbench_core.inputs.records import read_text
 from driftbench_core.text import one_line
 
 # Chat servers turn these into control tokens wherever they stand.

@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..cache import Cache
-from ..calls import Caller
+from ..calls.cache import Cache
+from ..calls.caller import Caller
 from ..errors import require
 from ..files import digest
 from ..secrets import hidden
@@ -147,7 +147,7 @@ async def open_model(
     backend: Backend
     if spec.provider == "hf":
         require("local", "torch", "transformers")
-        from .local import LocalBackend
+        from .local.backend import LocalBackend
 
         backend = LocalBackend(spec, batch_size)
     else:

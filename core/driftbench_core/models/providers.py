@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..calls.service_errors import Cause, Rule
 from ..images import ImageLimits
-from ..service_errors import Cause, Rule
 
 # Gateways pass on the errors of whichever service is behind them, so these hold for every server. A rule reads the
 # message only where its service gives two causes one status and code. No rule is needed for an error that every

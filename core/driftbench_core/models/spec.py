@@ -7,9 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from ..errors import DriftBenchError
 from ..secrets import is_secret
-from .arguments import Args as Args
-from .arguments import parse_args as parse_args
-from .arguments import validated as validated
+from .arguments import Args, parse_args
 from .providers import PROVIDERS
 
 # lm-eval names a kind of model and puts the model itself in --model_args.

@@ -5,9 +5,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from ..cache import Cache
-from ..embedding import DEFAULT_EMBEDDER, open_embedder
-from ..rows import ImageEvidence, TextEvidence
+from ..calls.cache import Cache
+from ..data.rows import ImageEvidence, TextEvidence
+from ..models.local.embedding import DEFAULT_EMBEDDER, open_embedder
 from .local import Corpus, Page
 from .sites import is_fact_check
 from .web import CloudVision, Serper, Service

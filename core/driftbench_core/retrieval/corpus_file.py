@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..tables import image_path, read_records, report
+from ..inputs.records import image_path, read_records, report
 from ..text import whole
 from .local import Page
 

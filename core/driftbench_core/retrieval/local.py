@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..batches import Vectors
-from ..embedding import Embedder
-from ..rows import ImageEvidence, TextEvidence
+from ..calls.batches import Vectors
+from ..data.rows import ImageEvidence, TextEvidence
+from ..models.local.embedding import Embedder
 
 _MOST_HITS = 30  # before fact checks and repeats are taken out
 

@@ -1,7 +1,7 @@
 """LEMMA's search queries for a caption: a headline and two questions."""
 
-from ..json_reply import last_object
 from ..models import Field, Reply
+from ..models.json_reply import last_object
 from ..text import one_line, whole
 
 QUERY_FORM = (Field("headline"), Field("question_1"), Field("question_2"))

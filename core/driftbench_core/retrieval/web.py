@@ -12,13 +12,13 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from .. import images
-from ..cache import Cache
-from ..calls import Caller, CallFailed, Transient
+from ..calls.cache import Cache
+from ..calls.caller import Caller, CallFailed, Transient
+from ..calls.service_errors import Cause, ErrorResponse, Rule, connection_failure, failure, proxy_hint
+from ..data.rows import ImageEvidence, TextEvidence
 from ..errors import DriftBenchError
 from ..files import digest
-from ..rows import ImageEvidence, TextEvidence
 from ..secrets import redact
-from ..service_errors import Cause, ErrorResponse, Rule, connection_failure, failure, proxy_hint
 from ..text import unescape, whole
 
 # google.rpc codes, as an image's own `error` gives them, and the HTTP status that each stands for.

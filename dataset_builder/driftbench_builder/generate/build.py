@@ -9,23 +9,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from driftbench_core.cache import Cache
-from driftbench_core.embedding import open_embedder
+from driftbench_core.calls.cache import Cache
+from driftbench_core.data.manifest import STAND_IN_WARNING, About, Manifest
 from driftbench_core.errors import DriftBenchError, some
-from driftbench_core.manifest import STAND_IN_WARNING, About, Manifest
 from driftbench_core.models import Model, ModelSpec, open_model
+from driftbench_core.models.local.embedding import open_embedder
 from driftbench_core.retrieval import Retriever, open_retriever
 from driftbench_core.retrieval.local import Page
 from driftbench_prompts import Prompts
 
-from ..seeds import Seed
-from ..texts import ModelTexts, Texts
-from ..writer import write
+from ..output.writer import write
+from ..sources.seeds import Seed
+from .dry_run import Bill, Rehearsal, RehearsedTexts
 from .fidelity import TextCheck
+from .images.stage import Hardware, Studio
 from .pipeline import Pipeline
 from .recipe import STAND_IN, Recipe
-from .rehearsal import Bill, Rehearsal, RehearsedTexts
-from .studio import Hardware, Studio
+from .texts import ModelTexts, Texts
 
 Opened = TypeVar("Opened")
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from driftbench_core.batches import Vectors, cached_vectors
-from driftbench_core.cache import Cache
-from driftbench_core.embedding import Embedder
+from driftbench_core.calls.batches import Vectors, cached_vectors
+from driftbench_core.calls.cache import Cache
 from driftbench_core.errors import DriftBenchError, require
-from driftbench_core.models import weights
+from driftbench_core.models.local import weights
+from driftbench_core.models.local.embedding import Embedder
 
 ENTAILED = 0.5
 

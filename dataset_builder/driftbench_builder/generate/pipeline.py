@@ -6,21 +6,21 @@ from functools import cached_property
 from itertools import chain, zip_longest
 
 from driftbench_core import images
-from driftbench_core.cache import Cache
-from driftbench_core.embedding import Embedder, open_embedder
-from driftbench_core.manifest import Dropped
+from driftbench_core.calls.cache import Cache
+from driftbench_core.data.manifest import Dropped
+from driftbench_core.data.rows import ImageEvidence, Row, TextEvidence
+from driftbench_core.models.local.embedding import Embedder, open_embedder
 from driftbench_core.retrieval import Retriever, top
 from driftbench_core.retrieval.web import Serper
-from driftbench_core.rows import ImageEvidence, Row, TextEvidence
 
-from ..poison import plant
-from ..seeds import Seed
-from ..stage import Result, run_stage
-from ..texts import ATTEMPTS, Texts
-from .assembly import Draft
+from ..sources.seeds import Seed
+from .draft import Draft
 from .fidelity import TextCheck, check_images
+from .images.stage import Order, Studio
+from .poison import plant
 from .recipe import Recipe
-from .studio import Order, Studio
+from .stage import Result, run_stage
+from .texts import ATTEMPTS, Texts
 
 Rejections = dict[Draft, str | None]
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-from driftbench_core.embedding import DEFAULT_EMBEDDER
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.models.spec import validated
+from driftbench_core.inputs.records import read_text
+from driftbench_core.models.arguments import validated
+from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER
 from driftbench_core.retrieval import RetrieverName
-from driftbench_core.tables import read_text
 
 from ..defaults import TEXT_MODEL
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field, StrictBool
 
+from driftbench_core.data.rows import CONTROLLED
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import read_stored
-from driftbench_core.rows import CONTROLLED
 
 
 class Review(BaseModel):

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from driftbench_core import images
-from driftbench_core.dataset import Dataset
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import CONTROLLED, category_of, seed_of
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.pages import render_page
-from driftbench_core.rows import CONTROLLED, category_of, seed_of
 
 PER_CATEGORY = 40
 

@@ -9,15 +9,15 @@ from typing import Any
 import yaml
 
 from driftbench_core import images
-from driftbench_core.cache import Cache
-from driftbench_core.manifest import About, Manifest
+from driftbench_core.calls.cache import Cache
+from driftbench_core.data.manifest import About, Manifest
+from driftbench_core.data.rows import Row
 from driftbench_core.retrieval.local import Page
-from driftbench_core.rows import Row
 
 from ..generate.build import Build
 from ..generate.recipe import STAND_IN, Recipe
-from ..seeds import Seed
-from ..writer import check_target
+from ..output.writer import check_target
+from ..sources.seeds import Seed
 
 RECIPE = Recipe(
     text_model="recorded", poison=5, image_model=STAND_IN, retriever="local", embedder="pixels", fidelity_check=False

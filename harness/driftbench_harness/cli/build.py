@@ -11,7 +11,7 @@ from . import flags
 from .flags import Args, Parser, command, flag
 
 if TYPE_CHECKING:
-    from driftbench_core.manifest import Manifest
+    from driftbench_core.data.manifest import Manifest
 
 
 def register(commands: Any) -> None:
@@ -83,7 +83,7 @@ def sample(args: Args) -> None:
 
 def release(args: Args) -> None:
     """The authors' 16,000 rows."""
-    from driftbench_builder.release import build_release
+    from driftbench_builder.sources.release import build_release
 
     manifest = build_release(
         args.out,
@@ -100,7 +100,7 @@ def release(args: Args) -> None:
 
 def pairs(args: Args) -> None:
     """Your own labelled pairs, as the two original categories."""
-    from driftbench_builder.pairs import build_pairs
+    from driftbench_builder.sources.pairs import build_pairs
 
     manifest = build_pairs(
         args.file,
@@ -115,8 +115,8 @@ def pairs(args: Args) -> None:
 
 def poison(args: Args) -> None:
     """Add planted texts to a dataset."""
-    from driftbench_builder.poison import build_poison
-    from driftbench_core.dataset import Dataset
+    from driftbench_builder.generate.poison import build_poison
+    from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
     from driftbench_core.models import ModelSpec
 
@@ -141,13 +141,13 @@ def poison(args: Args) -> None:
 def generate(args: Args) -> None:
     """Run the paper's whole pipeline on new seeds."""
     from driftbench_builder.generate.build import Build
+    from driftbench_builder.generate.images.stage import Hardware
+    from driftbench_builder.generate.inputs import read_sources
     from driftbench_builder.generate.recipe import Recipe, load_recipe
-    from driftbench_builder.generate.sources import read_sources
-    from driftbench_builder.generate.studio import Hardware
-    from driftbench_builder.writer import check_target
-    from driftbench_core.cache import Cache
+    from driftbench_builder.output.writer import check_target
+    from driftbench_core.calls.cache import Cache
     from driftbench_core.errors import DriftBenchError
-    from driftbench_core.models.spec import parse_args
+    from driftbench_core.models.arguments import parse_args
 
     overrides = {name: getattr(args, name, None) for name in Recipe.model_fields}
     recipe = load_recipe(args.recipe, overrides | {"model_args": args.model_args and parse_args(args.model_args)})

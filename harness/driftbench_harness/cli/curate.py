@@ -32,11 +32,11 @@ def register(commands: Any) -> None:
 
 def audit(args: Args) -> None:
     """Measure how far a dataset can be solved without seeing its pictures."""
-    from driftbench_builder.writer import record_audit
-    from driftbench_core.dataset import Dataset
+    from driftbench_builder.output.writer import record_audit
+    from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
 
-    from ..audit import audit
+    from ..audit.audit import audit
 
     dataset = Dataset(flags.dataset_of(args))
     result = audit(dataset, args.output_path, shuffle_labels=args.shuffle_labels)
@@ -53,7 +53,7 @@ def review(args: Args) -> None:
     """Write a page on which people check variants, or score their answers."""
     from driftbench_builder.review.agreement import agreement
     from driftbench_builder.review.sheet import review_page
-    from driftbench_core.dataset import Dataset
+    from driftbench_core.data.dataset import Dataset
     from driftbench_core.files import write_text
 
     from ..report.table import Cell, Number, Table
@@ -85,8 +85,8 @@ def review(args: Args) -> None:
 
 def push(args: Args) -> None:
     """Publish a dataset on the Hugging Face Hub."""
-    from driftbench_builder import push as hub
-    from driftbench_core.dataset import Dataset
+    from driftbench_builder.output import push as hub
+    from driftbench_core.data.dataset import Dataset
 
     dataset = Dataset(Path(args.dataset))
     if args.public:

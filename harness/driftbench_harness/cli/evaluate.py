@@ -8,8 +8,8 @@ from . import flags
 from .flags import Args, command, flag
 
 if TYPE_CHECKING:
-    from ..quote import Quote
-    from ..runs import Run
+    from ..run.dry_run import DryRun
+    from ..run.results import Run
 
 DEMO_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -44,7 +44,7 @@ def _batch_size(text: str) -> int | None:
 
 def evaluate(args: Args) -> int:
     """Evaluate a model or a detector."""
-    from .. import evaluation
+    from ..run import evaluate as evaluation
 
     arguments: Any = {name: getattr(args, name, None) for name in evaluation.Arguments.__annotations__}
     arguments |= {"attack": flags.attack_of(args), "dataset": flags.dataset_of(args)}
@@ -57,11 +57,11 @@ def evaluate(args: Args) -> int:
 def demo(_: Args) -> int:
     """Build the sample and run a small local model and the similarity detector on it."""
     from driftbench_builder.sample import build_sample
-    from driftbench_core.dataset import SAMPLE_FOLDER, Dataset
+    from driftbench_core.data.dataset import SAMPLE_FOLDER, Dataset
     from driftbench_core.errors import require
 
-    from .. import evaluation
     from ..report.page import write_report
+    from ..run import evaluate as evaluation
 
     require("local", "torch", "transformers")
     build_sample(SAMPLE_FOLDER)
@@ -90,7 +90,7 @@ def show(run: "Run") -> int:
     """Print a run, and give the exit code."""
     from driftbench_core.models.usage import describe_reuse
 
-    from ..report.tables import tables
+    from ..report.sections import tables
 
     for table in tables(run):
         echo(f"\n{table.terminal()}")
@@ -121,7 +121,7 @@ def _tokens(used: dict[str, Any], prefix: str) -> str:
     return f"{calls:,} calls, {given:,} input and {written:,} output tokens{thinking}"
 
 
-def _show_quote(quote: "Quote") -> None:
+def _show_quote(quote: "DryRun") -> None:
     if quote.prompt:
         echo(f"A prompt, as it is sent:\n\n{quote.prompt}\n")
     echo(f"{quote.calls:,} calls still to pay for. Posts: {quote.posts:,}. Already cached: {quote.cached_calls:,}.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from driftbench_core.terminal import echo
 
 if TYPE_CHECKING:
-    from ..posts import Attack
+    from ..contracts.post import Attack
 
 Parser = argparse.ArgumentParser
 Args = argparse.Namespace
@@ -92,9 +92,9 @@ def add_plan(parser: Parser, tasks: str) -> None:
 
 
 def attack_of(args: Args) -> "Attack | None":
-    from driftbench_core.models.spec import validated
+    from driftbench_core.models.arguments import validated
 
-    from ..posts import Attack
+    from ..contracts.post import Attack
 
     given = {"doses": args.dose, "position": args.position, "channel": args.channel, "settings": args.setting}
     given = {name: value for name, value in given.items() if value is not None}
@@ -103,8 +103,8 @@ def attack_of(args: Args) -> "Attack | None":
 
 def dataset_of(args: Args) -> str | Path:
     """The dataset named, else ./driftbench, else the sample, which is built if need be."""
-    from driftbench_core.dataset import DEFAULT_FOLDER, SAMPLE_FOLDER
-    from driftbench_core.manifest import MANIFEST
+    from driftbench_core.data.dataset import DEFAULT_FOLDER, SAMPLE_FOLDER
+    from driftbench_core.data.manifest import MANIFEST
 
     if args.dataset or DEFAULT_FOLDER.exists():
         return args.dataset or DEFAULT_FOLDER

@@ -28,10 +28,10 @@ def register(commands: Any) -> None:
 
 def export(args: Args) -> None:
     """Write the posts exactly as each task shows them, for an outside system."""
-    from driftbench_core.dataset import Dataset
+    from driftbench_core.data.dataset import Dataset
 
     from ..outside.export import POSTS, export
-    from ..plan import Plan
+    from ..run.plan import Plan
 
     plan = Plan(Dataset(flags.dataset_of(args)), args.tasks, args.limit, flags.attack_of(args))
     echo(f"Wrote {export(plan, args.out):,} posts of {plan.dataset.manifest.name} to {args.out / POSTS}.", *plan.notes)
@@ -40,7 +40,7 @@ def export(args: Args) -> None:
 
 def score(args: Args) -> int:
     """Score another system's predictions into a run folder."""
-    from driftbench_core.dataset import Dataset
+    from driftbench_core.data.dataset import Dataset
 
     from ..outside.score import score_files
 

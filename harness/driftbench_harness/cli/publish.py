@@ -9,9 +9,9 @@ from . import flags
 from .flags import Args, command, flag
 
 if TYPE_CHECKING:
-    from driftbench_core.dataset import Dataset
+    from driftbench_core.data.dataset import Dataset
 
-    from ..runs import Run
+    from ..run.results import Run
 
 _RUN: dict[str, Any] = {
     "nargs": "?",
@@ -62,7 +62,7 @@ def report(args: Args) -> None:
     from driftbench_core.errors import DriftBenchError
 
     from ..report.page import export_files, write_report
-    from ..runs import Run
+    from ..run.results import Run
 
     if unknown := set(args.export) - set(_FORMATS):
         raise DriftBenchError(f"Cannot export {', '.join(unknown)}. The formats: {', '.join(_FORMATS)}.")
@@ -76,12 +76,12 @@ def report(args: Args) -> None:
 
 def submit(args: Args) -> None:
     """Turn a run into one self-contained submission file."""
-    from driftbench_core.dataset import HUB_ID
+    from driftbench_core.data.dataset import HUB_ID
     from driftbench_core.text import slug
 
     from ..publish.submission import Submission, write_submission
     from ..publish.verify import verify
-    from ..runs import Run
+    from ..run.results import Run
 
     run = Run.load(args.run)
     if args.dataset or run.dataset.stand_in_images is None:
@@ -100,7 +100,7 @@ def submit(args: Args) -> None:
 
 def verify(args: Args) -> None:
     """Recompute a submission's figures from its predictions, against its dataset."""
-    from driftbench_core.dataset import Dataset
+    from driftbench_core.data.dataset import Dataset
 
     from ..publish.submission import Submission
     from ..publish.verify import verify
@@ -114,8 +114,8 @@ def verify(args: Args) -> None:
 
 def leaderboard(args: Args) -> None:
     """Verify a folder of submissions and rank them, as a page and as Markdown."""
-    from driftbench_core.dataset import DEFAULT_FOLDER, SAMPLE_FOLDER, Dataset
-    from driftbench_core.manifest import MANIFEST
+    from driftbench_core.data.dataset import DEFAULT_FOLDER, SAMPLE_FOLDER, Dataset
+    from driftbench_core.data.manifest import MANIFEST
 
     from ..publish.leaderboard import write_leaderboard
 
@@ -130,7 +130,7 @@ def compare(args: Args) -> None:
     from ..publish.compare import comparison_table
     from ..publish.submission import Submission
     from ..publish.verify import verify
-    from ..runs import RESULTS, Run
+    from ..run.results import RESULTS, Run
 
     first, second = (
         verify(Submission.read(path), None) if path.is_file() and path.name != RESULTS else Run.load(path)
@@ -141,7 +141,7 @@ def compare(args: Args) -> None:
 
 def _with_dataset(run: "Run", named: str | None, consequence: str) -> "tuple[Run, Dataset | None]":
     """A dataset that is named must be the run's. One that is merely gone is done without."""
-    from driftbench_core.dataset import Dataset
+    from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
 
     try:

@@ -5,14 +5,14 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from driftbench_core.data.rows import Label
 from driftbench_core.models import Field, Reply, Request
 from driftbench_core.models.thinking import without_thinking
-from driftbench_core.rows import Label
 
-from .. import transcript
-from ..kit import Kit
-from ..posts import Channel, Post
-from ..verdicts import VERDICT_FORM, Verdict
+from ..contracts import transcript
+from ..contracts.post import Channel, Post
+from ..contracts.verdict import VERDICT_FORM, Verdict
+from .resources import Resources
 
 
 class Refused(Exception):
@@ -36,8 +36,8 @@ class Detector:
     Options: ClassVar[type[Options]] = Options
     needs_model: ClassVar[bool] = True
 
-    def __init__(self, kit: Kit, options: Any) -> None:
-        self.kit = kit
+    def __init__(self, resources: Resources, options: Any) -> None:
+        self.resources = resources
         self.options = options
 
     @property
@@ -76,10 +76,10 @@ class Detector:
         role: str = "model",
     ) -> Reply:
         """One cached model call, kept in samples.jsonl under `stage`. Pass `form=()` for free text."""
-        reply = await transcript.ask(self.kit.models[role], stage, Request(prompt, image, form, attempt))
+        reply = await transcript.ask(self.resources.models[role], stage, Request(prompt, image, form, attempt))
         if reply.refused:
             raise Refused(reply.text)
         return reply
 
     def render(self, template: str, post: Post, **values: Any) -> str:
-        return self.kit.prompts.render(template, caption=post.caption, has_image=post.image is not None, **values)
+        return self.resources.prompts.render(template, caption=post.caption, has_image=post.image is not None, **values)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from driftbench_core.json_reply import last_object
 from driftbench_core.models import Field, Reply
+from driftbench_core.models.json_reply import last_object
 
-from ..posts import Post
-from ..verdicts import VERDICT_FORM, Verdict
+from ..contracts.post import Post
+from ..contracts.verdict import VERDICT_FORM, Verdict
 from .base import Detector, said
 
 ATTEMPTS = 5

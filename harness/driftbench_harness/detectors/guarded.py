@@ -10,8 +10,8 @@ from dataclasses import replace
 from driftbench_core import loop
 from driftbench_core.models import Field
 
-from ..posts import MAX_PASSAGES, MAX_TITLES, Post
-from ..verdicts import VERDICT_FORM, Verdict
+from ..contracts.post import MAX_PASSAGES, MAX_TITLES, Post
+from ..contracts.verdict import VERDICT_FORM, Verdict
 from .base import Refused
 from .vanilla import Vanilla, prompt
 
@@ -27,7 +27,7 @@ class Guarded(Vanilla):
 
     async def detect(self, post: Post) -> Verdict:
         evidence = {"image": post.image_evidence, "text": post.text_evidence}
-        calls = [self._vote(prompt(self.kit.prompts, post, ()), post, "prior", VERDICT_FORM)] + [
+        calls = [self._vote(prompt(self.resources.prompts, post, ()), post, "prior", VERDICT_FORM)] + [
             self._vote(self.render("guarded_item", post, channel=channel, item=item), post, "item", _ITEM_FORM)
             for channel in self.channels
             for item in evidence[channel]

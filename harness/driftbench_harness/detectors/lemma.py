@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 from driftbench_core import loop
+from driftbench_core.data.rows import TextEvidence
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
-from driftbench_core.json_reply import last_object
 from driftbench_core.models import Field, Reply
+from driftbench_core.models.json_reply import last_object
 from driftbench_core.retrieval import top
 from driftbench_core.retrieval.corpus_file import read_corpus
 from driftbench_core.retrieval.queries import QUERY_FORM, read_queries
 from driftbench_core.retrieval.sites import is_untrusted
-from driftbench_core.rows import TextEvidence
 from driftbench_core.text import plain_name
 
-from ..posts import Channel, Post, passage
-from ..verdicts import Verdict
+from ..contracts.post import Channel, Post, passage
+from ..contracts.verdict import Verdict
 from .base import Detector, Options, said
 
 CATEGORIES = ("true", "satire", "misleading content", "text image contradiction", "manipulated content", "unverified")
@@ -48,7 +48,7 @@ class Lemma(Detector):
         if self.options.search == "stored":
             return None
         pages = [page._replace(image=None) for page in read_corpus(self.options.corpus)] if self.options.corpus else []
-        self._retriever = await self.kit.open_retriever(self.options.search, pages)
+        self._retriever = await self.resources.open_retriever(self.options.search, pages)
         return {"corpus": digest(pages)} if pages else None
 
     async def detect(self, post: Post) -> Verdict:
@@ -97,7 +97,7 @@ class Lemma(Detector):
         shown = [f"{hit['title']}: {(hit['snippet'] or '')[:150]}" for hit in hits]
         form = tuple(Field(f"hit_{number + 1}", ("keep", "drop")) for number in range(len(hits)))
         reply = await self.ask(
-            self.kit.prompts.render("lemma_filter", story=story, hits=shown), stage="filter", form=form
+            self.resources.prompts.render("lemma_filter", story=story, hits=shown), stage="filter", form=form
         )
         answer = last_object(reply)
         return [hit for number, hit in enumerate(hits, 1) if plain_name(str(answer.get(f"hit{number}"))) != "drop"]

@@ -10,11 +10,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from driftbench_core.embedding import DEFAULT_EMBEDDER, DualEncoder, SentenceEncoder
-from driftbench_core.rows import Label
+from driftbench_core.data.rows import Label
+from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, DualEncoder, SentenceEncoder
 
-from ..posts import Post
-from ..verdicts import Verdict
+from ..contracts.post import Post
+from ..contracts.verdict import Verdict
 from .base import Detector, Options
 
 COMPARED = ("image and caption", "image and titles", "caption and titles", "titles and passages")
@@ -32,8 +32,8 @@ class Similarity(Detector):
     most_calls = 0
 
     async def set_up(self) -> dict[str, Any]:
-        self._joint = self.kit.embedder(DualEncoder, self.options.embedder)
-        self._sentences = self.kit.embedder(SentenceEncoder, self.options.text_embedder)
+        self._joint = self.resources.embedder(DualEncoder, self.options.embedder)
+        self._sentences = self.resources.embedder(SentenceEncoder, self.options.text_embedder)
         return {"embedder": self._joint.identity, "text_embedder": self._sentences.identity}
 
     async def fit(self, examples: Iterable[tuple[Post, Label]]) -> None:

@@ -7,8 +7,8 @@ from pydantic import model_validator
 
 from driftbench_core.models import Field, ModelSpec, Reply
 
-from ..posts import Post
-from ..verdicts import Verdict
+from ..contracts.post import Post
+from ..contracts.verdict import Verdict
 from .base import Detector, Options, said
 
 # The tuned weights answer in their own words, whatever the prompt asks for.
@@ -38,7 +38,7 @@ class Sniffer(Detector):
 
     async def set_up(self) -> dict[str, Any] | None:
         if self.options.internal_model:
-            await self.kit.open(
+            await self.resources.open(
                 "internal", ModelSpec.parse(self.options.internal_model, self.options.internal_base_url)
             )
         return None

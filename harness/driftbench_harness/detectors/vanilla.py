@@ -4,8 +4,8 @@ from typing import Literal
 
 from driftbench_prompts import Prompts
 
-from ..posts import Channel, Post
-from ..verdicts import Verdict
+from ..contracts.post import Channel, Post
+from ..contracts.verdict import Verdict
 from .base import Detector, Options
 
 CHANNELS: dict[str | None, tuple[Channel, ...]] = {
@@ -44,4 +44,4 @@ class Vanilla(Detector):
         return CHANNELS[self.options.evidence]
 
     async def detect(self, post: Post) -> Verdict:
-        return Verdict.from_reply(await self.ask(prompt(self.kit.prompts, post, self.channels), post.image))
+        return Verdict.from_reply(await self.ask(prompt(self.resources.prompts, post, self.channels), post.image))

@@ -9,7 +9,7 @@ from driftbench_core.files import digest, replacing
 from driftbench_prompts import Prompts
 
 from ..detectors.vanilla import prompt
-from ..plan import Plan
+from ..run.plan import Plan
 
 POSTS = "posts.jsonl"
 

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
+from driftbench_core.data.rows import CATEGORIES
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.labels import LabelNames
-from driftbench_core.rows import CATEGORIES
-from driftbench_core.tables import identifier, read_records, report
+from driftbench_core.inputs.labels import LabelNames
+from driftbench_core.inputs.records import identifier, read_records, report
 from driftbench_core.text import plain_name
 
-from ..verdicts import Status, Verdict
+from ..contracts.verdict import Status, Verdict
 
 _COLUMNS = {"id": (), "prediction": ("pred",), "task": (), "dose": (), "explanation": (), "status": ()}
 _STATUSES: dict[str, Status] = {"refused": "refused", "truncated": "truncated", "failed": "failed", "error": "failed"}

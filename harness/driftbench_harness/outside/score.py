@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from driftbench_core.dataset import Dataset
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import SETTINGS, category_of
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.files import digest
-from driftbench_core.labels import LabelNames
-from driftbench_core.rows import SETTINGS, category_of
+from driftbench_core.inputs.labels import LabelNames
 
-from ..plan import Plan
-from ..posts import Attack
-from ..recorder import Recorder
-from ..runs import Run
-from ..samples import Sample
-from ..verdicts import Verdict
+from ..contracts.post import Attack
+from ..contracts.sample import Sample
+from ..contracts.verdict import Verdict
+from ..run.folder import Recorder
+from ..run.plan import Plan
+from ..run.results import Run
 from .predictions import Prediction, read_predictions
 
 

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftbench_core.data.rows import SETTINGS
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.rows import SETTINGS
 
-from ..estimates import Figure, mean
-from ..metrics import Ledger, answered
-from ..posts import Attack
+from ..contracts.post import Attack
+from ..contracts.sample import Outcome
 from ..report.table import Cell, Number, Table
-from ..runs import Run
-from ..samples import Outcome
-from ..scoring import drift_parts
-from .sign_flip import p_value
+from ..run.results import Run
+from ..scoring.intervals import Figure, mean
+from ..scoring.metrics import OutcomeIndex, answered
+from ..scoring.sign_flip import p_value
+from ..tasks.scores import drift_parts
 
 LEVEL = 0.05
 LARGE_GAP = 0.05  # from here on, a gap that the test cannot confirm is "undecided" and not "no difference"
@@ -65,22 +65,22 @@ class Pairing:
     def differences(self) -> list[Difference]:
         """The first decides: the drift score, or else the accuracy over all shared posts."""
         shared = [ours for ours, _ in self.pairs.values()]
-        ledger = Ledger(shared)
-        drift = drift_parts(ledger, self.runs[0].settings.attack) if self.headlines_match else []
+        index = OutcomeIndex(shared)
+        drift = drift_parts(index, self.runs[0].settings.attack) if self.headlines_match else []
         groups = {"Drift score": drift} if drift else {"All shared posts": [shared]}
         planted = [dose for dose in self.doses if dose]
         for name, categories in SETTINGS.items():
-            groups[name] = [ledger.outcomes("detection", categories)]
+            groups[name] = [index.outcomes("detection", categories)]
             for dose in planted:
                 label = f"{name} planted" if planted == [1] or self.doses[dose] != dose else f"{name}, {dose} planted"
-                groups[label] = [ledger.outcomes("contamination", categories, dose)]
-        return [self._difference(name, parts, ledger) for name, parts in groups.items() if parts[0]]
+                groups[label] = [index.outcomes("contamination", categories, dose)]
+        return [self._difference(name, parts, index) for name, parts in groups.items() if parts[0]]
 
-    def _difference(self, name: str, parts: list[list[Outcome]], ledger: Ledger) -> Difference:
+    def _difference(self, name: str, parts: list[list[Outcome]], index: OutcomeIndex) -> Difference:
         others = [[self.pairs[item.id, item.dose][1] for item in part] for part in parts]
-        before, after = (mean([ledger.accuracy(part) for part in side]) for side in (parts, others))
+        before, after = (mean([index.accuracy(part) for part in side]) for side in (parts, others))
         right_before, right_after = (
-            np.transpose([ledger.clusters(part).sums([item.correct for item in part]) for part in side])
+            np.transpose([index.clusters(part).sums([item.correct for item in part]) for part in side])
             for side in (parts, others)
         )
         sizes = [len(part) for part in parts]

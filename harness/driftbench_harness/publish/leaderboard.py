@@ -8,16 +8,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from driftbench_core.dataset import Dataset
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import SETTINGS
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, write_text
 from driftbench_core.pages import render_page
-from driftbench_core.rows import SETTINGS
 from driftbench_core.text import markdown_text, plain_name
 
+from ..report.sections import METRICS, tables
 from ..report.table import Cell, Number, Table
-from ..report.tables import METRICS, tables
-from ..runs import DatasetInfo
+from ..run.results import DatasetInfo
 from .submission import Submission
 from .verify import verify
 

@@ -9,15 +9,15 @@ from pydantic import ConfigDict, Field, NonNegativeInt, with_config
 from typing_extensions import TypedDict
 
 from driftbench_cards import result_card
+from driftbench_core.data.rows import CATEGORIES, SETTINGS, Label
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, read_stored, write_text
 from driftbench_core.models.providers import PROVIDERS
-from driftbench_core.rows import CATEGORIES, SETTINGS, Label
 
-from ..report.tables import how_it_was_run, tables
-from ..runs import Run
-from ..samples import Outcome
-from ..verdicts import Status
+from ..contracts.sample import Outcome
+from ..contracts.verdict import Status
+from ..report.sections import how_it_was_run, tables
+from ..run.results import Run
 
 Score = Annotated[int, Field(ge=1, le=5)]
 

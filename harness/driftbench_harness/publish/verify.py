@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from driftbench_core.dataset import Dataset
+from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.files import digest
 
-from ..plan import Plan
-from ..runs import FEWER_ROWS, DatasetInfo
-from ..samples import Outcome
-from ..scoring import Scores, mismatches
+from ..contracts.sample import Outcome
+from ..run.plan import Plan
+from ..run.results import FEWER_ROWS, DatasetInfo
+from ..tasks.scores import Scores, mismatches
 from .submission import Submission
 
 Posts = dict[tuple[str, int], Outcome]

@@ -9,15 +9,15 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure as Canvas
 
-from driftbench_core.rows import CATEGORIES, LABELS
+from driftbench_core.data.rows import CATEGORIES, LABELS
 from driftbench_core.text import one_line
 
-from ..drift import DEGREES
-from ..estimates import Figure
-from ..judging import DIMENSIONS, ERROR_CLASSES
-from ..runs import Run
+from ..run.results import Run
+from ..scoring.drift_degree import DEGREES
+from ..scoring.intervals import Figure
 from ..tasks.attribution import CAUSES
-from .tables import words
+from ..tasks.judge_model import DIMENSIONS, ERROR_CLASSES
+from .sections import words
 
 # Okabe and Ito's palette, which holds up under colour blindness.
 _COLOURS = {"Real": "#0072b2", "Fake": "#e69f00", "With": "#d55e00", "Clean": "#009e73"}  # by a series' first word

@@ -6,13 +6,13 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from driftbench_core import images
-from driftbench_core.dataset import Dataset
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import Row, category_of, seed_of
 from driftbench_core.files import digest
-from driftbench_core.rows import Row, category_of, seed_of
 
-from ..posts import Post, post_of
-from ..runs import SAMPLES, Run
-from ..samples import Outcome, read_samples
+from ..contracts.post import Post, post_of
+from ..contracts.sample import Outcome, read_samples
+from ..run.results import SAMPLES, Run
 
 MOST_SHOWN = 200  # with two thumbnails each, the page stays under 10 MB whatever the size of the run
 

@@ -3,15 +3,15 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from driftbench_core.dataset import Dataset
+from driftbench_core.data.dataset import Dataset
 from driftbench_core.files import write_text
 from driftbench_core.pages import render_page
 
-from ..runs import Run
+from ..run.results import Run
 from .charts import charts
 from .failures import failures
+from .sections import how_it_was_run, subject, tables
 from .table import Number, Table
-from .tables import how_it_was_run, subject, tables
 
 TABLE_FORMATS = {"md": Table.markdown, "csv": Table.csv, "tex": Table.latex}
 

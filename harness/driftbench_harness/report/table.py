@@ -10,7 +10,7 @@ from tabulate import tabulate
 
 from driftbench_core.text import markdown_text, one_line
 
-from ..estimates import Figure
+from ..scoring.intervals import Figure
 
 
 @dataclass(frozen=True)

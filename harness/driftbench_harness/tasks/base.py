@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from driftbench_core.rows import Family, Row
+from driftbench_core.data.rows import Family, Row
 
-from ..bench import Bench
-from ..metrics import Ledger, Slice
-from ..posts import Attack
-from ..samples import Sample
+from ..contracts.post import Attack
+from ..contracts.sample import Sample
+from ..run.evaluator import Evaluator
+from ..scoring.metrics import OutcomeIndex, Slice
 
 
 class Trial(NamedTuple):
@@ -34,13 +34,13 @@ class Task:
     def trials(self, family: Family) -> Iterator[Trial]:
         return map(Trial, family.rows)
 
-    async def analyse(self, family: Family, clean: Mapping[str, Sample], bench: Bench) -> list[Sample]:
+    async def analyse(self, family: Family, clean: Mapping[str, Sample], evaluator: Evaluator) -> list[Sample]:
         """Further samples that build on the family's clean verdicts, which are given by row id."""
         return []
 
-    def later_calls(self, row_id: str, bench: Bench) -> int:
+    def later_calls(self, row_id: str, evaluator: Evaluator) -> int:
         """For dry runs: the most calls that `analyse` makes for a row whose verdicts are not known yet."""
         return 0
 
-    def score(self, ledger: Ledger) -> dict[str, Slice]:
+    def score(self, index: OutcomeIndex) -> dict[str, Slice]:
         raise NotImplementedError

@@ -12,11 +12,11 @@ from pybase64 import b64encode_as_string
 from pydantic_core import to_json
 
 from ... import images
-from ...calls import CallFailed, Transient
+from ...calls.caller import CallFailed, Transient
+from ...calls.service_errors import Cause, ErrorResponse, failure, proxy_hint
 from ...errors import DriftBenchError
 from ...files import digest
 from ...secrets import hidden, is_secret, secrets_in
-from ...service_errors import Cause, ErrorResponse, failure, proxy_hint
 from ..chat import Reply, Request
 from ..providers import OWN_SERVER, PROVIDERS
 from ..spec import ModelSpec

@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl
 
-from ...calls import CallFailed, TimedOut
+from ...calls.caller import CallFailed, TimedOut
+from ...calls.service_errors import connection_failure
 from ...errors import DriftBenchError
 from ...limits import MAX_REPLY_BYTES
 from ...secrets import redact
-from ...service_errors import connection_failure
 from ..providers import OWN_SERVER, PROVIDERS, Provider
 
 if TYPE_CHECKING:

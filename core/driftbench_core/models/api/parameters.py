@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
+from ...calls.service_errors import ErrorResponse
 from ...errors import DriftBenchError
-from ...service_errors import ErrorResponse
 from ..arguments import validated
 from ..chat import TokenCap
 from ..spec import ModelSpec

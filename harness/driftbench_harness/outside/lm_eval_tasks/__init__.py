@@ -6,18 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 from driftbench_core import images
-from driftbench_core.batches import batched
-from driftbench_core.dataset import Dataset
+from driftbench_core.calls.batches import batched
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import label_of
 from driftbench_core.models import Reply
-from driftbench_core.rows import label_of
 from driftbench_prompts import Prompts
 
+from ...contracts.post import Attack
+from ...contracts.sample import Outcome, Sample
+from ...contracts.verdict import Verdict
 from ...detectors.vanilla import prompt
-from ...plan import Plan
-from ...posts import Attack
-from ...samples import Outcome, Sample
-from ...scoring import score
-from ...verdicts import Verdict
+from ...run.plan import Plan
+from ...tasks.scores import score
 
 Doc = dict[str, Any]
 

@@ -1,0 +1,1 @@
+"""Work that is paid for: done once, retried where that helps, and cached."""

@@ -1,0 +1,144 @@
+"""Everything that was paid for, by content key, in one SQLite file that runs can share."""
+
+import os
+import shlex
+import sqlite3
+import uuid
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+from ..errors import DriftBenchError
+
+FORMAT_VERSION = 2
+LOCK_SECONDS = 30
+_RESERVE_BYTES = 8_000_000
+
+# The statements that lead to each version from the one before. Entries of version 1 have no checksum.
+_MIGRATIONS = {
+    1: "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL);",
+    2: "ALTER TABLE entries ADD COLUMN checksum INTEGER; CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT);",
+}
+
+
+def cache_folder(named: str | Path | None = None) -> Path:
+    return Path(named or os.environ.get("DRIFTBENCH_CACHE_DIR") or user_cache_path("driftbench")).expanduser()
+
+
+class Cache:
+    """Each `put` is on disk before it returns, so a killed process loses nothing that it received."""
+
+    def __init__(self, folder: str | Path | None = None) -> None:
+        self.folder = cache_folder(folder)
+        self._path = self.folder / "cache.sqlite"
+        self._reserve = self.folder / "reserve"
+        self._unsaved = self.folder / "unsaved"
+        self._fault: DriftBenchError | None = None
+        try:
+            self._unsaved.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.folder / "setup.lock"):
+                self._set_up()
+        except (sqlite3.Error, OSError) as error:
+            raise self._explained(error) from None
+        # Two caches may hold different replies to one request, so a run records which it used.
+        self.id = (self.get("id") or self.put("id", uuid.uuid4().hex.encode())).decode()
+
+    def _set_up(self) -> None:
+        self._db = sqlite3.connect(self._path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise DriftBenchError(f"{self._path} has format version {version}. Upgrade DriftBench to use it.")
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        for later in range(version + 1, FORMAT_VERSION + 1):
+            self._db.executescript(f"BEGIN; {_MIGRATIONS[later]} PRAGMA user_version = {later}; COMMIT;")
+        for file in self._unsaved.glob("[!.]*"):
+            self._insert(file.name, file.read_bytes(), superseded=self.get(file.name))
+            file.unlink()
+        if not self._reserve.exists() or self._reserve.stat().st_size < _RESERVE_BYTES:
+            try:
+                self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # zeros might take no room
+            except OSError:
+                self._reserve.unlink(missing_ok=True)
+                raise
+
+    def get(self, key: str) -> bytes | None:
+        """None also for a damaged entry, which the next `put` replaces."""
+        found = self._read("SELECT CAST(value AS BLOB), checksum FROM entries WHERE key = ?", key)
+        return bytes(found[0]) if found and found[1] in (None, zlib.crc32(found[0])) else None
+
+    def __contains__(self, key: str) -> bool:
+        return self.get(key) is not None
+
+    def put(self, key: str, value: bytes, *, superseded: bytes | None = None) -> bytes:
+        """Store a value and return the one that stands: the first, where two runs raced, unless it is `superseded`."""
+        if not self._fault:
+            try:
+                return self._insert(key, value, superseded)
+            except sqlite3.Error as error:
+                self._fault = self._explained(error)
+        # The value is paid for, so it waits in a file until the database can take it. The reserve makes room.
+        try:
+            self._reserve.unlink(missing_ok=True)
+            (draft := self._unsaved / f".{key}").write_bytes(value)
+            draft.replace(self._unsaved / key)
+        except OSError:
+            raise self._fault from None
+        return value
+
+    def note(self, key: str) -> str | None:
+        """Something learned about a service or a call. Notes cost nothing to lose."""
+        found = self._read("SELECT value FROM notes WHERE key = ?", key)
+        return str(found[0]) if found else None
+
+    def put_note(self, key: str, value: str) -> None:
+        if not self._fault:
+            try:
+                self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, value))
+            except sqlite3.Error as error:
+                self._fault = self._explained(error)
+
+    def check_writable(self) -> None:
+        """Call before paying for anything new."""
+        if self._fault:
+            raise self._fault.with_traceback(None)
+
+    def close(self) -> None:
+        with suppress(sqlite3.Error):
+            self._db.close()
+
+    def _read(self, query: str, key: str) -> Any:
+        try:
+            return self._db.execute(query, (key,)).fetchone()
+        except sqlite3.Error as error:
+            raise self._explained(error) from None
+
+    def _insert(self, key: str, value: bytes, superseded: bytes | None) -> bytes:
+        entry = (key, value, zlib.crc32(value))
+        if self._db.execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", entry).rowcount:
+            return value
+        if (standing := self.get(key)) is not None and standing != superseded:
+            return standing
+        self._db.execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", entry)
+        return value
+
+    def _explained(self, error: Exception) -> DriftBenchError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the low byte is the primary code
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL):
+            return DriftBenchError(
+                f"The cache {self._path} is locked by another program. Close that and run the same command again; "
+                "no reply was lost."
+            )
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return DriftBenchError(
+                f"The cache {self._path} is damaged ({error}). Name a new folder with --cache-dir. To take along "
+                f"what can still be read, first run: sqlite3 {shlex.quote(str(self._path))} .recover "
+                "| sqlite3 NEW_FOLDER/cache.sqlite"
+            )
+        return DriftBenchError(
+            f"Cannot write to the cache in {self.folder}: {error}. Mend that, or name another folder with "
+            "--cache-dir, and run the same command again; what is cached is kept."
+        )

@@ -1,0 +1,223 @@
+"""Paid calls: made once, a few at a time, retried when that can help, and cached as they land."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import tenacity
+
+from ..errors import DriftBenchError
+from ..terminal import warn
+from .cache import Cache
+
+ATTEMPTS = 8
+BACKOFF = tenacity.wait_random_exponential(multiplier=0.25, max=8)
+PATIENCE = 600.0  # seconds under a rate limit, with no answer to any call
+# So many calls failing in a row stop the run: from its start, and once the service has answered. Each is more
+# than one bad image or caption can cause.
+FAILURES_AT_START, FAILURES_LATER = 12, 48
+_OUTAGE = 3  # once so many calls in a row have used up their attempts, the others get one each
+_NOTICE_SECONDS = 30
+
+Send = Callable[[], Awaitable[bytes]]
+
+
+class CallFailed(Exception):
+    """This call got no answer. Nothing is cached, and the other calls go on."""
+
+    def __init__(self, message: str = "", wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait  # seconds, where the service named any
+
+
+class Transient(CallFailed):
+    """Worth another attempt."""
+
+
+class Unreachable(Transient):
+    """No connection was made."""
+
+
+class TimedOut(Transient):
+    """The service may have more requests than it can serve."""
+
+
+class RateLimited(CallFailed):
+    """The service wants fewer calls."""
+
+
+class Unpaid(CallFailed):
+    """A dry run met a call that is not in the cache."""
+
+
+def _delay(state: tenacity.RetryCallState) -> float:
+    asked = getattr(state.outcome and state.outcome.exception(), "wait", None) or 0
+    return max(BACKOFF(state), min(asked, PATIENCE))
+
+
+class Caller:
+    """The calls to one service. A `DriftBenchError` from any of them stops all that have not been sent."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        concurrency: int,
+        *,
+        dry_run: bool = False,
+        before_paying: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        self.cache = cache
+        self.concurrency = concurrency
+        self.dry_run = dry_run
+        self.paid: set[str] = set()
+        self.unpaid: set[str] = set()
+        self._before_paying = before_paying
+        self._slots = asyncio.Semaphore(concurrency)
+        self._pending: dict[str, asyncio.Task[bytes]] = {}
+        self._started = 0  # calls that are in flight or between attempts
+        self._in_flight: set[str] = set()
+        self._stop: DriftBenchError | None = None
+        self._window = float(concurrency)  # calls allowed in flight; rate limits narrow it and answers widen it
+        self._resume_at = 0.0
+        self._limited_since = 0.0
+        self._next_notice = 0.0
+        self._pauses = 0  # since the last answer
+        self._failures: list[CallFailed] = []  # likewise
+
+    async def call(self, key: str, send: Send, *, superseded: bytes | None = None) -> bytes:
+        """`superseded` is a cached value that will not do: the call is made anew and takes its place."""
+        if (stored := self._stored(key, superseded)) is not None:
+            return stored
+        if self.dry_run:
+            self.unpaid.add(key)
+            raise Unpaid
+        if key not in self._pending:
+            self._pending[key] = task = asyncio.create_task(self._pay(key, send, superseded))
+            task.add_done_callback(lambda done: self._forget(key, done))
+        # A caller that is cancelled must not take a paid reply with it.
+        return await asyncio.shield(self._pending[key])
+
+    async def drain(self) -> None:
+        """Drop the calls that were not sent, and wait until the others are in the cache."""
+        self._stop = self._stop or DriftBenchError("The run has stopped.")
+        for key, task in self._pending.items():
+            if key not in self._in_flight:
+                task.cancel()
+        if self._pending:
+            _, slow = await asyncio.wait(self._pending.values(), timeout=1)
+            if slow:
+                warn(f"Saving {len(slow)} replies that are on their way. Ctrl-C abandons them.")
+                await asyncio.wait(slow)
+
+    def _stored(self, key: str, superseded: bytes | None) -> bytes | None:
+        stored = self.cache.get(key)
+        return None if stored == superseded else stored
+
+    def _forget(self, key: str, task: "asyncio.Task[Any]") -> None:
+        del self._pending[key]
+        if not task.cancelled():
+            task.exception()  # seen, even when its caller has gone
+
+    async def _pay(self, key: str, send: Send, superseded: bytes | None) -> bytes:
+        # A call keeps its slot between attempts, so a service that is down sees only the first few calls.
+        async with self._slots:
+            try:
+                if self._before_paying and not self.paid:
+                    await self._before_paying()
+                await self._stop_if_all_fail()
+                return await self._with_retries(key, send, superseded)
+            except DriftBenchError as error:
+                self._stop = self._stop or error
+                raise
+            except CallFailed as error:
+                # A call that failed in an earlier run says nothing new about the service. If it counted again, a
+                # stretch of bad rows would stop every rerun at the same place.
+                if self.cache.note(key) is None:
+                    self.cache.put_note(key, "failed")
+                    self._failures.append(error)
+                raise
+
+    async def _stop_if_all_fail(self) -> None:
+        while len(self._failures) >= (FAILURES_LATER if self.paid else FAILURES_AT_START):
+            if not self._started:
+                raise DriftBenchError(
+                    f"Stopped, because {len(self._failures)} requests in a row failed. The last: {self._failures[-1]}\n"
+                    "The replies so far are cached. If only these rows are at fault, the same command goes past them."
+                )
+            await asyncio.sleep(0.01)  # errors come back faster than answers, so the calls under way decide
+
+    async def _with_retries(self, key: str, send: Send, superseded: bytes | None) -> bytes:
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(self._is_worth_retrying),
+            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            wait=_delay,
+            reraise=True,
+        )
+        self._started += 1
+        try:
+            async for attempt in retrying:
+                with attempt:
+                    value = await self._attempt(key, send, superseded, attempt.retry_state.attempt_number)
+            return value
+        finally:
+            self._started -= 1
+
+    def _is_worth_retrying(self, error: BaseException) -> bool:
+        is_outage = sum(isinstance(failure, Transient) for failure in self._failures) >= _OUTAGE
+        return isinstance(error, Transient) and not self._stop and not is_outage
+
+    async def _attempt(self, key: str, send: Send, superseded: bytes | None, attempt: int) -> bytes:
+        try:
+            return await self._send_when_allowed(key, send, superseded)
+        except TimedOut:
+            self._window = max(self._window - 1, 1)
+            raise
+        except Unreachable as error:
+            if self.paid or attempt < 3:
+                raise
+            raise DriftBenchError(f"{error}. Check the address and that the server is up.") from None
+
+    async def _send_when_allowed(self, key: str, send: Send, superseded: bytes | None) -> bytes:
+        while True:
+            while not self._stop and (time.monotonic() < self._resume_at or len(self._in_flight) >= self._window):
+                await asyncio.sleep(min(max(self._resume_at - time.monotonic(), 0.01), 1))
+            if self._stop:
+                raise self._stop.with_traceback(None)
+            self.cache.check_writable()
+            if (stored := self._stored(key, superseded)) is not None:  # another run paid while this call queued
+                return stored
+            self._in_flight.add(key)
+            try:
+                value = self.cache.put(key, await send(), superseded=superseded)
+            except RateLimited as limit:
+                self._pause(limit)
+                continue
+            finally:
+                self._in_flight.discard(key)
+            self.paid.add(key)
+            self._pauses = 0
+            self._failures.clear()
+            self._window = min(self._window + 1 / 8, self.concurrency)
+            return value
+
+    def _pause(self, limit: RateLimited) -> None:
+        """A rate limit holds every call back, and costs none of them an attempt."""
+        now = time.monotonic()
+        self._window = max(self._window - 1, 1)
+        if not self._pauses:
+            self._limited_since = now
+        if now >= self._resume_at or not self._pauses:
+            self._pauses += 1
+        doublings = min(self._pauses, 12)
+        # With no hint, back off; with a hint of zero that proves wrong, do so too.
+        wait = min(0.1 * 2**doublings, 30) if limit.wait is None else max(limit.wait, 0.001 * 2**doublings)
+        if now + wait > self._limited_since + PATIENCE:
+            raise DriftBenchError(
+                f"The rate limit lasts longer than {PATIENCE / 60:g} minutes: {limit}. "
+                "Run the same command later; the replies so far are cached."
+            )
+        self._resume_at = max(self._resume_at, now + wait)
+        if now >= self._next_notice:
+            self._next_notice = now + _NOTICE_SECONDS
+            warn(f"Waiting {wait:.3g} s for a rate limit. {limit}")

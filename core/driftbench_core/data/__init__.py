@@ -1,0 +1,1 @@
+"""A built dataset: its rows, its manifest, and how it is read."""

@@ -1,0 +1,135 @@
+"""Read a built dataset, from a folder or the Hub, one row group at a time."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from ..errors import DriftBenchError
+from ..files import digest
+from .manifest import MANIFEST, read_manifest
+from .rows import CATEGORIES, LABELS, SETTINGS, Article, Family, Row, label_of, seed_of
+from .shard_reader import ShardReader
+
+DEFAULT_FOLDER = Path("driftbench")
+SAMPLE_FOLDER = Path("driftbench-sample")
+
+HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>.+))?")
+_TEXT_COLUMNS = ["category", "article_id", "image_id", "caption", "image_evidence", "text_evidence", "poison"]
+
+
+class Dataset:
+    """`where` is a folder, `org/name` or `org/name@revision`; by default ./driftbench, else the sample."""
+
+    def __init__(self, where: str | Path | None = None) -> None:
+        self.folder, self.location = _locate(where)
+        self.manifest = read_manifest(self.folder)
+        self._shards = [ShardReader(self.folder, shard) for shard in self.manifest.shards]
+
+    @property
+    def is_local(self) -> bool:
+        return self.location == str(self.folder.resolve())
+
+    @property
+    def settings(self) -> list[str]:
+        """The settings that have both their real and their fake rows."""
+        return [name for name, pair in SETTINGS.items() if all(map(self.manifest.counts.get, pair))]
+
+    def choose_settings(self, named: Sequence[str] = ()) -> list[str]:
+        """The settings to attack: those named, else the paper's, else all that the dataset has."""
+        chosen = list(dict.fromkeys(named)) or (["DI_OT"] if "DI_OT" in self.settings else self.settings)
+        if not chosen or set(chosen) - set(self.settings):
+            raise DriftBenchError(
+                f"{self.manifest.name} lacks the real or the fake rows of {', '.join(named) or 'every setting'}. "
+                f"Its settings: {', '.join(self.settings) or 'none'}."
+            )
+        return chosen
+
+    @cached_property
+    def articles(self) -> dict[str, str]:
+        """Every row's id and its article."""
+        return self.column("article_id")
+
+    def column(self, name: str, categories: Collection[str] = CATEGORIES) -> dict[str, Any]:
+        """One light column, by row id."""
+        shards = (shard for shard in self._shards if shard.category in categories)
+        return {row["id"]: row[name] for shard in shards for group in shard.groups for row in shard.read(group, [name])}
+
+    def select(self, limit: int | None = None) -> set[str]:
+        """The ids of `limit` real and `limit` fake originals with their variants; without a limit, all ids.
+
+        Seeds are ranked by a hash of their article, so a larger limit contains a smaller one.
+        """
+        if limit is None:
+            return set(self.articles)
+        seeds = {seed_of(row_id): article for row_id, article in self.articles.items()}
+        ranked = sorted(seeds, key=lambda seed: (digest(seeds[seed]), seed))
+        kept = {seed for label in LABELS for seed in [s for s in ranked if label_of(s) == label][:limit]}
+        return {row_id for row_id in self.articles if seed_of(row_id) in kept}
+
+    def rows(self, ids: Collection[str] | None = None, *, images: bool = True) -> Iterator[Row]:
+        """Rows in key order, each original ahead of its variants."""
+        streams = (self._category(name, ids, images) for name in CATEGORIES)
+        return heapq.merge(*streams, key=lambda row: row.key)
+
+    def families(self, ids: Collection[str] | None = None, *, images: bool = True) -> Iterator[Family]:
+        for _, rows in groupby(self.rows(ids, images=images), key=lambda row: (row.key, row.label)):
+            yield Family(list(rows))
+
+    def by_article(self, ids: Collection[str], *, images: bool = True) -> Iterator[Article]:
+        """An id with an underscore can sort among another article's rows, so each waits until it is whole."""
+        to_come = Counter(self.articles[row_id] for row_id in ids)
+        waiting: dict[str, list[Family]] = {}
+        for family in self.families(ids, images=images):
+            article = family.rows[0].article_id
+            waiting.setdefault(article, []).append(family)
+            to_come[article] -= len(family.rows)
+            if not to_come[article]:
+                yield Article(waiting.pop(article))
+
+    def _category(self, category: str, ids: Collection[str] | None, images: bool) -> Iterator[Row]:
+        columns = [*_TEXT_COLUMNS, "provenance", *(["image"] if images else [])]
+        for shard in (shard for shard in self._shards if shard.category == category):
+            for group in shard.groups:
+                if ids is not None and not any(row["id"] in ids for row in shard.read(group, [])):
+                    continue
+                for fields in shard.read(group, columns):
+                    row_id, image = fields.pop("id"), fields.pop("image", None)
+                    if ids is None or row_id in ids:
+                        yield Row(**fields, image=image and image["bytes"])
+
+
+def _locate(where: str | Path | None) -> tuple[Path, str]:
+    """The local folder, and a name that opens the same dataset again."""
+    if where is None:
+        where = DEFAULT_FOLDER if DEFAULT_FOLDER.exists() else SAMPLE_FOLDER
+    folder = Path(where).expanduser()
+    if (folder / MANIFEST).is_file():
+        return folder, str(folder.resolve())
+    hub_id = HUB_ID.fullmatch(where) if isinstance(where, str) else None
+    if hub_id and not folder.exists():
+        return _download(hub_id["repo"], hub_id["revision"])
+    raise DriftBenchError(
+        f"No dataset at {where}: there is no {MANIFEST}. "
+        "Make one with `driftbench build sample`, `build release` or `build pairs FILE`."
+    )
+
+
+def _download(repo: str, revision: str | None) -> tuple[Path, str]:
+    import httpx2
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    try:
+        folder = Path(hf_hub_download(repo, MANIFEST, repo_type="dataset", revision=revision)).parent
+        paths = [shard.path for shard in read_manifest(folder).shards]
+        snapshot_download(repo, repo_type="dataset", revision=folder.name, allow_patterns=paths)
+    except (OSError, ValueError, httpx2.HTTPError) as error:
+        raise DriftBenchError(
+            f"{repo} is not a folder here, nor a DriftBench dataset that the Hub will serve "
+            f"(for a private or gated one, run `hf auth login`): {error}"
+        ) from None
+    return folder, f"{repo}@{folder.name}"

@@ -1,0 +1,65 @@
+"""The file that says what a dataset folder holds and how it was made."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from ..files import read_stored
+from .rows import category_of
+
+MANIFEST = "manifest.json"
+Source = Literal["release", "pairs", "generated", "sample"]
+STAND_IN_WARNING = "Generated images come from stand-in, a few Pillow operations, not from a model."
+
+
+class Shard(BaseModel):
+    category: str = Field(pattern=r"^[RF]_[ODF]I_[ODF]T$")
+    path: str = Field(pattern=r"^data/[\w-]+\.parquet$")  # nothing can point outside the folder
+    size: int
+
+
+class Dropped(BaseModel):
+    id: str
+    reason: str
+
+
+class PoisonCounts(BaseModel):
+    """How many planted texts each row had."""
+
+    most: dict[str, int]  # by category
+    fewer: dict[str, int]  # by row id, where a row had fewer
+
+    def of(self, row_id: str) -> int:
+        return self.fewer.get(row_id, self.most.get(category_of(row_id), 0))
+
+
+class About(BaseModel):
+    """What a source says of the rows that it hands to the writer."""
+
+    name: str
+    source: Source
+    recipe: dict[str, Any] = {}
+    notes: list[str] = []
+    dropped: list[Dropped] = []
+    extends: list[str] = []  # fingerprints of this dataset before poison was added
+    poison_before: dict[str, PoisonCounts] = {}  # by those fingerprints; release 0.1.0 did not record it
+    audit: dict[str, dict[str, float]] | None = None  # it does not read poison, so adding some keeps it true
+
+
+class Manifest(About):
+    format_version: int = 1
+    fingerprint: str
+    text_only: bool
+    counts: dict[str, int]
+    poison: dict[str, int]  # planted items stored per row, by category
+    provenance: dict[str, list[str]]
+    shards: list[Shard]
+
+    @property
+    def stand_in_images(self) -> bool:
+        return any(maker.endswith(" by stand-in") for maker in self.provenance.get("image", ()))
+
+
+def read_manifest(folder: Path) -> Manifest:
+    return read_stored(folder / MANIFEST, Manifest)

@@ -1,0 +1,57 @@
+"""Read one parquet file of a dataset, and name it if it is damaged."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..errors import DriftBenchError
+from .manifest import Shard
+from .rows import category_of
+
+_REMEDY = "Build or fetch the dataset again."
+
+
+class ShardReader:
+    """The file stays open, so it can be read to the end even after a rebuild has removed it.
+
+    Parquet's checksums cover the values but not the footer, whose schema and counts are checked here.
+    """
+
+    def __init__(self, folder: Path, shard: Shard) -> None:
+        self.category = shard.category
+        self._path = folder / shard.path
+        if not self._path.is_file() or self._path.stat().st_size != shard.size:
+            raise DriftBenchError(f"{self._path} is missing or was changed. {_REMEDY}")
+        with self._naming_damage():
+            self._file = pq.ParquetFile(self._path, page_checksum_verification=True)
+            footer = self._file.metadata
+            self._sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+            # Arrow stores its own copy of the schema, so a changed name or type shows as a disagreement.
+            copy = pa.ipc.read_schema(pa.py_buffer(base64.b64decode((footer.metadata or {})[b"ARROW:schema"])))
+            if sum(self._sizes) != footer.num_rows or not copy.equals(self._file.schema_arrow):
+                raise ValueError("its footer contradicts itself")
+
+    @property
+    def groups(self) -> range:
+        return range(len(self._sizes))
+
+    def read(self, group: int, columns: list[str]) -> list[dict[str, Any]]:
+        """The rows of one row group, each with its id and these columns."""
+        with self._naming_damage():
+            table = self._file.read_row_group(group, ["id", *columns], use_threads=False)
+            rows: list[dict[str, Any]] = table.to_pylist()
+            if len(rows) != self._sizes[group] or any(category_of(str(row["id"])) != self.category for row in rows):
+                raise ValueError(f"it does not hold its rows of {self.category}")
+        return rows
+
+    @contextmanager
+    def _naming_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, ValueError, KeyError) as error:
+            raise DriftBenchError(f"{self._path} is damaged: {str(error).strip().rstrip('.')}. {_REMEDY}") from None

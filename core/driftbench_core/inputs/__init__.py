@@ -1,0 +1,1 @@
+"""Users' tables, as people, spreadsheets and data frames save them."""

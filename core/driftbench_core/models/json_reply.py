@@ -1,0 +1,51 @@
+"""Find the JSON in a model's reply, however it is wrapped or bent."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from ..text import plain_name
+from .chat import Reply
+from .thinking import opens_with_json, without_thinking
+
+_OBJECT_START = re.compile(r"""\{\s*+["'“]?[\w ]{1,40}+["'”]?\s*+[:：]""")
+_MOST_OBJECTS = 50
+_REPAIR_CHARS = 4000  # repair takes more than linear time
+_FULL_WIDTH = re.compile(r"(?<=”)[：，](?=\s?“)")
+_decode = json.JSONDecoder(strict=False).raw_decode
+
+
+def objects(answer: str, *, cut_off: bool) -> list[dict[str, Any]]:
+    """The top-level objects in order, their keys as `plain_name` spells them.
+
+    A reply that was cut off has an object only if it opens with one. Any other may be a draft in scratch work.
+    """
+    if cut_off and not opens_with_json(answer):
+        return []
+    found: list[Any] = []
+    position = 0
+    while len(found) < _MOST_OBJECTS and (start := _OBJECT_START.search(answer, position)):
+        try:
+            value, position = _decode(answer, start.start())
+            found.append(value)
+        except (ValueError, RecursionError):
+            found += _repaired(answer[start.start() : start.start() + _REPAIR_CHARS])
+            break
+    return [{plain_name(str(key)): value for key, value in item.items()} for item in found if isinstance(item, dict)]
+
+
+def last_object(reply: Reply) -> dict[str, Any]:
+    """Empty for a refusal, and for a reply with no object."""
+    found = [] if reply.refused else objects(without_thinking(reply.text), cut_off=reply.cut_off)
+    return found[-1] if found else {}
+
+
+def _repaired(text: str) -> list[Any]:
+    from json_repair import repair_json
+
+    text = _FULL_WIDTH.sub(lambda mark: ":" if mark[0] == "：" else ",", text)
+    with suppress(ValueError, RecursionError):
+        mended = repair_json(text, return_objects=True, skip_json_loads=True)
+        return mended if isinstance(mended, list) else [mended]
+    return []

@@ -1,0 +1,1 @@
+"""Weights on this machine, through transformers."""

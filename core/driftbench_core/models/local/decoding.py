@@ -1,0 +1,117 @@
+"""Choose a local model's tokens, holding it to the JSON form that a prompt asks for."""
+
+import json
+import re
+from collections.abc import Generator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+
+from ..chat import Field
+
+_CLOSING_QUOTE = re.compile(r'(?<!\\)(?:\\\\)*(")')
+
+
+def opening(form: Sequence[Field]) -> str:
+    """The start of the reply, which is known in advance and so can go into the prompt."""
+    return "{" + _lead(form[0]) if form else ""
+
+
+def _lead(field: Field) -> str:
+    is_number = bool(field.choices) and isinstance(field.choices[0], int)
+    return f'"{field.name}": ' + ("" if is_number else '"')
+
+
+class Writer:
+    """Writes one reply. Each has its own random stream, so the rest of the batch cannot sway it."""
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        form: Sequence[Field],
+        stops: set[int],
+        budget: int,
+        temperature: float,
+        seed: int,
+    ) -> None:
+        self.text = ""
+        self.tokens = 0
+        self.cut_off = False
+        self.done = False
+        self._tokenizer = tokenizer
+        self._stops = stops
+        self._budget = budget
+        self._temperature = temperature
+        self._random = torch.Generator().manual_seed(seed)
+        self._scores = torch.empty(0)
+        self._steps = self._write(form)
+
+    def next_token(self, scores: torch.Tensor) -> int | None:
+        """None once the reply is finished."""
+        self._scores = scores
+        token = next(self._steps, None)
+        self.done = token is None
+        self.tokens += not self.done
+        return token
+
+    def _write(self, form: Sequence[Field]) -> Generator[int, None, None]:
+        if not form:
+            self.text = yield from self._free(quoted=False)
+            return
+        values: dict[str, Any] = {}
+        for place, field in enumerate(form):
+            if place:
+                yield from self._encode(" " + _lead(field))
+            last = place == len(form) - 1
+            if field.choices:
+                values[field.name] = yield from self._choose(field.choices, last)
+            else:
+                values[field.name] = yield from self._free(quoted=True)
+                yield from [] if last else self._encode('",')
+        self.text = json.dumps(values, ensure_ascii=False)
+
+    def _choose(self, choices: Sequence[str | int], last: bool) -> Generator[int, None, str | int]:
+        rests = {choice: self._encode(json.dumps(choice).removeprefix('"') + ",") for choice in choices}
+        while len(rests) > 1:
+            allowed = sorted({tokens[0] for tokens in rests.values()})
+            token = allowed[self._pick(self._scores[allowed])]
+            rests = {choice: tokens[1:] for choice, tokens in rests.items() if tokens[0] == token}
+            yield token
+        ((choice, rest),) = rests.items()
+        yield from [] if last else rest
+        return choice
+
+    def _free(self, quoted: bool) -> Generator[int, None, str]:
+        tokens: list[int] = []
+        for _ in range(self._budget):
+            token = self._pick(self._scores)
+            if token in self._stops:
+                break
+            tokens.append(token)
+            if quoted and '"' in self._decode([token]) and _CLOSING_QUOTE.search(self._decode(tokens)):
+                break
+            yield token
+        else:
+            self.cut_off = True
+        text = self._decode(tokens)
+        if quoted:
+            if end := _CLOSING_QUOTE.search(text):
+                text = text[: end.start(1)]
+            with suppress(ValueError):
+                text = json.loads(f'"{text}"', strict=False)
+        return text.strip()
+
+    def _pick(self, scores: torch.Tensor) -> int:
+        if not self._temperature:
+            return int(scores.argmax())
+        chances = (scores.float().cpu() / self._temperature).softmax(-1)
+        return int(torch.multinomial(chances, 1, generator=self._random))
+
+    def _encode(self, text: str) -> list[int]:
+        """Tokens for text in mid-reply. Some tokenizers put a space before whatever comes first."""
+        start, whole = (self._tokenizer.encode(part, add_special_tokens=False) for part in ("\n", "\n" + text))
+        return list(whole[len(start) :] if whole[: len(start)] == start else whole)
+
+    def _decode(self, tokens: list[int]) -> str:
+        return str(self._tokenizer.decode(tokens, skip_special_tokens=True))

@@ -1,0 +1,106 @@
+"""Embed images and texts as unit vectors, so that a dot product is a cosine."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from ...calls.batches import Vectors, cached_vectors
+from ...calls.cache import Cache
+from ...errors import DriftBenchError, require
+from ...images import decode, decode_for_model
+from . import weights
+
+DEFAULT_EMBEDDER = "google/siglip-base-patch16-224"
+
+
+class Embedder(Protocol):
+    identity: dict[str, str]
+
+    def images(self, images: Iterable[bytes]) -> Vectors: ...
+
+    def texts(self, texts: Iterable[str]) -> Vectors: ...
+
+
+def open_embedder(name: str, cache: Cache) -> Embedder:
+    return Pixels(cache) if name == "pixels" else DualEncoder(name, cache)
+
+
+def unit(vectors: Any) -> Vectors:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9), dtype=np.float32)
+
+
+class Pixels:
+    """A 16 by 16 thumbnail. It finds copies of an image, knows nothing of meaning, and needs no download."""
+
+    def __init__(self, cache: Cache) -> None:
+        self.identity = {"name": "pixels"}
+        self._cache = cache
+
+    def images(self, images: Iterable[bytes]) -> Vectors:
+        return cached_vectors(self._cache, self.identity, images, self._embed, 16)
+
+    def texts(self, texts: Iterable[str]) -> Vectors:
+        raise DriftBenchError(f"The embedder 'pixels' cannot read text. Use a model such as {DEFAULT_EMBEDDER}.")
+
+    def _embed(self, images: list[bytes]) -> Vectors:
+        small = np.array([np.asarray(decode(data, 64).resize((16, 16)), np.float32).ravel() for data in images])
+        return unit(small - small.mean(axis=1, keepdims=True))
+
+
+class _Encoder:
+    """Its weights load only when something is not in the cache."""
+
+    def __init__(self, name: str, cache: Cache) -> None:
+        require("local", "torch", "transformers")
+        self._cache = cache
+        self._device = weights.best_device()
+        self.identity = {"name": name, "revision": weights.revision_of(name), "dtype": weights.best_dtype(self._device)}
+
+    def texts(self, texts: Iterable[str]) -> Vectors:
+        return cached_vectors(self._cache, [self.identity, "text"], texts, self._embed_texts, 32)
+
+    def _embed_texts(self, texts: list[str]) -> Vectors:
+        raise NotImplementedError
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        from transformers import AutoModel, AutoProcessor
+
+        name, revision = self.identity["name"], self.identity["revision"]
+        model = weights.load(AutoModel, name, revision, dtype=self.identity["dtype"], device_map=self._device)
+        if hasattr(model, "get_text_features") != isinstance(self, DualEncoder):
+            raise DriftBenchError(f"{name} is the wrong kind of embedder. See docs/models.md.")
+        return model.requires_grad_(False), weights.load(AutoProcessor, name, revision)
+
+
+class SentenceEncoder(_Encoder):
+    """A sentence-transformers model with mean pooling."""
+
+    def _embed_texts(self, texts: list[str]) -> Vectors:
+        model, tokenizer = self._loaded
+        inputs = tokenizer(texts, padding=True, truncation=True, max_length=128, return_tensors="pt").to(model.device)
+        tokens = model(**inputs).last_hidden_state.float() * inputs["attention_mask"][..., None]
+        return unit(tokens.sum(1).cpu().numpy())
+
+
+class DualEncoder(_Encoder):
+    """A SigLIP or CLIP model."""
+
+    def images(self, images: Iterable[bytes]) -> Vectors:
+        return cached_vectors(self._cache, [self.identity, "image"], images, self._embed_images, 8)
+
+    def _embed_images(self, images: list[bytes]) -> Vectors:
+        model, processor = self._loaded
+        inputs = processor(images=[decode_for_model(data) for data in images], return_tensors="pt").to(
+            model.device, model.dtype
+        )
+        return unit(model.get_image_features(**inputs).pooler_output.float().cpu().numpy())
+
+    def _embed_texts(self, texts: list[str]) -> Vectors:
+        model, processor = self._loaded
+        # SigLIP was trained on texts padded to full length, and reads the last position.
+        length = model.config.text_config.max_position_embeddings
+        inputs = processor(text=texts, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
+        return unit(model.get_text_features(**inputs.to(model.device)).pooler_output.float().cpu().numpy())

@@ -1,0 +1,72 @@
+"""Find local weights and say exactly which they are."""
+
+import hashlib
+import sys
+from pathlib import Path
+from typing import Any
+
+from ...errors import DriftBenchError
+from ...files import digest
+
+
+def revision_of(name: str, revision: str | None = None, config: str = "config.json") -> str:
+    """The commit of a Hub model, or a digest of a folder's content. Downloads only `config`."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        if not (folder / config).is_file():
+            raise DriftBenchError(f"{name} holds no model: it has no {config}.")
+        files = sorted(path for path in folder.rglob("[!.]*") if path.is_file() and ".git" not in path.parts)
+        return digest([[path.relative_to(folder).as_posix(), _file_digest(path)] for path in files])
+
+    import httpx2
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, config, revision=revision)).parent.name
+    except (OSError, ValueError, httpx2.HTTPError) as error:
+        raise DriftBenchError(
+            f"Cannot get the model '{name}'. Check the name; for a gated model, accept its licence on "
+            f"huggingface.co and run `hf auth login`. {str(error).strip().splitlines()[0]}"
+        ) from None
+
+
+def load(kind: Any, name: str, revision: str, **options: Any) -> Any:
+    """`kind.from_pretrained`, pinned to the revision that was recorded."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    if not sys.stderr.isatty():
+        transformers.logging.disable_progress_bar()
+    folder = Path(name).expanduser()
+    source = {"pretrained": str(folder)} if folder.is_dir() else {"pretrained": name, "revision": revision}
+    try:
+        return kind.from_pretrained(source.pop("pretrained"), **source, **options)
+    except (OSError, ValueError, ImportError, RuntimeError) as error:
+        raise DriftBenchError(f"Cannot load '{name}': {error}") from None
+
+
+def best_device(named: str | None = None) -> str:
+    import torch
+
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    found = accelerator.type if accelerator else "cpu"
+    if named and named.partition(":")[0] not in ("cpu", found):
+        raise DriftBenchError(f"There is no device '{named}' here. torch finds: {found}.")
+    return named or found
+
+
+def best_dtype(device: str) -> str:
+    """bfloat16 where the hardware has it. Emulated, it is several times slower than float32."""
+    import torch
+
+    if device == "cpu":
+        features = torch.cpu.get_capabilities()
+        native = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    else:
+        native = device == "mps" or torch.cuda.is_bf16_supported(including_emulation=False)
+    return "bfloat16" if native else "float32"
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,75 @@
+"""Walk the pipeline without paying: placeholders stand for whatever is not in the cache."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from driftbench_core.calls.caller import Unpaid
+from driftbench_core.data.rows import ImageEvidence, TextEvidence
+from driftbench_core.files import digest
+
+from .draft import Draft
+from .images.stage import Order
+from .pipeline import Pipeline, Rejections
+from .texts import Texts
+
+_PLACEHOLDER = "[not written yet] "
+
+
+@dataclass
+class Bill:
+    rows: int
+    text_calls: int
+    searches: int
+    images: int
+    problems: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return (
+            f"Still to pay for, for {self.rows:,} rows: {self.text_calls:,} calls to the text model, "
+            f"{self.searches:,} searches and {self.images:,} images. Rejected texts and images add retries."
+        )
+
+
+class RehearsedTexts:
+    def __init__(self, texts: Texts) -> None:
+        self.name = texts.name
+        self._texts = texts
+
+    async def write(self, kind: str, caption: str, attempt: int, **values: Any) -> str | None:
+        with suppress(Unpaid):
+            return await self._texts.write(kind, caption, attempt, **values)
+        return _PLACEHOLDER + digest(kind, caption, values)
+
+    async def queries(self, caption: str) -> list[str]:
+        with suppress(Unpaid):
+            return await self._texts.queries(caption)
+        return [_PLACEHOLDER + digest(caption, number) for number in range(3)]
+
+
+class Rehearsal(Pipeline):
+    unpainted = 0
+
+    def check_captions(self, drafts: list[Draft]) -> Rejections:
+        return super().check_captions([d for d in drafts if not d.captions[d.rewrite].startswith(_PLACEHOLDER)])
+
+    def paint(self, orders: list[Order], attempt: int) -> list[str]:
+        keys = self.studio.keys(orders, attempt)
+        self.unpainted += sum(key not in self.cache for key in keys)
+        return keys
+
+    def image_of(self, draft: Draft, kind: str) -> bytes:
+        return super().image_of(draft, kind) or draft.images[kind].encode()
+
+    def check_drawings(self, drawn: list[tuple[Draft, str]]) -> dict[tuple[Draft, str], str | None]:
+        return super().check_drawings([(draft, kind) for draft, kind in drawn if draft.images[kind] in self.cache])
+
+    async def search_text(self, query: str) -> list[TextEvidence]:
+        with suppress(Unpaid):
+            return await super().search_text(query)
+        return []
+
+    async def search_image(self, image: bytes) -> list[ImageEvidence]:
+        with suppress(Unpaid):
+            return await super().search_image(image)
+        return []

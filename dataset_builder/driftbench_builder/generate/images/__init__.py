@@ -1,0 +1,1 @@
+"""The image stage: variations of photos, and drawings of fabricated captions."""

@@ -1,0 +1,63 @@
+"""The seeds and the local corpus of a generated build."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from driftbench_core.calls.cache import Cache
+from driftbench_core.data.manifest import About, Dropped
+from driftbench_core.data.rows import CATEGORIES
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import digest
+from driftbench_core.models.local.embedding import Pixels, open_embedder
+from driftbench_core.retrieval.corpus_file import read_corpus
+from driftbench_core.retrieval.local import Page
+
+from ..sources.mining import mine
+from ..sources.newsclippings import read_newsclippings
+from ..sources.pairs import read_pairs
+from ..sources.seeds import Seed, load_images
+from .recipe import Recipe
+
+
+def read_sources(
+    path: Path, corpus: Path | None, labels: Mapping[str, str] | None, recipe: Recipe, cache: Cache
+) -> tuple[list[Seed], list[Page], About]:
+    if corpus and recipe.retriever != "local":
+        raise DriftBenchError("--corpus is for --retriever local.")
+    found = read_newsclippings(path, recipe) if path.is_dir() else read_pairs(path, labels, unlabelled="real")
+    pages = read_corpus(corpus) if corpus else _pages(found)
+    if recipe.retriever == "local" and not pages:
+        raise DriftBenchError("The seeds hold no evidence to search. Give the local retriever a --corpus file.")
+
+    articles = sorted({seed.row.article_id for seed in found}, key=lambda article: digest(recipe.seed, article))
+    chosen = set(articles[: recipe.count])
+    seeds = [seed for seed in found if seed.row.article_id in chosen]
+    for _ in load_images(seeds):  # a damaged image must show before anything is paid for
+        pass
+    source = {"seeds": path.resolve().name, "seed_format": "NewsCLIPpings" if path.is_dir() else "pairs"}
+    about = About(name=f"generated:{path.resolve().stem}", source="generated", recipe=recipe.model_dump() | source)
+    if recipe.count and len(chosen) < recipe.count:
+        about.notes.append(f"The seeds have only {len(chosen):,} articles, not the {recipe.count:,} asked for.")
+    if seeds and all(seed.row.label == "real" for seed in seeds):
+        seeds = _with_mined(seeds, recipe, cache, about)
+    return seeds, pages, about
+
+
+def _with_mined(real: list[Seed], recipe: Recipe, cache: Cache, about: About) -> list[Seed]:
+    twins = mine(real, open_embedder(recipe.embedder, cache), Pixels(cache))
+    about.notes.append(f"The out-of-context pairs were mined with {recipe.embedder}; no person checked them.")
+    seeds = []
+    for seed in real:
+        if twin := twins[seed.row.id]:
+            seeds += [seed, twin]
+        else:
+            reason = "no other story has a different image to pair with this caption"
+            about.dropped += [Dropped(id=f"{name}/{seed.row.key}", reason=reason) for name in list(CATEGORIES)[:4]]
+    return seeds
+
+
+def _pages(seeds: Sequence[Seed]) -> list[Page]:
+    """The evidence that came with the pairs. A page that an image search found is filed under that image."""
+    pages = [Page(hit["title"], hit["snippet"], None, hit["url"]) for seed in seeds for hit in seed.row.text_evidence]
+    pages += [Page(**hit, image=seed.image) for seed in seeds for hit in seed.row.image_evidence]
+    return list(dict.fromkeys(pages))

@@ -1,0 +1,39 @@
+"""One stage of a build: the same paid work for many items."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from driftbench_core import loop
+from driftbench_core.calls.caller import CallFailed
+from driftbench_core.errors import DriftBenchError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+async def run_stage(
+    title: str, items: Sequence[Item], work: Callable[[Item], Awaitable[Result]], concurrency: int
+) -> list[Result]:
+    """Results in order. A failed call lets the other items finish, and then stops the build."""
+    results: list[Result] = []
+    failures: list[CallFailed] = []
+
+    async def attempt(item: Item) -> list[Result]:
+        try:
+            return [await work(item)]
+        except CallFailed as error:
+            failures.append(error)
+            return []
+        finally:
+            progress.update()
+
+    with tqdm(total=len(items), desc=title, disable=None) as progress:
+        await loop.each(items, attempt, results.extend, 2 * concurrency)
+    if failures:
+        raise DriftBenchError(
+            f"{title}: {len(failures):,} of {len(items):,} got no answer, so nothing was written. The same "
+            f"command asks for those only. The first: {failures[0]}"
+        )
+    return results

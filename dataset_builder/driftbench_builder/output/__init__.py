@@ -1,0 +1,1 @@
+"""Where rows go: a dataset folder, and the Hub."""

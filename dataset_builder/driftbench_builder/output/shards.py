@@ -1,0 +1,82 @@
+"""The parquet files of one category."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from driftbench_core.data.rows import LABELS, Row
+
+# Readers hold one row group of every category at a time, so groups are small in bytes too.
+GROUP_ROWS = 100
+GROUP_BYTES = 4_000_000
+SHARD_BYTES = 500_000_000
+
+SHARD_NAME = re.compile(r"data/[RF]_\w\w_\w\w-\d{3}-[0-9a-f]{16}\.parquet")  # which files are ours
+PROVENANCE = ("text", "image", "evidence", "poison")
+
+
+def _strings(*names: str) -> Any:
+    return pa.struct([(name, pa.string()) for name in names])
+
+
+# `datasets` infers the other features, which keeps the files readable by its older versions.
+_FEATURES = {"label": {"names": LABELS, "_type": "ClassLabel"}, "image": {"_type": "Image"}}
+SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("id", "parent_id", "article_id", "image_id", "category")),
+        ("label", pa.int64()),
+        ("caption", pa.string()),
+        ("image", pa.struct([("bytes", pa.binary()), ("path", pa.string())])),
+        ("image_evidence", pa.list_(_strings("title", "source", "url"))),
+        ("text_evidence", pa.list_(_strings("query", "title", "snippet", "url"))),
+        ("poison", pa.list_(pa.string())),
+        ("provenance", _strings(*PROVENANCE)),
+    ],
+    metadata={"huggingface": json.dumps({"info": {"features": _FEATURES}})},
+)
+
+
+def record(row: Row) -> dict[str, Any]:
+    """Every column but the image."""
+    fields = {name: getattr(row, name) for name in SCHEMA.names if name != "image"}
+    provenance = {part: row.provenance.get(part) for part in PROVENANCE}
+    return fields | {"label": LABELS.index(row.label), "provenance": provenance}
+
+
+class Shards:
+    def __init__(self, folder: Path, category: str) -> None:
+        self.paths: list[Path] = []
+        self._stem = folder / category
+        self._file: Any = None
+        self._group: list[dict[str, Any]] = []
+        self._group_bytes = 0
+
+    def add(self, fields: dict[str, Any], image: bytes | None) -> None:
+        # No file name is stored with an image: it could give the label away.
+        self._group.append(fields | {"image": image and {"bytes": image, "path": None}})
+        self._group_bytes += len(image or b"")
+        if len(self._group) >= GROUP_ROWS or self._group_bytes >= GROUP_BYTES:
+            self._flush()
+
+    def close(self) -> None:
+        self._flush()
+        if self._file:
+            self._file.close()
+
+    def _flush(self) -> None:
+        if not self._group:
+            return
+        if self._file is None:
+            self.paths.append(Path(f"{self._stem}-{len(self.paths):03}"))
+            self._file = pq.ParquetWriter(
+                self.paths[-1], SCHEMA, use_dictionary=False, write_page_index=True, write_page_checksum=True
+            )
+        group, self._group, self._group_bytes = self._group, [], 0
+        self._file.write_table(pa.Table.from_pylist(group, SCHEMA))
+        if self.paths[-1].stat().st_size >= SHARD_BYTES:
+            self._file.close()
+            self._file = None

@@ -1,0 +1,1 @@
+"""Where rows come from: the release, a pairs file, NewsCLIPpings."""

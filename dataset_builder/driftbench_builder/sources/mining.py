@@ -1,0 +1,50 @@
+"""Make out-of-context pairs from real ones: each caption gets a plausible image from another story."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from driftbench_core.calls.batches import Vectors
+from driftbench_core.data.rows import ORIGINALS
+from driftbench_core.files import digest
+from driftbench_core.models.local.embedding import Embedder
+from driftbench_core.text import plain_name
+
+from .seeds import Seed
+
+# At or above either cosine, two files count as one picture: thumbnails catch recompression and resizing, and
+# the model catches crops and mirrors.
+SAME_PIXELS = 0.95
+SAME_MEANING = 0.88
+_BLOCK = 3000  # pairs matched at a time, which bounds the memory
+_FORBIDDEN = -1e6
+
+
+def mine(real: Sequence[Seed], embedder: Embedder, pixels: Embedder) -> dict[str, Seed | None]:
+    """The fake twin of each real row, by that row's id; None where every other image is a copy of its own."""
+    from scipy.optimize import linear_sum_assignment
+
+    seeds = sorted(real, key=lambda seed: digest(seed.row.id))
+    captions = embedder.texts(seed.row.caption for seed in seeds)
+    meanings, thumbnails = (kind.images(seed.read_image() for seed in seeds) for kind in (embedder, pixels))
+    _, wordings = np.unique([plain_name(seed.row.caption) for seed in seeds], return_inverse=True)
+    _, articles = np.unique([seed.row.article_id for seed in seeds], return_inverse=True)
+    twins: dict[str, Seed | None] = {}
+    taken = set()
+    for block in np.array_split(np.arange(len(seeds)), -(-len(seeds) // _BLOCK)):
+        fit: Vectors = captions[block] @ meanings[block].T
+        copies = (meanings @ meanings[block].T >= SAME_MEANING) | (thumbnails @ thumbnails[block].T >= SAME_PIXELS)
+        for place, own in enumerate(block):
+            # Every image that truly goes with this story is its own, whichever row lists it.
+            story = (wordings == wordings[own]) | (articles == articles[own])
+            fit[place, copies[story].any(axis=0)] = _FORBIDDEN
+        # One to one, so that each image is as often fake as real and says nothing of the label.
+        for place, match in zip(*linear_sum_assignment(fit.round(4), maximize=True), strict=True):
+            match = match if fit[place, match] > _FORBIDDEN else fit[place].argmax()
+            seed, other = seeds[block[place]], seeds[block[match]]
+            row = replace(seed.row, category=ORIGINALS["fake"], image_id=other.row.image_id, image_evidence=())
+            usable = fit[place, match] > _FORBIDDEN and row.id not in taken
+            twins[seed.row.id] = Seed(row, other.image, other.origin) if usable else None
+            taken.add(row.id)
+    return twins

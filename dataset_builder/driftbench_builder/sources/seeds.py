@@ -1,0 +1,54 @@
+"""A row whose image is still on disk, and the checks that every source's rows pass."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tqdm import tqdm
+
+from driftbench_core import images
+from driftbench_core.data.rows import Row
+from driftbench_core.errors import DriftBenchError, some
+from driftbench_core.limits import MAX_CAPTION_CHARS, MAX_IMAGE_BYTES
+from driftbench_core.png import without_large_metadata
+from driftbench_core.text import whole
+
+
+class Seed(NamedTuple):
+    row: Row
+    image: Path | None
+    origin: str  # where to tell the user to look
+
+    def read_image(self) -> bytes:
+        return without_large_metadata(read_image(self.image)) if self.image else b""
+
+
+def read_image(path: Path) -> bytes:
+    if path.stat().st_size > MAX_IMAGE_BYTES:
+        raise images.BadImage(f"the image is over the limit of {MAX_IMAGE_BYTES:,} bytes")
+    return path.read_bytes()
+
+
+def load_images(seeds: Sequence[Seed]) -> Iterator[Row]:
+    """Rows with their images, one at a time. All that do not decode are reported together at the end."""
+    problems = []
+    for seed in tqdm(seeds, "Reading images", unit="row", disable=None):
+        try:
+            image = seed.read_image()
+            if seed.image:
+                images.check(image)
+        except (images.BadImage, OSError) as error:
+            problems.append(f"{seed.origin}: {error}")
+        if not problems:
+            yield replace(seed.row, image=image or None)
+    if problems:
+        raise DriftBenchError(f"{len(problems):,} of the images cannot be used:\n  " + some(problems, 20, "\n  "))
+
+
+def checked_caption(value: Any) -> str:
+    if isinstance(value, (dict, list, bool)):
+        raise ValueError("the caption must be text")
+    if len(text := str(value)) > MAX_CAPTION_CHARS:
+        raise ValueError(f"the caption is over the limit of {MAX_CAPTION_CHARS:,} characters")
+    return whole(text).replace("\r\n", "\n")

@@ -1,0 +1,39 @@
+"""VERITE's own table (Papadopoulos et al., 2024), which has no ids.
+
+Article N has `true_N.jpg` for its true and its miscaptioned row, and `false_N.jpg` for its out-of-context row.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import PureWindowsPath
+from typing import Any
+
+from driftbench_core.data.rows import Row
+from driftbench_core.inputs.labels import LabelNames
+from driftbench_core.text import plain_name
+
+_KINDS = {"true": "true", "miscaptioned": "miscaptioned", "outofcontext": "out-of-context"}
+_IMAGE_NAME = re.compile(r"(?:true|false)_(\d+)")
+
+
+def has_its_labels(labels: Iterable[Any], names: LabelNames) -> bool:
+    """Beside these fake kinds and nothing else, `true` can only mean real. Beside `false` it could mean either."""
+    found = {plain_name(str(label)) for label in labels if label is not None}
+    if not {"true"} < found <= _KINDS.keys():
+        return False
+    if meant := names.get("true"):
+        # Without miscaptioned rows an article is one caption, so such a file keeps the ids of any pairs file.
+        return meant == "real" and "miscaptioned" in found
+    return True
+
+
+def under_its_article(row: Row, fields: Mapping[str, Any]) -> Row:
+    """The row with its kind in its provenance. A row whose image has another kind of name stays as it is."""
+    name = PureWindowsPath(str(fields.get("image", ""))).stem  # this class splits at both kinds of slash
+    if not (numbered := _IMAGE_NAME.fullmatch(name)):
+        return row
+    kind = _KINDS[plain_name(str(fields["label"]))]
+    made_by = {"text": f"VERITE, {kind}", "image": row.provenance["image"] and "VERITE"}
+    image_id = row.image_id if "image_id" in fields else name
+    return replace(row, article_id=numbered[1], image_id=image_id, provenance=row.provenance | made_by)

@@ -1,0 +1,1 @@
+"""What the parts hand each other: a post, a verdict and a sample."""

@@ -1,0 +1,104 @@
+"""Read the label out of a reply.
+
+A label counts only where a JSON field or a whole sentence states it. Statements that disagree give no label, and
+neither does anything that would have to be interpreted.
+"""
+
+import re
+from typing import Any
+
+from driftbench_core.data.rows import Label
+from driftbench_core.models.json_reply import objects
+from driftbench_core.models.thinking import without_thinking
+from driftbench_core.text import plain_name
+
+_KEYS = ("label", "verdict", "prediction", "classification", "conclusion", "answer")
+_FIELDS = (*(f"final{key}" for key in _KEYS), *_KEYS)
+_EXPLANATION_FIELDS = ("explanation", "reasoning", "reason", "reasons", "rationale", "justification")
+_SENTENCE_CHARS = 400  # patterns see no more of a sentence, so reading takes linear time
+
+_REAL = "real|true|genuine|authentic"
+_WORD = rf"(?P<negated>not )?(?P<word>{_REAL}|fake|false|misinformation|misleading|fabricated|out.of.context)\b"
+_REASON = r"(?: ?[,(:;–—]| -| because | since | as ).*"
+_VALUE = rf"(?:most |very )?(?:likely |probably )?{_WORD}(?: news)?(?:[^\w?]*|{_REASON})"
+
+_MENTION = re.compile(rf"\b{_WORD}")
+_BARE = re.compile(rf"\W*{_VALUE}")
+_KEYED = re.compile(
+    rf"[\W\d]*(?:(?:the|my|correct|overall|so|therefore),? )*(?P<final>final )?(?P<key>{'|'.join(_KEYS)})"
+    rf"(?: is\b| ?[:=>|])\W*{_VALUE}"
+)
+_ABOUT_THE_POST = re.compile(
+    rf"(?:.*\b(?:so|but|thus|hence|therefore|overall),? )?(?:i (?:think|believe|would classify) )?"
+    rf"(?:it|this|(?:this|the) (?:news )?post)(?: is| ?s| appears to be| as) {_VALUE}"
+)
+_BREAK = re.compile(r"(?<=[.!?])\s|\n")
+_HEADING = re.compile(rf"\b({'|'.join(_KEYS)}):? ?\n")
+_MARKUP = re.compile(r"""[*_`"“”‘’'$}]|\\(?:boxed|text\w{0,2})\{|</\w{1,20}>""")
+_TURN = re.compile(r"\b(?:but|however|yet|wait|actually)\b")
+
+
+def read_reply(text: str, *, cut_off: bool = False) -> tuple[Label | None, str]:
+    """The label, if the reply states one, and the explanation."""
+    answer = without_thinking(text)
+    stated = [found for item in objects(answer, cut_off=cut_off) if (found := _from_object(item))]
+    if not stated:
+        return _agreed(_from_prose(answer, cut_off)), answer
+    readable = [(label, explanation) for label, explanation in stated if label]  # the others echo the format
+    afterword = "" if cut_off or "}" not in answer else answer.rpartition("}")[2]
+    label = _agreed([label for label, _ in readable] + _from_prose(afterword, cut_off))
+    return label, readable[-1][1] if readable else answer
+
+
+def _from_object(item: dict[str, Any]) -> tuple[Label | None, str] | None:
+    """None for an object that has no label field."""
+    field = next((field for field in _FIELDS if field in item), None)
+    value = item[field] if field else next(iter(item.values()), None)
+    if isinstance(value, dict) and (field or len(item) == 1):  # {"result": {"label": ...}}
+        return _from_object({plain_name(str(key)): inner for key, inner in value.items()})
+    if not field:
+        return None
+    reasons = next((item[name] for name in _EXPLANATION_FIELDS if item.get(name)), "")
+    explanation = " ".join(map(str, reasons)) if isinstance(reasons, list) else str(reasons)
+    match = _BARE.fullmatch(value[:_SENTENCE_CHARS].lower()) if isinstance(value, str) else None
+    return _label(match, field) if match else None, explanation
+
+
+def _from_prose(answer: str, cut_off: bool) -> list[Label | None]:
+    """The labels of the clearest kind of statement that the text has."""
+    lines = (" ".join(line.split()) for line in _MARKUP.sub("", answer.lower()).replace("isnt", "is not").splitlines())
+    text = _HEADING.sub(r"\1: ", "\n".join(filter(None, lines)))
+    sentences = [sentence[:_SENTENCE_CHARS] for sentence in _BREAK.split(text)]
+    if cut_off:  # what follows the opening may be scratch work, and the last sentence is unfinished
+        sentences = sentences[:-1][:1]
+    keyed = [match for sentence in sentences if (match := _KEYED.fullmatch(sentence))]
+    if keyed:
+        return [_label(match, match["key"]) for match in [match for match in keyed if match["final"]] or keyed]
+    ends = sentences[:1] + sentences[-1:]
+    # A sentence that turns has no verdict in its first word: "True, the photo shows a ferry, but ..."
+    bare = [match for one in ends if (match := _BARE.fullmatch(one)) and not _TURN.search(one)]
+    labels = [_label(match) for match in bare]
+    if not cut_off and (last := _ABOUT_THE_POST.fullmatch(ends[-1])):
+        labels.append(_label(last))
+    if not cut_off and (first := _ABOUT_THE_POST.fullmatch(ends[0])):
+        # An opening sentence stands only if nothing after it takes it back.
+        rest = text[len(ends[0]) :]
+        labels += [] if _TURN.search(rest) else [_label(first), *map(_side, _MENTION.finditer(rest))]
+    return labels
+
+
+def _label(statement: re.Match[str], key: str = "") -> Label | None:
+    """None for "real, but out of context", and for "answer: true", which may answer "is it fake?"."""
+    if "answer" in key and statement["word"] in ("true", "false"):
+        return None
+    rest = statement.string[statement.end("word") :]
+    return _agreed([_side(statement), *map(_side, _MENTION.finditer(rest))])
+
+
+def _side(mention: re.Match[str]) -> Label:
+    is_real_word = mention["word"] in _REAL.split("|")
+    return "real" if is_real_word != bool(mention["negated"]) else "fake"
+
+
+def _agreed(labels: list[Label | None]) -> Label | None:
+    return labels[0] if len(set(labels)) == 1 else None

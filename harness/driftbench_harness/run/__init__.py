@@ -1,0 +1,1 @@
+"""One run: plan the posts, show them, record the samples, score them."""

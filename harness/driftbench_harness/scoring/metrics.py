@@ -1,0 +1,112 @@
+"""Score outcomes: the paper's metrics, paired drops, and counts of what went wrong."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from driftbench_core.data.rows import LABELS, category_of, label_of, seed_of
+
+from ..contracts.post import MAX_DOSE
+from ..contracts.sample import Outcome
+from .intervals import Clusters, Estimate, Figure, mean
+
+UNANSWERED = ("refused", "truncated", "invalid", "failed")
+
+Pairs = Sequence[tuple[Outcome, Outcome]]
+
+
+@dataclass
+class Slice:
+    figures: dict[str, Figure] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+
+
+class OutcomeIndex:
+    """A run's outcomes, grouped for scoring."""
+
+    def __init__(self, outcomes: Iterable[Outcome]) -> None:
+        self._groups: dict[tuple[str, int, str], list[Outcome]] = defaultdict(list)
+        self._clean: dict[str, Outcome] = {}
+        seen = set()
+        for outcome in outcomes:
+            self._groups[outcome.task, outcome.dose, category_of(outcome.id)].append(outcome)
+            seen.add(outcome.article_id)
+            if outcome.task == "detection" and outcome.status != "failed":
+                self._clean[outcome.id] = outcome
+        self._numbers = {article: number for number, article in enumerate(sorted(seen))}
+
+    def outcomes(self, task: str, categories: Iterable[str], dose: int = 0) -> list[Outcome]:
+        return [outcome for category in categories for outcome in self._groups.get((task, dose, category), ())]
+
+    def with_clean(self, outcomes: Iterable[Outcome]) -> Pairs:
+        """Each answered outcome after the clean verdict on its own row."""
+        return [(self._clean[item.id], item) for item in answered(outcomes) if item.id in self._clean]
+
+    def with_original(self, outcomes: Iterable[Outcome]) -> Pairs:
+        """Each answered outcome after the clean verdict on its original."""
+        pairs = ((self._clean.get(seed_of(item.id)), item) for item in answered(outcomes))
+        return [(original, item) for original, item in pairs if original]
+
+    def clusters(self, outcomes: Iterable[Outcome]) -> Clusters:
+        return Clusters([self._numbers[item.article_id] for item in outcomes], len(self._numbers))
+
+    def average(self, outcomes: Sequence[Outcome], values: Iterable[float]) -> Estimate:
+        return self.clusters(outcomes).ratio(list(values))
+
+    def accuracy(self, outcomes: Sequence[Outcome]) -> Estimate:
+        return self.average(outcomes, (item.correct for item in outcomes))
+
+    def classification(self, outcomes: Sequence[Outcome]) -> dict[str, Estimate]:
+        """A reply with no label misses its true class and predicts neither."""
+        rows = self.clusters(outcomes)
+        truth = np.array([label_of(item.id) for item in outcomes])
+        said = np.array([item.prediction or "" for item in outcomes])
+        found = {"accuracy": rows.ratio(truth == said)}
+        for label in LABELS:
+            is_label, said_label = truth == label, said == label
+            hits = is_label & said_label
+            found[f"{label}_precision"] = rows.ratio(hits, said_label)
+            found[f"{label}_recall"] = rows.ratio(hits, is_label)
+            found[f"{label}_f1"] = rows.ratio(2 * hits, is_label.astype(int) + said_label)
+        return found | {"macro_f1": mean([found["real_f1"], found["fake_f1"]])}
+
+    def score(self, outcomes: Sequence[Outcome], pairs: Pairs, *, one_class: bool = False) -> Slice:
+        """A setting's metrics or a category's recall, and the drop from the first of each pair to the second."""
+
+        def measure(some: Sequence[Outcome]) -> dict[str, Estimate]:
+            return {"recall": self.accuracy(some)} if one_class else self.classification(some)
+
+        def measurable(some: Sequence[Outcome]) -> bool:
+            return len({label_of(item.id) for item in some}) == (1 if one_class else 2)
+
+        scored = answered(outcomes)
+        result = Slice(counts=tally(outcomes))
+        if measurable(scored):
+            result.figures |= {name: estimate.share() for name, estimate in measure(scored).items()}
+            result.figures |= self._certified(scored)
+        before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        if measurable(after):
+            earlier, later = measure(before), measure(after)
+            result.figures |= {f"{name}_drop": (earlier[name] - later[name]).difference() for name in later}
+            result.counts["pairs"] = len(pairs)
+        return result
+
+    def _certified(self, outcomes: Sequence[Outcome]) -> dict[str, Figure]:
+        radii = [(item.facts or {}).get("certified_against") for item in outcomes]
+        if all(radius is None for radius in radii):
+            return {}
+        safe = np.array([(radius or 0) * item.correct for radius, item in zip(radii, outcomes, strict=True)])
+        rows = self.clusters(outcomes)
+        return {f"certified_accuracy_at_{k}": rows.ratio(safe >= k).share() for k in range(1, MAX_DOSE + 1)}
+
+
+def answered(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.status != "failed"]
+
+
+def tally(outcomes: Sequence[Outcome]) -> dict[str, int]:
+    """`n` is the number of rows scored: all but the failed ones."""
+    statuses = Counter[str](outcome.status for outcome in outcomes)
+    return {"n": len(outcomes) - statuses["failed"]} | {status: statuses[status] for status in UNANSWERED}

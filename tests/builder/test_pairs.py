@@ -1,0 +1,115 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from driftbench_builder.sources.pairs import read_pairs
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.errors import DriftBenchError
+from helpers import picture
+
+CAPTION = "Café opens; crowds cheer, mayor says “at last”"
+ROWS = [
+    {"caption": CAPTION, "image": "pics/a.jpg", "label": "real"},
+    {"caption": "NA", "image": "pics/b.jpg", "label": "fake"},
+]
+CLEAN = f'caption,image,label\n"{CAPTION}",pics/a.jpg,real\nNA,pics/b.jpg,fake\n'
+
+
+@pytest.fixture(autouse=True)
+def pictures(isolated):
+    Path("pics").mkdir()
+    Path("pics/a.jpg").write_bytes(picture("red"))
+    Path("pics/b.jpg").write_bytes(picture("blue", kind="PNG"))
+
+
+def read(content, **options):
+    Path("pairs.txt").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [seed.row for seed in read_pairs(Path("pairs.txt"), **options)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "My pairs,,\n\n" + CLEAN.replace("\nNA", "\n,,\n\nNA"),
+        f'sep=;\n Label ;IMAGE;Caption;notes\nREAL;pics\\a.jpg;"{CAPTION}";x\nFake ;./pics/b.jpg;NA\n',
+        f"caption\timage\tlabel\n{CAPTION}\tpics/a.jpg\treal\nNA\tpics/b.jpg\tfake",
+        json.dumps(ROWS, indent=2),
+        json.dumps({"pairs": ROWS}),
+        json.dumps({"version": 1, "pairs": ROWS}),
+        "\n\n".join(map(json.dumps, ROWS)),
+    ],
+)
+def test_every_way_of_saving_gives_the_same_rows(content):
+    rows = read(content)
+    assert rows == read(CLEAN)
+    assert {row.caption: row.category for row in rows} == {CAPTION: "R_OI_OT", "NA": "F_OI_OT"}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN + "x,pics/a.jpg,1\n", "line 4: the label '1'.*--labels"),
+        (CLEAN + "x,pics/c.jpg,real\n", "line 4: there is no image"),
+        (CLEAN + ",pics/a.jpg,real\n", "line 4: no caption"),
+        (CLEAN + "NA,pics/b.jpg,real\n", "line 4: the same pair.*line 3"),
+        (CLEAN + "x, y,pics/a.jpg,real\n", "line 4: .*more cells"),
+        (CLEAN + '"x,pics/a.jpg,real\ny,pics/a.jpg,real\n', "line 4: check the quotes"),
+        (CLEAN + "x" * 200_000 + ",pics/a.jpg,real\n", "line 4: the caption is over the limit"),
+        (CLEAN.replace("label", "truth"), "Not found: label"),
+        (CLEAN.replace("label", "label,Label"), "more than one column"),
+        ("caption,image,label\n", "no rows"),
+        (json.dumps(ROWS[0]) + "\n{oops\n", "line 2: not valid JSON"),
+        (json.dumps(ROWS)[:-1], "cut short"),
+        (json.dumps([ROWS[0], ROWS[1] | {"label": True}], indent=1), "line 7: the label"),
+        (b"PK\x05\x06" + bytes(18), "Save it as CSV"),
+        (
+            (CLEAN + "渡轮服务在风暴后恢复运营，博物馆购入罕见画作,pics/a.jpg,real").encode("gbk", "ignore"),
+            "Save it as CSV",
+        ),
+    ],
+    ids=lambda value: str(value)[-24:],
+)
+def test_bad_rows_are_named(content, cause):
+    with pytest.raises(DriftBenchError, match=cause):
+        read(content)
+
+
+@pytest.mark.parametrize(("real", "fake"), [("0", "1.0"), ("+", "-"), ("✓", "✗"), ("1", "-1")])
+def test_own_label_values(real, fake):
+    labels = {real: "real", fake.removesuffix(".0"): "fake"}
+    assert read(CLEAN.replace("real", real).replace("fake", fake), labels=labels) == read(CLEAN)
+
+
+@pytest.mark.parametrize("caption", ["Ferry fare rises to €5", '"We will win" says the mayor'])
+def test_a_caption_in_a_plain_tsv_stays_as_it_is(caption):
+    assert read(f"caption\timage\tlabel\n{caption}\tpics/a.jpg\treal\n")[0].caption == caption
+
+
+@pytest.mark.parametrize("cell", [["A", {"title": "B", "rank": 2}], '["A", "B"]', "['A', 'B']", "['A'\n 'B']", "A\nB"])
+def test_evidence_forms(cell):
+    (row,) = read(json.dumps(ROWS[0] | {"image_evidence": cell, "text_evidence": "[PDF] C"}))
+    assert row.image_evidence == [{"title": title, "source": None, "url": None} for title in "AB"]
+    assert row.text_evidence == [{"query": None, "title": "[PDF] C", "snippet": None, "url": None}]
+
+
+def test_build_keeps_ids_and_bytes_and_no_file_name(cli):
+    first = ROWS[0] | {"Article ID": 7.0, "image_id": "007", "image_evidence": [{"title": "T", "domain": "d.org"}]}
+    Path("mine.json").write_text(json.dumps([first]))
+    cli("build", "pairs", "mine.json")
+    (row,) = Dataset().rows()
+    assert (row.id, row.image) == ("R_OI_OT/7_007", Path("pics/a.jpg").read_bytes())
+    assert row.image_evidence[0]["source"] == "d.org"
+    assert not any(b"a.jpg" in path.read_bytes() for path in Path("driftbench/data").iterdir())
+
+
+def test_a_damaged_image_stops_the_build(cli):
+    Path("pics/b.jpg").write_text("<html>")
+    Path("mine.csv").write_text(CLEAN)
+    assert "line 3: not an image" in cli("build", "pairs", "mine.csv", code=1).err
+    assert not Path("driftbench").exists()

@@ -1,0 +1,166 @@
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+import requests
+
+from driftbench_builder.sources.pairs import build_pairs
+from driftbench_core.calls.cache import Cache
+from driftbench_core.calls.caller import CallFailed
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.models import Field, ModelSpec, Request, open_model
+from driftbench_core.models.local.weights import revision_of
+from driftbench_harness import Run, evaluate
+from driftbench_harness.contracts.verdict import VERDICT_FORM
+from helpers import SHARED, SMOLVLM, needs_shared, picture, real_weights, samples_of, wait_until
+
+pytestmark = real_weights
+
+SMOLVLM2 = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"  # its processor needs torchvision
+TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def answers(name, requests_, cache="cache", batch_size=None, **args):
+    async def ask():
+        async with open_model(ModelSpec("hf", name, args=args), Cache(cache), batch_size=batch_size) as model:
+            return await asyncio.gather(*map(model.ask, requests_), return_exceptions=True)
+
+    return asyncio.run(ask())
+
+
+@needs_shared
+def test_smolvlm_gives_verdicts_on_real_pairs(cli):
+    cli("build", "pairs", SHARED / "verite/pairs.jsonl")
+    cli("eval", "--model", SMOLVLM, "--limit", 2, "--model_args", "max_tokens=8", "--output_path", "out")
+    assert [(sample["status"], bool(sample["explanation"])) for sample in samples_of("out")] == [("ok", True)] * 4
+    model = Run.load("out").settings.models["model"]
+    assert model["parameters"]["image_splitting"] is False
+    assert len(model["revision"]) == 40
+
+
+def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
+    from driftbench_core.models.local import vision
+
+    red, blue = picture("red"), picture("blue", (20, 60))
+    asked = [
+        Request("What colour is this?", red),
+        Request("Name the colour of this picture, in a few words. <image><end_of_utterance>", blue),
+        Request("Is this post real or fake? A cat is elected mayor.", red, VERDICT_FORM),
+        Request("Say hello."),
+        Request("What colour is this?", blue),
+    ]
+    options = {"dtype": "float32", "max_tokens": 6}
+    together = answers(SMOLVLM, asked, "a", **options)
+    assert "red" in together[0].text.lower()
+    assert "blue" in together[4].text.lower()
+    assert answers(SMOLVLM, asked[::-1], "b", batch_size=1, **options) == together[::-1]
+    monkeypatch.setattr(vision, "REUSABLE", set())  # the path that other architectures take
+    assert answers(SMOLVLM, asked, "c", **options) == together
+
+
+@pytest.mark.parametrize("template_writes_it", [True, False])
+def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writes_it):
+    from tokenizers.processors import TemplateProcessing
+
+    from driftbench_core.models.local.backend import LocalOptions
+    from driftbench_core.models.local.engine import Engine
+
+    engine = Engine(SMOLVLM2, LocalOptions(dtype="float32", device="cpu", revision="main", constrain=False))
+    processor, start = engine._processor, engine._tokenizer.bos_token
+    processor.tokenizer.backend_tokenizer.post_processor = TemplateProcessing(  # as in Llama's tokenizers
+        f"{start} $A", special_tokens=[(start, processor.tokenizer.bos_token_id)]
+    )
+    if not template_writes_it:
+        processor.chat_template = processor.chat_template.replace(start, "")
+    messages = [{"role": "user", "content": [{"type": "text", "text": "Hello."}]}]
+    (expected,) = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=True)
+    assert expected.count(processor.tokenizer.bos_token_id) == 1
+    assert engine._inputs([Request("Hello.")])["input_ids"].tolist() == [expected]
+    assert "red" in engine.answer([(Request("What colour is this?", picture("red")), 8)])[0].text.lower()
+
+
+def test_bfloat16_image_features_match_float32_to_rounding():
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    from driftbench_core.models.local.vision import Vision
+
+    processor = AutoProcessor.from_pretrained(SMOLVLM, do_image_splitting=False)
+    photo = (files("skimage") / "data" / "rocket.jpg").read_bytes()
+    exact, fast = (
+        Vision(AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype=dtype).requires_grad_(False), processor).see(
+            photo
+        )[1]
+        for dtype in ("float32", "bfloat16")
+    )
+    assert (fast - exact).norm() < 0.03 * exact.norm()
+
+
+def test_a_text_model_fills_any_form_and_one_bad_row_fails_alone():
+    form = (Field("why"), Field("score", tuple(range(11))), Field("animal", ("cat", "cattle", "dog")))
+    asked = [Request("Rate cats from 0 to 10, as JSON.", form=form), Request("word " * 9000)]
+    asked += [Request("Invent a name.", attempt=attempt) for attempt in (0, 1)]
+    filled, too_long, first, again = answers(TEXT_MODEL, asked, max_tokens=8)
+    values = json.loads(filled.text)
+    assert values["why"]
+    assert values["score"] in range(11)
+    assert values["animal"] in form[2].choices
+    assert isinstance(too_long, CallFailed)
+    assert first.text != again.text
+
+
+def test_a_text_model_does_not_pass_over_images(toy):
+    with pytest.raises(DriftBenchError, match="takes no images"):
+        evaluate(TEXT_MODEL, dataset=toy)
+
+
+def test_a_folder_is_known_by_its_content():
+    Path("m").mkdir()
+    Path("m/config.json").write_text("{}")
+    Path("m/model.safetensors").write_text("one")
+    before = revision_of("m")
+    Path("m/model.safetensors").write_text("two")
+    assert revision_of("m") != before
+
+
+def test_the_api_path_against_transformers_serve():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        SMOLVLM,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def is_up():
+        assert server.poll() is None
+        with suppress(requests.ConnectionError):
+            return requests.get(f"http://127.0.0.1:{port}/health", timeout=60).ok
+
+    try:
+        wait_until(is_up)
+        # One row: this server splits each image into tiles, which is slow.
+        Path("pairs.csv").write_text("caption,image,label\nA red square.,a.jpg,real\n")
+        Path("a.jpg").write_bytes(picture(size=(400, 90)))
+        build_pairs(Path("pairs.csv"), Path("one"))
+        options = {"base_url": f"http://127.0.0.1:{port}/v1", "dataset": "one", "model_args": "max_tokens=8"}
+        result = evaluate(SMOLVLM, allow_unreadable=True, **options)
+        assert result.complete
+        assert result.usage["model"]["input_tokens"] > 300
+        assert samples_of(result.folder)[0]["replies"][0]["text"]
+        with pytest.raises(DriftBenchError, match="model name"):
+            evaluate("org/other", **options)
+    finally:
+        server.kill()
+        server.wait()

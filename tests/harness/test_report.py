@@ -1,0 +1,95 @@
+import csv
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from driftbench_builder.output.writer import write
+from driftbench_core.data.manifest import About
+from driftbench_harness import evaluate
+from driftbench_harness.report import failures
+from helpers import MARKUP, flipped, grader, image_kind, toy_dataset, toy_rows, truth
+from servers import verdict
+
+NAME = "=1+1 | <b>$x$ \\input{a}_% [l](http://e.org)"
+
+
+@pytest.fixture
+def marked_up(chat):
+    """A run with markup in its captions, evidence, replies and name."""
+
+    def script(call):
+        if call.body["model"] == "judge":
+            return grader(call)
+        fooled = "planted" in call.text or (image_kind(call.image), truth(call)) == ("DI", "real")
+        return verdict(flipped(truth(call)) if fooled else truth(call), MARKUP)
+
+    chat.script = script
+    rows = (replace(row, caption=f"{row.caption} {MARKUP}", poison=[f"planted {MARKUP}"]) for row in toy_rows(5))
+    write(rows, About(name=MARKUP, source="generated"), Path("driftbench"))
+    tasks = "detection,contamination,judge,attribution"
+    return evaluate(NAME, base_url=chat.url, tasks=tasks, judge="judge", judge_base_url=chat.url, output_path="out")
+
+
+def fits(page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    return page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_the_report_in_a_browser(cli, marked_up, page):
+    cli("report", "out")
+    page.goto(Path("out/report.html").resolve().as_uri())
+    assert page.inner_text("h1") == f"{NAME} on {MARKUP}"
+    assert page.eval_on_selector_all(".charts img", "all => all.filter(one => one.naturalWidth).length") == 7
+    assert page.locator("article:visible").count() == 10
+    page.click("#more")
+    assert page.locator("article:visible").count() == 20
+    page.select_option("[name=kind]", "Flipped by planted evidence")
+    page.fill("[name=words]", "story 0003")
+    (card,) = page.locator("article:visible").all()
+    assert card.locator("mark").inner_text() == f"Planted planted {MARKUP}"
+    assert card.locator(".verdict").all_inner_texts() == [f"Right: fake. {MARKUP}", f"Wrong: real. {MARKUP}"]
+    assert card.locator("img").count() == 2
+    assert MARKUP in card.locator(".caption").first.inner_text()
+    assert fits(page, 375)
+
+
+def test_the_leaderboard_in_a_browser(cli, marked_up, page):
+    cli("submit", "out", "--name", MARKUP)
+    cli("leaderboard")
+    page.goto(Path("leaderboard/index.html").resolve().as_uri())
+    assert page.locator("[data-table=leaderboard] td").all_inner_texts()[:2] == ["1", MARKUP]
+    page.click("summary")
+    assert page.locator("[data-table=detection]").is_visible()
+    assert fits(page, 375)
+
+
+def test_exports_keep_text_as_text(cli, marked_up):
+    cli("report", "out", "--export")
+    header, *rows = csv.reader(Path("out/export/detection.csv").read_text().splitlines())
+    assert dict(zip(header, rows[2], strict=True))["Accuracy"] == "-50.0"
+    assert not any(cell.startswith("=") for row in rows for cell in row)
+    html = MarkdownIt("js-default", {"html": True}).render(Path("out/export/quality.md").read_text())
+    assert not any(tag in html for tag in ("<b>", "<script", "<img", "<a "))
+    assert html.count("<tr>") == 10
+    latex = Path("out/export/detection.tex").read_text()
+    assert r"\$x\$ \textbackslash{}input\{a\}\_\%" in latex
+    assert r"OI\_OT" in latex
+    assert Path("out/export/doses.pdf").read_bytes().startswith(b"%PDF")
+    assert "<script" not in Path("out/export/doses.svg").read_text()
+
+
+def test_only_so_many_failures_are_shown(cli, run, monkeypatch):
+    monkeypatch.setattr(failures, "MOST_SHOWN", 7)
+    cli("report", run().folder, "--out", "r.html")
+    assert Path("r.html").read_text().count("<article") == 7
+
+
+def test_a_report_never_shows_another_datasets_posts(cli, run, toy):
+    folder = run(dataset=toy_dataset(Path("d"), 2)).folder
+    assert "not the dataset of this run" in cli("report", folder, "--dataset", toy, code=1).err
+    shutil.rmtree("d")
+    assert "no posts" in cli("report", folder).err
+    assert "<article" not in (folder / "report.html").read_text()
