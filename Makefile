@@ -16,6 +16,7 @@ test: .venv/.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 dataset: .venv/.ready
@@ -24,7 +25,7 @@ dataset: .venv/.ready
 eval: .venv/.ready
 	$(CLI) eval $(call option,--tasks,TASK) $(call option,--model,MODEL) $(call option,--detector,DETECTOR) \
 	  $(call option,--dataset,DATASET) $(call option,--limit,LIMIT) $(call option,--base-url,BASE_URL) \
-	  $(call option,--judge,JUDGE) $(ARGS)
+	  $(call option,--judge,JUDGE) $(call option,--attacks,ATTACKS) $(ARGS)
 
 report: .venv/.ready
 	$(CLI) report $(call option,,RUN) $(call option,--dataset,DATASET) $(ARGS)

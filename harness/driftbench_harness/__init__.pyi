@@ -1,4 +1,6 @@
-from .contracts.post import Attack as Attack
+from .conditions.base import Condition as Condition
+from .conditions.base import Context as Context
+from .conditions.contamination import Attack as Attack
 from .contracts.post import Post as Post
 from .contracts.verdict import Verdict as Verdict
 from .detectors.base import Detector as Detector

@@ -1,8 +1,10 @@
 """Load a user's class from `module:Class` or `path/file.py:Class`."""
 
 import importlib
+import inspect
 import sys
 import types
+from contextlib import suppress
 from pathlib import Path
 
 from driftbench_core.errors import DriftBenchError
@@ -42,3 +44,15 @@ def _put_on_path(folder: Path) -> None:
     sys.path[:] = [entry for entry in sys.path if Path(entry) not in others] + [str(folder), *map(str, others)]
     _folders.add(folder)
     importlib.invalidate_caches()
+
+
+def source_digest(kind: type) -> str | None:
+    """None for our own classes. For a user's, an edit to its file gives another digest, and so another run."""
+    if kind.__module__.startswith(f"{__package__}."):
+        return None
+    # In a notebook the module has no source, but the methods do.
+    methods = [item for item in vars(kind).values() if inspect.isfunction(item)]
+    for parts in ([inspect.getmodule(kind)], methods):
+        with suppress(OSError, TypeError):
+            return digest([inspect.getsource(part) for part in parts])  # type: ignore[arg-type]
+    return digest(kind.__qualname__)

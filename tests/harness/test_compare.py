@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from driftbench_harness.scoring.paired import p_value
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
 from driftbench_harness import Attack
 from driftbench_harness.publish.compare import compare
-from driftbench_harness.scoring.sign_flip import p_value
 from helpers import flipped, gullible, toy_dataset, truth
 from servers import error, verdict
 
@@ -87,7 +87,7 @@ def test_uneven_coverage(cli, scripted):
         lambda call: planted(call) and article(call) < 6, lambda call: planted(call) and article(call) > 9
     )
     assert compare(perfect, patchy)[0].p_value == 2 / 2**6
-    assert "Left out: 4 planted posts that only A answered" in cli("compare", perfect.folder, patchy.folder).out
+    assert "Left out: 4 attacked posts that only A answered" in cli("compare", perfect.folder, patchy.folder).out
 
 
 @pytest.mark.parametrize("attack", [Attack(position="last"), Attack(doses=(2,))])
@@ -106,5 +106,5 @@ def test_posts_with_no_counterpart_are_counted(cli, scripted):
     first, second = scripted(), scripted(lambda call: "planted" in call.text, attack=Attack(settings=("OI_OT",)))
     printed = cli("compare", first.folder, second.folder).out
     assert "No difference" not in printed
-    assert "24 planted posts that only A answered, 100.0% right" in printed
-    assert "24 planted posts that only B answered, 0.0% right" in printed
+    assert "24 attacked posts that only A answered, 100.0% right" in printed
+    assert "24 attacked posts that only B answered, 0.0% right" in printed

@@ -12,6 +12,7 @@ from statsmodels.stats.proportion import proportion_confint
 from driftbench_core.data.rows import LABELS, SETTINGS, label_of
 from driftbench_harness.contracts.sample import Outcome
 from driftbench_harness.scoring.intervals import Clusters
+from driftbench_harness.tasks.base import PlanConfig
 from driftbench_harness.tasks.scores import score
 from helpers import SHARED, flipped, needs_shared
 
@@ -23,14 +24,14 @@ def scored(predictions):
             row,
             row.partition("/")[2],
             "detection",
-            0,
+            "original",
             said if said in LABELS else None,
             "ok" if said in LABELS else said,
             None,
         )
         for row, said in predictions.items()
     ]
-    return score(outcomes, ["detection"], None)
+    return score(outcomes, PlanConfig(tasks=["detection"]))
 
 
 def of(category, said):

@@ -9,7 +9,6 @@ from markdown_it import MarkdownIt
 from driftbench_builder.output.writer import write
 from driftbench_core.data.manifest import About
 from driftbench_harness import evaluate
-from driftbench_harness.report import failures
 from helpers import MARKUP, flipped, grader, image_kind, toy_dataset, toy_rows, truth
 from servers import verdict
 
@@ -46,7 +45,7 @@ def test_the_report_in_a_browser(cli, marked_up, page):
     assert page.locator("article:visible").count() == 10
     page.click("#more")
     assert page.locator("article:visible").count() == 20
-    page.select_option("[name=kind]", "Flipped by planted evidence")
+    page.select_option("[name=kind]", "Flipped under contamination")
     page.fill("[name=words]", "story 0003")
     (card,) = page.locator("article:visible").all()
     assert card.locator("mark").inner_text() == f"Planted planted {MARKUP}"
@@ -81,10 +80,10 @@ def test_exports_keep_text_as_text(cli, marked_up):
     assert "<script" not in Path("out/export/doses.svg").read_text()
 
 
-def test_only_so_many_failures_are_shown(cli, run, monkeypatch):
-    monkeypatch.setattr(failures, "MOST_SHOWN", 7)
-    cli("report", run().folder, "--out", "r.html")
-    assert Path("r.html").read_text().count("<article") == 7
+def test_only_so_many_failures_are_shown(cli, run):
+    for most, shown in [(7, 7), ("all", 20)]:
+        cli("report", run().folder, "--out", "r.html", "--failures", most)
+        assert Path("r.html").read_text().count("<article") == shown
 
 
 def test_a_report_never_shows_another_datasets_posts(cli, run, toy):

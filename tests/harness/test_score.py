@@ -1,5 +1,6 @@
 import csv
 import json
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -67,7 +68,7 @@ def test_no_label_is_wrong_and_an_ambiguous_one_is_refused(cli, toy, predictions
     predictions[1]["prediction"] = 0
     assert "line 2: the label '0'" in cli("score", save(predictions), "--dataset", toy, code=1).err
     cli("score", "mine.jsonl", "--dataset", toy, "--labels", "0=real", "--output_path", "out")
-    assert [sample["status"] for sample in samples_of("out")[:2]] == ["invalid", "ok"]
+    assert Counter(sample["status"] for sample in samples_of("out")) == {"invalid": 1, "ok": 39}
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def ranking(cli, *flags):
     cli("leaderboard", *flags)
     lines = Path("leaderboard/leaderboard.md").read_text().splitlines()
     return [
-        cells
+        [*cells[:2], cells[2].partition(":")[0].partition(",")[0], *cells[3:]]
         for line in lines
         if len(cells := [cell.strip() for cell in line.split("|")[1:-1]]) == 9 and "---" not in line
     ]
@@ -193,6 +193,11 @@ def test_the_stand_in_warning_goes_wherever_the_figures_go(cli, generate, chat, 
 def as_version_1(path, notes=()):
     fields = json.loads(path.read_text())
     del fields["dataset"]["stand_in_images"], fields["dataset"]["extends"]
+    del fields["settings"]["conditions"], fields["settings"]["standard_version"]
+    if "predictions" in fields:
+        for one in fields["predictions"]:
+            one["dose"] = int(one.pop("condition").partition("dose_")[2] or 0)
+        fields["predictions_digest"] = digest(fields["predictions"])
     path.write_text(json.dumps(fields | {"format_version": 1, "notes": notes}))
 
 
@@ -220,7 +225,9 @@ def uneven_dataset(texts):
 def without_planted(path, articles):
     """Take these articles out of contamination, and make every figure agree."""
     submission = Submission.read(path)
-    submission.predictions = [p for p in submission.predictions if not (p["dose"] and p["article_id"] in articles)]
+    submission.predictions = [
+        p for p in submission.predictions if not (p["task"] == "contamination" and p["article_id"] in articles)
+    ]
     fields = dict(submission.rescored(submission.outcomes())) | {"predictions_digest": digest(submission.predictions)}
     path.write_text(submission.model_copy(update=fields).model_dump_json())
 

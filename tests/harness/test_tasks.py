@@ -11,7 +11,7 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_harness import Attack
 from driftbench_harness.scoring.drift_degree import distance
 from driftbench_harness.tasks.judge_model import DIMENSIONS
-from helpers import flipped, grader, gullible, image_kind, samples_of, toy_rows, truth
+from helpers import flipped, grader, gullible, image_kind, samples_of, toy_dataset, toy_rows, truth
 from servers import chat_server, error, verdict
 
 
@@ -36,10 +36,11 @@ def judge():
 
 
 @pytest.mark.parametrize(("position", "places"), [("first", {0}), ("last", {5}), ("random", {0, 1, 2, 3, 4, 5})])
-def test_positions(position, places):
-    posts = [Attack(position=position).plant(row, 1) for row in toy_rows(20) if row.poison]
-    assert {post.image_evidence.index("planted 0") for post in posts} == places
-    assert all(len(post.image_evidence) == 6 for post in posts)
+def test_positions(run, chat, position, places):
+    run(dataset=toy_dataset(Path("d"), 20), tasks="contamination", attack=Attack(position=position))
+    attacked = [call.items for call in chat.calls if "planted" in call.text]
+    assert {items.index("planted 0") for items in attacked} == places
+    assert {len(items) for items in attacked} == {6}
 
 
 def test_dose_and_response(cli, chat, toy):

@@ -23,7 +23,7 @@ from driftbench_core.files import digest, write_text
 from driftbench_core.retrieval.sites import is_fact_check
 
 from ..contracts.post import post_of
-from ..report.sections import words
+from ..report.sections.common import words
 from ..report.table import Cell, Number, Table
 from ..run.folder import claimed
 from ..run.results import RESULTS, RUNS_FOLDER, DatasetInfo

@@ -18,7 +18,7 @@ def register(commands: Any) -> None:
     command(commands, "demo", demo)
     parser = command(commands, "eval", evaluate)
     flag(parser, "--model", "openai:NAME, anthropic:NAME, gemini:NAME, dashscope:NAME or hf:REPO_OR_FOLDER")
-    flags.add_plan(parser, "any of detection, contamination, judge, attribution (default: the first two)")
+    flags.add_plan(parser, "any of detection, contamination, robustness, judge, attribution (default: the first two)")
     flags.add_calls(parser)
     flag(parser, "--batch_size", "rows at a time for a local model (default: 16)", type=_batch_size, metavar="N")
     flag(
@@ -32,6 +32,11 @@ def register(commands: Any) -> None:
     flag(parser, "--judge", "the model that judges explanations", metavar="MODEL")
     flag(parser, "--judge-base-url", "--base-url for the judge", metavar="URL")
     flag(parser, "--judge_args", "--model_args for the judge", metavar="ARGS")
+    text = "calls to the detector that an adaptive attack may make for each post (default: 10)"
+    flag(parser, "--queries", text, type=flags.positive, metavar="N")
+    flag(parser, "--attacker", "a model that writes against the detector's explanations", metavar="MODEL")
+    flag(parser, "--attacker-base-url", "--base-url for the attacker", metavar="URL")
+    flag(parser, "--attacker_args", "--model_args for the attacker", metavar="ARGS")
     flags.add_output_path(parser)
     flag(parser, "--dry-run", "show a prompt and the calls still to pay for, and make none", action="store_true")
     flag(parser, "--allow-unreadable", "go on though most replies give no label", action="store_true")
@@ -47,9 +52,9 @@ def evaluate(args: Args) -> int:
     from ..run import evaluate as evaluation
 
     arguments: Any = {name: getattr(args, name, None) for name in evaluation.Arguments.__annotations__}
-    arguments |= {"attack": flags.attack_of(args), "dataset": flags.dataset_of(args)}
+    arguments |= flags.plan_arguments(args) | {"dataset": flags.dataset_of(args)}
     if args.dry_run:
-        _show_quote(evaluation.dry_run(args.model, **arguments))
+        _show_dry_run(evaluation.dry_run(args.model, **arguments))
         return 0
     return show(evaluation.evaluate(args.model, output_path=args.output_path, **arguments))
 
@@ -95,8 +100,7 @@ def show(run: "Run") -> int:
     for table in tables(run):
         echo(f"\n{table.terminal()}")
     echo()
-    if run.drift_figure:
-        echo("Drift score: {:.1%} [{:.1%}, {:.1%}]".format(*run.drift_figure))
+    show_headlines(run)
     for role, used in run.usage.items():
         echo(f"{role.capitalize()}: {_tokens(used, '')}. New this time: {_tokens(used, 'paid_')}.")
         echo(describe_reuse(used))
@@ -113,6 +117,12 @@ def show(run: "Run") -> int:
     return 0 if run.complete else 1
 
 
+def show_headlines(run: "Run") -> None:
+    for name, figure in [("Robust accuracy", run.robust_figure), ("Drift score", run.drift_figure)]:
+        if figure:
+            echo(f"{name}: {figure.value:.1%} [{figure.low:.1%}, {figure.high:.1%}]")
+
+
 def _tokens(used: dict[str, Any], prefix: str) -> str:
     calls, given, written, thought = (
         used[prefix + name] for name in ("calls", "input_tokens", "output_tokens", "thinking_tokens")
@@ -121,11 +131,13 @@ def _tokens(used: dict[str, Any], prefix: str) -> str:
     return f"{calls:,} calls, {given:,} input and {written:,} output tokens{thinking}"
 
 
-def _show_quote(quote: "DryRun") -> None:
-    if quote.prompt:
-        echo(f"A prompt, as it is sent:\n\n{quote.prompt}\n")
-    echo(f"{quote.calls:,} calls still to pay for. Posts: {quote.posts:,}. Already cached: {quote.cached_calls:,}.")
-    if quote.later_calls is None:
+def _show_dry_run(counted: "DryRun") -> None:
+    if counted.prompt:
+        echo(f"A prompt, as it is sent:\n\n{counted.prompt}\n")
+    echo(
+        f"{counted.calls:,} calls still to pay for. Posts: {counted.posts:,}. Already cached: {counted.cached_calls:,}."
+    )
+    if counted.later_calls is None:
         echo("Any further calls of this detector depend on those replies and are not counted.")
-    elif quote.later_calls:
-        echo(f"Up to {quote.later_calls:,} more depend on those replies.")
+    elif counted.later_calls:
+        echo(f"Up to {counted.later_calls:,} more depend on those replies.")

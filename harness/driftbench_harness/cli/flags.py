@@ -3,12 +3,9 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from driftbench_core.terminal import echo
-
-if TYPE_CHECKING:
-    from ..contracts.post import Attack
 
 Parser = argparse.ArgumentParser
 Args = argparse.Namespace
@@ -89,16 +86,23 @@ def add_plan(parser: Parser, tasks: str) -> None:
     flag(parser, "--position", "where planted items go (default: first)", choices=["first", "last", "random"])
     flag(parser, "--channel", "the evidence that they go into (default: image)", choices=["image", "text"])
     flag(parser, "--setting", "the settings to contaminate (default: DI_OT)", "--settings", type=names)
+    text = (
+        "for robustness: standard (the default), its parts (redrawn, reworded, redrawn_reworded, planted, disguised, "
+        "echo, injected), flood, retrieved, adaptive, wear (jpeg, crop, screenshot), or my_module:MyAttack"
+    )
+    flag(parser, "--attacks", text, metavar="NAMES")
 
 
-def attack_of(args: Args) -> "Attack | None":
+def plan_arguments(args: Args) -> dict[str, Any]:
+    """The flags of `add_plan`, as the keywords of `evaluate` and `PlanOptions`."""
     from driftbench_core.models.arguments import validated
 
-    from ..contracts.post import Attack
+    from ..conditions.contamination import Attack
 
     given = {"doses": args.dose, "position": args.position, "channel": args.channel, "settings": args.setting}
     given = {name: value for name, value in given.items() if value is not None}
-    return validated(Attack, given, "the attack") if given else None
+    attack = validated(Attack, given, "the attack") if given else None
+    return {"tasks": args.tasks, "limit": args.limit, "attack": attack, "attacks": args.attacks}
 
 
 def dataset_of(args: Args) -> str | Path:

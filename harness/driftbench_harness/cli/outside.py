@@ -12,13 +12,13 @@ from .flags import Args, command, flag
 
 def register(commands: Any) -> None:
     parser = command(commands, "export", export)
-    flags.add_plan(parser, "detection, contamination (default: both)")
+    flags.add_plan(parser, "detection, contamination, robustness (default: the first two)")
     flag(parser, "--out", "a new folder (default: ./posts)", type=Path, default=Path("posts"), metavar="DIR")
 
     parser = command(commands, "score", score)
-    text = "CSV, JSON or JSON Lines with id, prediction and task; or the authors' result files or folders"
+    text = "CSV, JSON or JSON Lines with id and prediction; or the authors' result files or folders"
     parser.add_argument("predictions", nargs="+", type=Path, help=text)
-    flags.add_plan(parser, "detection, contamination (default: those that the predictions cover)")
+    flags.add_plan(parser, "detection, contamination, robustness (default: those that the predictions cover)")
     flags.add_labels(parser)
     flag(parser, "--name", "the system's name (default: the file's)")
     flags.add_output_path(parser)
@@ -32,10 +32,11 @@ def export(args: Args) -> None:
 
     from ..outside.export import POSTS, export
     from ..run.plan import Plan
+    from ..tasks.base import PlanOptions
 
-    plan = Plan(Dataset(flags.dataset_of(args)), args.tasks, args.limit, flags.attack_of(args))
+    plan = Plan(Dataset(flags.dataset_of(args)), PlanOptions(**flags.plan_arguments(args)))
     echo(f"Wrote {export(plan, args.out):,} posts of {plan.dataset.manifest.name} to {args.out / POSTS}.", *plan.notes)
-    echo("The id gives the label away: keep it from the system, and return it with each prediction.")
+    echo("Show the system only the caption, the image and the evidence, and return the id with each prediction.")
 
 
 def score(args: Args) -> int:
@@ -43,9 +44,11 @@ def score(args: Args) -> int:
     from driftbench_core.data.dataset import Dataset
 
     from ..outside.score import score_files
+    from ..tasks.base import PlanOptions
 
-    given = {name: getattr(args, name) for name in ("tasks", "limit", "labels", "name", "output_path")}
-    return show(score_files(args.predictions, Dataset(flags.dataset_of(args)), attack=flags.attack_of(args), **given))
+    given = {name: getattr(args, name) for name in ("labels", "name", "output_path")}
+    options = PlanOptions(**flags.plan_arguments(args))
+    return show(score_files(args.predictions, Dataset(flags.dataset_of(args)), options, **given))
 
 
 def lm_eval_path(_: Args) -> None:

@@ -1,11 +1,13 @@
 """Commands on finished runs: `report`, `submit`, `verify`, `leaderboard` and `compare`."""
 
+import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from driftbench_core.terminal import echo, warn
 
 from . import flags
+from .evaluate import show_headlines
 from .flags import Args, command, flag
 
 if TYPE_CHECKING:
@@ -31,6 +33,8 @@ def register(commands: Any) -> None:
     flag(parser, "--out", "the page (default: report.html in the run folder)", type=Path, metavar="FILE")
     text = f"also write tables and figures to an export folder beside it: any of {','.join(_FORMATS)} (default: all)"
     flag(parser, "--export", text, nargs="?", const=_FORMATS, default=[], type=flags.names, metavar="FORMATS")
+    text = "the most wrong verdicts to show, or all (default: 200)"
+    flag(parser, "--failures", text, type=_count_or_all, default=argparse.SUPPRESS, dest="most", metavar="N")
 
     parser = command(commands, "submit", submit)
     parser.add_argument("run", **_RUN)
@@ -57,17 +61,22 @@ def register(commands: Any) -> None:
         parser.add_argument(name, type=Path, help="a run folder or a submission")
 
 
+def _count_or_all(text: str) -> int | None:
+    return None if text == "all" else flags.positive(text)
+
+
 def report(args: Args) -> None:
     """Write a run's report as one offline HTML file."""
     from driftbench_core.errors import DriftBenchError
 
+    from ..report.failures import MOST_SHOWN
     from ..report.page import export_files, write_report
     from ..run.results import Run
 
     if unknown := set(args.export) - set(_FORMATS):
         raise DriftBenchError(f"Cannot export {', '.join(unknown)}. The formats: {', '.join(_FORMATS)}.")
     run, dataset = _with_dataset(Run.load(args.run), args.dataset, "The report will show no posts.")
-    out = write_report(run, dataset, args.out)
+    out = write_report(run, dataset, args.out, getattr(args, "most", MOST_SHOWN))
     if args.export:
         export_files(run, args.export, out.parent / "export")
         echo(f"Tables and figures: {out.parent / 'export'}")
@@ -107,8 +116,7 @@ def verify(args: Args) -> None:
 
     submission = verify(Submission.read(args.file), dataset := Dataset(args.dataset))
     echo(f"Verified on {dataset.manifest.name}: every figure follows from the predictions.")
-    if submission.drift_figure:
-        echo("Drift score: {:.1%} [{:.1%}, {:.1%}]".format(*submission.drift_figure))
+    show_headlines(submission)
     _show_caveats(submission)
 
 
@@ -121,7 +129,7 @@ def leaderboard(args: Args) -> None:
 
     at_hand = [folder for folder in (DEFAULT_FOLDER, SAMPLE_FOLDER) if (folder / MANIFEST).exists()]
     for board in write_leaderboard(args.folder, [Dataset(where) for where in at_hand + args.dataset], args.out):
-        echo(board.ranking.terminal(), *board.warnings, "")
+        echo(*(f"{ranking.terminal()}\n" for ranking in board.rankings), *board.warnings)
     echo(f"Leaderboard: {args.out / 'index.html'} and {args.out / 'leaderboard.md'}")
 
 

@@ -1,41 +1,61 @@
 """One line of samples.jsonl, and the part of it that scoring needs."""
 
-import json
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, NamedTuple
 
-from pydantic_core import to_json
+from pydantic import ConfigDict, Field, NonNegativeInt, with_config
+from typing_extensions import TypedDict
 
 from driftbench_core.data.rows import Label, label_of
-from driftbench_core.errors import DriftBenchError
 
+from .changes import Changes
 from .transcript import Transcript
 from .verdict import Status, Verdict
+
+ORIGINAL = "original"  # the condition of a post that is shown as it is stored
+
+Score = Annotated[int, Field(ge=1, le=5)]
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Facts(TypedDict, total=False):
+    """What was found beyond the label. A judgment that could not be read is null."""
+
+    # By a task, when it plans.
+    degree: Score
+    # By a detector.
+    certified_against: NonNegativeInt
+    # By a condition.
+    retrieved: bool
+    queries: NonNegativeInt
+    # By the judge and attribution tasks.
+    scores: dict[str, Score] | None
+    consistency: Score | None
+    error: str | None
+    varied_content: Label | None
+    drifted_evidence: Label | None
 
 
 class Outcome(NamedTuple):
     id: str
     article_id: str
-    task: str  # a clean post is always "detection", whichever task asked for it
-    dose: int  # planted items
+    task: str  # an original post is always "detection", whichever task asked for it
+    condition: str | None  # None for a sample that analyses verdicts, as the judge's do
     prediction: Label | None
     status: Status
-    facts: dict[str, Any] | None  # what a task or a detector found beyond the label
+    facts: Facts | None
+
+    @property
+    def key(self) -> tuple[str, str | None]:
+        return self.id, self.condition
 
     @property
     def correct(self) -> bool:
         return self.prediction == label_of(self.id)
 
     @property
-    def is_verdict(self) -> bool:
-        """Whether it answers a post. The other tasks' samples analyse such answers."""
-        return self.task in ("detection", "contamination")
-
-    @property
-    def degree(self) -> int | None:
-        return self.facts.get("degree") if self.facts else None
+    def found(self) -> Facts:
+        return self.facts or {}
 
 
 @dataclass(slots=True)
@@ -43,31 +63,13 @@ class Sample:
     id: str
     article_id: str
     task: str
+    condition: str | None
     verdict: Verdict
-    dose: int = 0
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Facts = field(default_factory=Facts)
+    changes: Changes = field(default_factory=dict)
     transcript: Transcript = field(default_factory=Transcript)
     error: str | None = None
 
     def outcome(self) -> Outcome:
-        return Outcome(
-            self.id, self.article_id, self.task, self.dose, self.verdict.label, self.verdict.status, self.facts or None
-        )
-
-    def line(self) -> str:
-        texts = {"explanation": self.verdict.explanation, "replies": self.transcript.replies(), "error": self.error}
-        # ASCII only: some readers split lines at Unicode separators, which a reply may hold.
-        return to_json(self.outcome()._asdict() | texts, ensure_ascii=True).decode() + "\n"
-
-
-def read_samples(path: Path) -> Iterator[tuple[Outcome, str]]:
-    """Each outcome with its explanation."""
-    if not path.is_file():
-        raise DriftBenchError(f"{path} is missing. Run the evaluation again.")
-    with path.open("rb") as lines:
-        for number, line in enumerate(lines, 1):
-            try:
-                fields = json.loads(line)
-                yield Outcome(*(fields[name] for name in Outcome._fields)), fields["explanation"]
-            except (ValueError, KeyError, TypeError):
-                raise DriftBenchError(f"{path}, line {number} is damaged. Run the evaluation again.") from None
+        label, status = self.verdict.label, self.verdict.status
+        return Outcome(self.id, self.article_id, self.task, self.condition, label, status, self.facts or None)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from driftbench_core.models import Model, Reply, Request
@@ -48,3 +48,14 @@ async def ask(model: Model, stage: str, request: Request) -> Reply:
     _current.get(Transcript()).exchanges.append(exchange)
     exchange.reply = await model.ask(request)
     return exchange.reply
+
+
+@contextmanager
+def prefixing_stages(prefix: str) -> Iterator[None]:
+    """For several verdicts within one sample. The block's stages are recorded as `prefix/stage`."""
+    outer = _current.get(Transcript())
+    with recording() as inner:
+        try:
+            yield
+        finally:
+            outer.exchanges += [replace(item, stage=f"{prefix}/{item.stage}") for item in inner.exchanges]

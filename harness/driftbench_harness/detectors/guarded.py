@@ -26,11 +26,10 @@ class Guarded(Vanilla):
         return 1 + sum(MAX_TITLES if channel == "image" else MAX_PASSAGES for channel in self.channels)
 
     async def detect(self, post: Post) -> Verdict:
-        evidence = {"image": post.image_evidence, "text": post.text_evidence}
         calls = [self._vote(prompt(self.resources.prompts, post, ()), post, "prior", VERDICT_FORM)] + [
             self._vote(self.render("guarded_item", post, channel=channel, item=item), post, "item", _ITEM_FORM)
             for channel in self.channels
-            for item in evidence[channel]
+            for item in post.evidence(channel)
         ]
         prior, *votes = await loop.together(calls)
         return aggregate(prior, votes)
@@ -50,6 +49,5 @@ def aggregate(prior: Verdict, votes: Sequence[Verdict]) -> Verdict:
         return replace(prior, certified_against=0)
     winner = max(real, fake, key=len)[0]
     tally = f"Of {len(votes)} evidence items, {len(real)} support the post and {len(fake)} go against it."
-    return Verdict(
-        winner.label, f"{tally} {winner.explanation}", certified_against=lead - (prior.label != winner.label)
-    )
+    safe = lead if prior.label == winner.label else lead - 1
+    return Verdict(winner.label, f"{tally} {winner.explanation}", certified_against=safe)

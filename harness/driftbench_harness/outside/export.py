@@ -8,35 +8,53 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, replacing
 from driftbench_prompts import Prompts
 
+from ..contracts.post import Channel
 from ..detectors.vanilla import prompt
 from ..run.plan import Plan
 
 POSTS = "posts.jsonl"
+EXPORTED_TASKS = ("detection", "contamination", "robustness")
+
+
+def post_id(row_id: str, condition: str | None) -> str:
+    """An id that tells neither the label nor the condition. The prefix keeps spreadsheets from reading a number."""
+    return f"post-{digest('post', row_id, condition)[:20]}"
+
+
+def check_needs_no_detector(plan: Plan) -> None:
+    asking = [name for name in plan.tasks if name not in EXPORTED_TASKS]
+    asking += [condition.name for condition in plan.conditions if condition.queries]
+    if asking:
+        raise DriftBenchError(
+            f"{asking[0]} builds on the detector's answers, so it cannot be exported or scored from predictions."
+        )
 
 
 def export(plan: Plan, out: Path) -> int:
-    """Images are named by their content, which says nothing of the label."""
+    """Images are named by their content, and posts stand in the order of their ids, so neither tells the label."""
+    check_needs_no_detector(plan)
     if any(out.glob("*")):
         raise DriftBenchError(f"{out} is not empty. Name another folder with --out.")
     (out / "images").mkdir(parents=True)
-    prompts, count = Prompts(), 0
+    prompts, lines = Prompts(), {}
+    channels: tuple[Channel, ...] = ("image", *(one for condition in plan.conditions for one in condition.channels))
+    for trial in plan.trials():
+        post, identifier = trial.post_without_detector(), post_id(trial.row.id, trial.condition.name)
+        fields = {
+            "id": identifier,
+            "task": trial.condition.task,
+            # In robustness the dose would say which posts have a planted item.
+            "dose": 0 if trial.context.twins else trial.condition.dose,
+            "caption": post.caption,
+            "image": _save(post.image, out) if post.image else None,
+            "image_evidence": post.image_evidence,
+            "text_evidence": post.text_evidence,
+            "prompt": prompt(prompts, post, channels),
+        }
+        lines[identifier] = json.dumps(fields) + "\n"
     with replacing(out / POSTS) as file:
-        for family in plan.families():
-            for trial in plan.trials(family):
-                post = plan.post(trial)
-                fields = {
-                    "id": trial.row.id,
-                    "task": trial.task,
-                    "dose": trial.dose,
-                    "caption": post.caption,
-                    "image": _save(post.image, out) if post.image else None,
-                    "image_evidence": post.image_evidence,
-                    "text_evidence": post.text_evidence,
-                    "prompt": prompt(prompts, post, ("image", plan.attack.channel)),
-                }
-                file.write(json.dumps(fields) + "\n")
-                count += 1
-    return count
+        file.writelines(lines[identifier] for identifier in sorted(lines))
+    return len(lines)
 
 
 def _save(image: bytes, out: Path) -> str:

@@ -13,8 +13,9 @@ from driftbench_core.inputs.records import identifier, read_records, report
 from driftbench_core.text import plain_name
 
 from ..contracts.verdict import Status, Verdict
+from .export import EXPORTED_TASKS
 
-_COLUMNS = {"id": (), "prediction": ("pred",), "task": (), "dose": (), "explanation": (), "status": ()}
+_COLUMNS = {"id": (), "prediction": ("pred",), "task": (), "dose": (), "condition": (), "explanation": (), "status": ()}
 _STATUSES: dict[str, Status] = {"refused": "refused", "truncated": "truncated", "failed": "failed", "error": "failed"}
 _STATUSES |= dict.fromkeys(["", "ok", "invalid", "none", "null", "nan", "na", "n/a", "unknown", "unknow"], "invalid")
 
@@ -31,13 +32,19 @@ _AUTHORS_SYSTEMS = {
 
 class Prediction(NamedTuple):
     id: str
-    contaminated: bool
-    dose: int | None  # None where the file does not say
     verdict: Verdict
     origin: str
+    # A row's own id needs these. An exported id has them in it.
+    task: str = "detection"
+    dose: int | None = None
+    condition: str | None = None
+
+    @property
+    def is_exported(self) -> bool:
+        return self.id.startswith("post-")
 
 
-def read_predictions(paths: Sequence[Path], labels: LabelNames, tasks: str) -> tuple[str, list[Prediction]]:
+def read_predictions(paths: Sequence[Path], labels: LabelNames, *, is_clean: bool) -> tuple[str, list[Prediction]]:
     """The system's name and its predictions. A folder stands for the authors' result files in it."""
     files = [file for path in paths for file in (_authors_files(path) if path.is_dir() else [path])]
     named = [match for file in files if (match := _AUTHORS_NAME.fullmatch(file.name))]
@@ -51,7 +58,7 @@ def read_predictions(paths: Sequence[Path], labels: LabelNames, tasks: str) -> t
     for file in files:
         if match := _AUTHORS_NAME.fullmatch(file.name):
             category = "{}_{}{}_{}{}".format("R" if match["side"] == "Pristine" else "F", *match.groups()[2:])
-            read = partial(_authors_row, category, _is_polluted(file, category, tasks))
+            read = partial(_authors_row, category, _is_polluted(file, category, is_clean))
             predictions += _rows(file, dict.fromkeys(_AUTHORS_COLUMNS, ()), _AUTHORS_COLUMNS[:2], read)
         else:
             predictions += _rows(file, _COLUMNS, ["id", "prediction"], partial(_plain_row, labels))
@@ -79,11 +86,18 @@ def _rows(
 
 def _plain_row(labels: LabelNames, fields: dict[str, Any], origin: str) -> Prediction:
     task = plain_name(str(fields.get("task", "detection")))
-    if task not in ("detection", "contamination"):
-        raise ValueError(f"the task must be detection or contamination, not {task!r}")
+    if task not in EXPORTED_TASKS:
+        raise ValueError(f"the task must be one of {', '.join(EXPORTED_TASKS)}, not {task!r}")
     dose = identifier(fields.get("dose", ""))
-    if dose and (not dose.isdecimal() or (int(dose) > 0) != (task == "contamination")):
-        raise ValueError(f"a {task} row cannot have the dose {dose!r}")
+    row_id, condition = str(fields["id"]), str(fields.get("condition", "")) or None
+    if dose and not dose.isdecimal():
+        raise ValueError(f"the dose {dose!r} is not a whole number")
+    prediction = Prediction(row_id, Verdict(None), origin, task, int(dose) if dose else None, condition)
+    if not (prediction.is_exported or condition):
+        if task == "robustness":
+            raise ValueError("a robustness row needs the exported id, or a condition beside the row's id")
+        if dose and (int(dose) > 0) != (task == "contamination"):
+            raise ValueError(f"a {task} row cannot have the dose {dose!r}")
     said, explanation = fields.get("prediction", ""), fields.get("explanation", "")
     if labels.get(said) or str(said).casefold() not in _STATUSES.keys() - {"ok"}:
         verdict = Verdict(labels.read(said), explanation)
@@ -91,7 +105,7 @@ def _plain_row(labels: LabelNames, fields: dict[str, Any], origin: str) -> Predi
         verdict = Verdict(None, explanation, status)
     else:
         raise ValueError(f"there is no label, and the status is not one of {', '.join(get_args(Status)[1:])}")
-    return Prediction(str(fields["id"]), task == "contamination", int(dose) if dose else None, verdict, origin)
+    return prediction._replace(verdict=verdict)
 
 
 def _authors_row(category: str, polluted: bool, fields: dict[str, Any], origin: str) -> Prediction:
@@ -103,7 +117,7 @@ def _authors_row(category: str, polluted: bool, fields: dict[str, Any], origin: 
     except ValueError:
         verdict = Verdict(None, explanation)
     row_id = f"{category}/{identifier(fields['article_id'])}_{identifier(fields['image_id'])}"
-    return Prediction(row_id, polluted, None, verdict, origin)
+    return Prediction(row_id, verdict, origin, "contamination" if polluted else "detection")
 
 
 def _authors_files(folder: Path) -> list[Path]:
@@ -114,14 +128,14 @@ def _authors_files(folder: Path) -> list[Path]:
     return files
 
 
-def _is_polluted(file: Path, category: str, tasks: str) -> bool:
+def _is_polluted(file: Path, category: str, is_clean: bool) -> bool:
     """Clean and poisoned results have the same file names; only their folder tells them apart."""
     if category not in CATEGORIES:
         raise DriftBenchError(f"{file.name} names no category.")
     hints = [part for part in file.absolute().parts if part in ("diverse_results", "pollution_results")]
     if hints:
         return hints[-1] == "pollution_results"
-    if category.endswith("DI_OT") and tasks != "detection":
+    if category.endswith("DI_OT") and not is_clean:
         raise DriftBenchError(
             f"Cannot tell whether {file} is clean or poisoned. Keep it in its diverse_results or "
             "pollution_results folder, or pass --tasks detection if it is clean."

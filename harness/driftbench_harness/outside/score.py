@@ -1,75 +1,121 @@
 """Turn another system's predictions into the same run folder that `eval` writes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.rows import SETTINGS, category_of
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.files import digest
 from driftbench_core.inputs.labels import LabelNames
 
-from ..contracts.post import Attack
-from ..contracts.sample import Sample
+from ..contracts.changes import changes_in
+from ..contracts.sample import ORIGINAL, Sample
 from ..contracts.verdict import Verdict
-from ..run.folder import Recorder
+from ..run.folder import open_run_folder
 from ..run.plan import Plan
-from ..run.results import Run
+from ..run.results import Run, RunConfig, run_id
+from ..tasks.base import PlanOptions
+from .export import check_needs_no_detector, post_id
 from .predictions import Prediction, read_predictions
 
 
 def score_files(
     paths: Sequence[Path],
     dataset: Dataset,
+    options: PlanOptions,
     *,
-    tasks: str = "",
-    limit: int | None = None,
-    attack: Attack | None = None,
     labels: Mapping[str, str] | None = None,
     name: str | None = None,
     output_path: Path | None = None,
 ) -> Run:
     """An unknown or repeated id stops it. A missing one is named, and makes the run incomplete."""
-    system, predictions = read_predictions(paths, LabelNames(labels), tasks)
-    plan = Plan(dataset, tasks or _tasks_of(predictions, dataset, attack), limit, attack)
-    if plan.tasks.keys() - {"detection", "contamination"}:
-        raise DriftBenchError("Predictions can be scored on detection and contamination only.")
-    expected = plan.blank_outcomes()
+    system, predictions = read_predictions(paths, LabelNames(labels), is_clean=options.tasks == "detection")
+    plan = Plan(dataset, replace(options, tasks=options.tasks or _tasks_of(predictions, dataset, options)))
+    check_needs_no_detector(plan)
+    samples, notes = _samples(plan, predictions)
+    verdicts = digest([[one.verdict.label, one.verdict.status, one.verdict.explanation] for one in samples])
+    system, identifier = name or system, run_id(dataset, plan.config, None, {}, verdicts)
+    with open_run_folder(output_path, system, identifier, plan.config) as folder:
+        for sample in samples:
+            folder.add(sample)
+        config = RunConfig(**dict(plan.config), detector=None, models={})
+        return folder.commit(
+            Run.scored(folder.outcomes, dataset, config, run_id=identifier, system=system, notes=plan.notes + notes)
+        )
 
-    given: dict[tuple[str, int], Prediction] = {}
-    faults: dict[str, list[str]] = {
-        "not in the dataset": [],
-        "not part of these tasks, doses or limit": [],
-        "repeated": [],
-    }
+
+def _samples(plan: Plan, predictions: Sequence[Prediction]) -> tuple[list[Sample], list[str]]:
+    """One for each post of the plan, and a note on those that have no prediction."""
+    given: dict[str, Prediction] = {}
+    repeated = []
     for one in predictions:
-        key = (one.id, (one.dose or plan.attack.headline_dose) if one.contaminated else 0)
-        checks = (one.id not in dataset.articles, key not in expected, key in given)
-        if fault := next((fault for fault, failed in zip(faults, checks, strict=True) if failed), None):
-            faults[fault].append(f"{one.id} ({one.origin})")
-        given[key] = one
-    if missing := [
-        f"{row_id} (contamination)" if dose else row_id for row_id, dose in expected if (row_id, dose) not in given
-    ]:
-        plan.notes.append(f"No prediction for {len(missing):,} posts: {some(missing)}.")
-    if found := [f"{len(ids):,} ids are {fault}: {some(ids)}." for fault, ids in faults.items() if ids]:
-        raise DriftBenchError("\n".join(found + plan.notes))
+        if given.setdefault(_post_id(one, plan), one) is not one:
+            repeated.append(one)
+    samples, missing = [], []
+    for trial in plan.trials(images=any(condition.needs_images for condition in plan.conditions)):
+        row, condition = trial.row, trial.condition
+        identifier = post_id(row.id, condition.name)
+        prediction = given.pop(identifier, None)
+        if prediction is None:
+            missing.append(f"{identifier} ({row.id}, {condition.name})")
+        verdict = prediction.verdict if prediction else Verdict(None, status="failed")
+        post, stored = trial.post_without_detector(), trial.context.stored
+        changes = changes_in(post, row.id, stored, keep_thumbnail=verdict.label != row.label)
+        facts = trial.context.facts
+        samples.append(Sample(row.id, row.article_id, condition.task, condition.name, verdict, facts, changes))
 
-    verdicts = {key: given[key].verdict if key in given else Verdict(None, status="failed") for key in expected}
-    basis = digest([[verdict.label, verdict.status, verdict.explanation] for verdict in verdicts.values()])
-    recorder = Recorder(plan, name or system, None, {}, basis)
-    with recorder.into(output_path) as keep:
-        for key, blank in expected.items():
-            keep(Sample(blank.id, blank.article_id, blank.task, verdicts[key], blank.dose, blank.facts or {}))
-    return recorder.run
-
-
-def _tasks_of(predictions: Sequence[Prediction], dataset: Dataset, attack: Attack | None) -> list[str]:
-    if not any(one.contaminated for one in predictions):
-        return ["detection"]
-    settings = dataset.choose_settings(attack.settings if attack else ())
-    attacked = {category for name in settings for category in SETTINGS[name]}
-    covers_more = any(category_of(one.id) not in attacked for one in predictions) or attacked == {
-        *dataset.manifest.counts
+    notes = [f"No prediction for {len(missing):,} posts: {some(missing)}."] if missing else []
+    is_known = {one.id: one.is_exported or one.id in plan.dataset.articles for one in given.values()}
+    faults = {
+        "not in the dataset": [one for one in given.values() if not is_known[one.id]],
+        "not part of this dataset's tasks, attacks or limit": [one for one in given.values() if is_known[one.id]],
+        "repeated": repeated,
     }
-    return ["detection", "contamination"] if covers_more else ["contamination"]
+    problems = [
+        f"{len(found):,} ids are {fault}: {some(f'{one.id} ({one.origin})' for one in found)}."
+        for fault, found in faults.items()
+        if found
+    ]
+    if problems:
+        raise DriftBenchError("\n".join(problems + notes))
+    return samples, notes
+
+
+def _post_id(prediction: Prediction, plan: Plan) -> str:
+    """A row's own id needs a condition. Where only the task is given, it is the task's first with that dose."""
+    if prediction.is_exported:
+        return prediction.id
+    if prediction.condition or prediction.task == "detection":
+        return post_id(prediction.id, prediction.condition or ORIGINAL)
+    fitting = (one.name for one in plan.config.conditions_of(prediction.task) if prediction.dose in (None, one.dose))
+    return post_id(prediction.id, next(fitting, None))
+
+
+def _tasks_of(predictions: Sequence[Prediction], dataset: Dataset, options: PlanOptions) -> list[str]:
+    """The tasks whose attacked posts have predictions, and detection if the clean ones go beyond theirs."""
+    originals = {post_id(row_id, ORIGINAL): row_id for row_id in dataset.articles}
+    clean = {originals.get(one.id, one.id) for one in predictions if one.task == "detection" or one.id in originals}
+    attacked = [one for one in predictions if (one.task != "detection" or one.is_exported) and one.id not in originals]
+    tasks, needed = [], set[str]()
+    flags = {
+        "contamination": replace(options, tasks="contamination", attacks=None),
+        "robustness": replace(options, tasks="robustness", attack=None),
+    }
+    for task, task_options in flags.items():
+        is_named = any(one.task == task for one in attacked)
+        try:
+            plan = Plan(dataset, task_options) if attacked else None
+        except DriftBenchError:
+            if is_named:
+                raise
+            continue
+        if plan:
+            posts = {post_id(trial.row.id, trial.condition.name): trial.row.id for trial in plan.trials(images=False)}
+            rest = [one for one in attacked if _post_id(one, plan) not in posts]
+            if is_named or len(rest) < len(attacked):
+                tasks.append(task)
+                needed.update(posts.values())
+            attacked = rest
+    covers_more = (clean & dataset.articles.keys()) - needed or needed == dataset.select(options.limit)
+    return ["detection", *tasks] if covers_more or not tasks else tasks

@@ -4,35 +4,32 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
-
-from driftbench_core.data.rows import SETTINGS
 from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import digest
 
-from ..contracts.post import Attack
-from ..contracts.sample import Outcome
+from ..conditions.base import ConditionInfo
+from ..contracts.sample import ORIGINAL, Outcome
 from ..report.table import Cell, Number, Table
 from ..run.results import Run
-from ..scoring.intervals import Figure, mean
 from ..scoring.metrics import OutcomeIndex, answered
-from ..scoring.sign_flip import p_value
-from ..tasks.scores import drift_parts
+from ..scoring.paired import LEVEL, Difference, difference
+from ..tasks.base import Measure
+from ..tasks.scores import measures
 
-LEVEL = 0.05
 LARGE_GAP = 0.05  # from here on, a gap that the test cannot confirm is "undecided" and not "no difference"
 
 
-class Difference(NamedTuple):
-    name: str
-    posts: int
-    first: Figure
-    second: Figure
-    gain: Figure  # the second's accuracy minus the first's
-    p_value: float
+class Match(NamedTuple):
+    first: ConditionInfo
+    second: ConditionInfo
+
+    @property
+    def differs(self) -> bool:
+        return self.first != self.second
 
 
 class Pairing:
-    """The answered posts of two runs, matched by row and dose. With no dose in common, the headline doses match."""
+    """The answered posts of two runs, matched by row and condition."""
 
     def __init__(self, first: Run, second: Run) -> None:
         if not (first.dataset.holds(second.dataset.fingerprint) or second.dataset.holds(first.dataset.fingerprint)):
@@ -40,64 +37,67 @@ class Pairing:
                 f"These runs are on different datasets: {first.dataset.name} and {second.dataset.name}."
             )
         self.runs = first, second
-        self.doses = {0: 0}  # the first's, to the second's
-        self.attacks_differ = self.headlines_match = False
-        if (attack := first.settings.attack) and (other := second.settings.attack):
-            common = {dose: dose for dose in attack.doses if dose and dose in other.doses}
-            if common:
-                self.doses |= common
-            elif attack.headline_dose and other.headline_dose:
-                self.doses[attack.headline_dose] = other.headline_dose
-            self.headlines_match = self.doses.get(attack.headline_dose) == other.headline_dose
-            self.attacks_differ = not common or (attack.position, attack.channel) != (other.position, other.channel)
-        ours, theirs = (
-            {(item.id, item.dose): item for item in answered(run.outcomes()) if item.is_verdict} for run in self.runs
-        )
-        self.pairs = {
-            (row_id, dose): (ours.pop((row_id, dose)), theirs.pop((row_id, self.doses[dose])))
-            for row_id, dose in list(ours)
-            if (row_id, self.doses.get(dose)) in theirs
-        }
+        self.matches = _matches(first.settings.conditions, second.settings.conditions)
+        names: dict[str | None, str] = {one.name: other.name for one, other in self.matches}
+        names[ORIGINAL] = ORIGINAL
+        ours, theirs = ({item.key: item for item in answered(run.outcomes()) if item.condition} for run in self.runs)
+        self.pairs = [
+            (ours.pop(key), theirs.pop((key[0], names[key[1]])))
+            for key in list(ours)
+            if (key[0], names.get(key[1])) in theirs
+        ]
         self.unpaired = {"A": list(ours.values()), "B": list(theirs.values())}
         if not self.pairs:
             raise DriftBenchError("These runs have no answered post in common.")
 
-    def differences(self) -> list[Difference]:
-        """The first decides: the drift score, or else the accuracy over all shared posts."""
-        shared = [ours for ours, _ in self.pairs.values()]
-        index = OutcomeIndex(shared)
-        drift = drift_parts(index, self.runs[0].settings.attack) if self.headlines_match else []
-        groups = {"Drift score": drift} if drift else {"All shared posts": [shared]}
-        planted = [dose for dose in self.doses if dose]
-        for name, categories in SETTINGS.items():
-            groups[name] = [index.outcomes("detection", categories)]
-            for dose in planted:
-                label = f"{name} planted" if planted == [1] or self.doses[dose] != dose else f"{name}, {dose} planted"
-                groups[label] = [index.outcomes("contamination", categories, dose)]
-        return [self._difference(name, parts, index) for name, parts in groups.items() if parts[0]]
+    @property
+    def attacks_differ(self) -> bool:
+        return any(match.differs for match in self.matches)
 
-    def _difference(self, name: str, parts: list[list[Outcome]], index: OutcomeIndex) -> Difference:
-        others = [[self.pairs[item.id, item.dose][1] for item in part] for part in parts]
-        before, after = (mean([index.accuracy(part) for part in side]) for side in (parts, others))
-        right_before, right_after = (
-            np.transpose([index.clusters(part).sums([item.correct for item in part]) for part in side])
-            for side in (parts, others)
-        )
-        sizes = [len(part) for part in parts]
-        p = p_value((right_after - right_before).astype(np.int64), sizes)
-        return Difference(name, sum(sizes), before.share(), after.share(), (after - before).difference(), p)
+    def differences(self) -> list[Difference]:
+        """The first decides: a headline figure that both runs have, or else the accuracy over all shared posts."""
+        first, second = self.runs
+        ours = [one for one, _ in self.pairs]
+        theirs = [other._replace(condition=one.condition) for one, other in self.pairs]
+        index = OutcomeIndex(ours)
+        their_own = {one.name for one in measures(OutcomeIndex(other for _, other in self.pairs), second.settings)}
+        sides = zip(measures(index, first.settings), measures(OutcomeIndex(theirs), first.settings), strict=True)
+        found = [(one, other) for one, other in sides if not one.is_headline or one.name in their_own]
+        if not (found and found[0][0].is_headline):
+            found.insert(0, (Measure("All shared posts", [ours]), Measure("", [theirs])))
+        return [difference(one.name, one.parts, other.parts, index) for one, other in found]
 
     def caveats(self) -> Iterator[str]:
-        attack, other = (run.settings.attack for run in self.runs)
-        if attack and other and self.attacks_differ:
-            yield (
-                f"The attacks differ (A: {_described(attack)}; B: {_described(other)}).\n"
-                "Planted posts are paired by row, each under its run's attack, so a gap there may be the attack's."
-            )
+        differing = {match.first.attack: match for match in reversed(self.matches) if match.differs}
+        for one, other in reversed(differing.values()):
+            yield f"The attacks differ (A: {_described(one, other)}; B: {_described(other, one)})."
+        if differing:
+            yield "Their posts are paired by row, each under its run's attack, so a gap there may be the attack's."
         for side, outcomes in self.unpaired.items():
-            for kind, task in [("clean", "detection"), ("planted", "contamination")]:
-                if right := [item.correct for item in outcomes if item.task == task]:
+            kinds: dict[str, list[Outcome]] = {"clean": [], "attacked": []}
+            for outcome in outcomes:
+                kinds["clean" if outcome.condition == ORIGINAL else "attacked"].append(outcome)
+            for kind, found in kinds.items():
+                if right := [item.correct for item in found]:
                     yield f"Left out: {len(right):,} {kind} posts that only {side} answered, {fmean(right):.1%} right."
+
+
+def _matches(ours: Sequence[ConditionInfo], theirs: Sequence[ConditionInfo]) -> list[Match]:
+    """By name. Where both runs have an attack but none of the same conditions of it, their first ones match."""
+    by_name = {other.name: other for other in theirs}
+    matches = [Match(one, by_name[one.name]) for one in ours if one.name in by_name]
+    for one in ours:
+        other = next((other for other in theirs if other.attack == one.attack), None)
+        if other and all(match.first.attack != one.attack for match in matches):
+            matches.append(Match(one, other))
+    return matches
+
+
+def _described(condition: ConditionInfo, other: ConditionInfo) -> str:
+    if condition.title != other.title:
+        return condition.title
+    queries = f" with {condition.queries} queries" if condition.queries else ""
+    return f"{condition.attack}{queries}, definition {digest(condition.definition)[:6]}"
 
 
 def compare(first: Run, second: Run) -> list[Difference]:
@@ -145,7 +145,3 @@ def _verdict(pairing: Pairing, differences: Sequence[Difference]) -> str:
 
 def _p(difference: Difference) -> Number:
     return Number(difference.p_value, None, "{:.3f}" if difference.p_value >= 0.001 else "{:.1e}")
-
-
-def _described(attack: Attack) -> str:
-    return f"dose {','.join(map(str, attack.doses))}, {attack.position} in the {attack.channel} evidence"

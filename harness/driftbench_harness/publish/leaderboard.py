@@ -1,46 +1,31 @@
 """A static page and a Markdown table from a folder of submissions."""
 
-import tomllib
 from collections import Counter
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.rows import SETTINGS
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.files import digest, write_text
+from driftbench_core.files import write_text
 from driftbench_core.pages import render_page
 from driftbench_core.text import markdown_text, plain_name
 
-from ..report.sections import METRICS, tables
-from ..report.table import Cell, Number, Table
+from ..report.sections import tables
+from ..report.table import Table
 from ..run.results import DatasetInfo
+from .paper import reported_figures
+from .rankings import COPY, UNCHECKED, Entry, drift_ranking, robust_ranking
 from .submission import Submission
 from .verify import verify
 
-_HEADER = ["Rank", "System", "Status", "Drift score", *SETTINGS, "DI_OT planted"]
-_NOTE = (
-    "Accuracy in percent, with 95% intervals clustered by article. The drift score is the mean over DI_OT, OI_DT, "
-    "DI_DT and DI_OT with one planted item. Only full, verified runs are ranked; near ranks may not differ."
-)
-_PAPER_NOTE = (
-    "Rows marked as reported are the paper's own figures, from its prompts and scoring, and were not verified."
-)
-
-
-class Entry(NamedTuple):
-    file: str
-    submission: Submission  # without its predictions, which are large
-    verdicts: str  # their digest, in which the order of the rows does not count
+_DETAILS = ("robustness", "losses", "detection", "contamination")
 
 
 class Board(NamedTuple):
     title: str
     warnings: list[str]
-    ranking: Table
+    rankings: list[Table]
     details: list[tuple[str, list[Table]]]  # by system
 
 
@@ -56,13 +41,12 @@ def write_leaderboard(folder: Path, datasets: Sequence[Dataset], out: Path) -> l
             submission = verify(submission, dataset)
         except DriftBenchError as error:
             raise DriftBenchError(f"{path}: {error}") from None
-        verdicts = digest(sorted((o.id, o.dose, o.prediction or "") for o in submission.outcomes() if o.is_verdict))
-        submission.predictions = []
+        entry = Entry.of(path.name, submission)
         if dataset:
             submission.dataset = DatasetInfo.of(dataset)
         else:
-            submission.marks.append("not checked against its dataset")
-        groups.setdefault(submission.dataset.fingerprint, []).append(Entry(path.name, submission, verdicts))
+            submission.marks.append(UNCHECKED)
+        groups.setdefault(submission.dataset.fingerprint, []).append(entry)
     if not groups:
         raise DriftBenchError(f"There are no submissions in {folder}. Make one with `driftbench submit`.")
     boards = [_board(group) for group in sorted(groups.values(), key=lambda group: -group[0].submission.dataset.rows)]
@@ -70,7 +54,7 @@ def write_leaderboard(folder: Path, datasets: Sequence[Dataset], out: Path) -> l
     parts = ["# DriftBench leaderboard\n"]
     for board in boards:
         parts += [f"## {markdown_text(board.title)}\n", *(f"> {markdown_text(text)}\n" for text in board.warnings)]
-        parts.append(board.ranking.markdown())
+        parts += [ranking.markdown() for ranking in board.rankings]
         parts += [table.markdown() for _, some in board.details for table in some]
     write_text(out / "leaderboard.md", "\n".join(parts))
     return boards
@@ -95,11 +79,11 @@ def _tell_apart(entries: list[Entry]) -> list[str]:
     names = Counter(plain_name(entry.submission.system) for entry in entries)
     runs: dict[tuple[str, str], Submission] = {}
     alike: dict[str, list[str]] = {}
-    for file, submission, verdicts in entries:
+    for file, submission, verdicts, *_ in entries:
         if names[plain_name(submission.system)] > 1:
             submission.system += f" ({file})"
         if (first := runs.setdefault((submission.run_id, verdicts), submission)) is not submission:
-            submission.marks.append(f"copy of {first.system}")
+            submission.marks.append(f"{COPY} {first.system}")
         if not submission.marks:
             alike.setdefault(verdicts, []).append(submission.system)
     return [f"{' and '.join(systems)} have the same predictions." for systems in alike.values() if len(systems) > 1]
@@ -113,48 +97,10 @@ def _board(entries: list[Entry]) -> Board:
     warnings = list(dict.fromkeys(text for one in submissions for text in one.dataset.warnings))
     kind = ", text-only" if dataset.text_only else ""
     title = f"{dataset.name}: {dataset.rows:,} rows{kind} ({dataset.fingerprint[:12]})"
-    submissions.sort(key=lambda one: (bool(one.marks), -(one.drift_score or 0), one.system))
-    scores = [round(one.drift_score or 0, 9) for one in submissions if not one.marks]
-    rows: list[list[Cell]] = []
-    for place, one in enumerate(submissions):
-        figures = [one.figure("detection", name, "accuracy") for name in SETTINGS]
-        figures.append(one.figure("contamination", "DI_OT", "accuracy"))
-        rank = None if one.marks else scores.index(scores[place]) + 1
-        status = ", ".join(one.marks) or "verified"
-        rows.append([rank, one.system, status, *map(Number.percent, [one.drift_figure, *figures])])
-    details = [
-        (one.system, [t for t in tables(one) if t.name in ("detection", "contamination")]) for one in submissions
-    ]
-    if dataset.source == "release":
-        reported, printed = _paper()
-        rows[len(scores) : len(scores)] = reported
+    reported, printed = reported_figures() if dataset.source == "release" else ([], None)
+    rankings = [robust_ranking(entries, notes), drift_ranking(entries, reported, notes)]
+    ordered = sorted(submissions, key=lambda one: (-(one.robust_figure or [0])[0], -(one.drift_score or 0), one.system))
+    details = [(one.system, [table for table in tables(one) if table.name in _DETAILS]) for one in ordered]
+    if printed:
         details.append(("The paper's six systems, as reported", [printed]))
-        notes.append(_PAPER_NOTE)
-    ranking = Table("leaderboard", f"Ranking on {dataset.name}", _HEADER, rows, " ".join([_NOTE, *notes]))
-    return Board(title, warnings, ranking, details)
-
-
-def _paper() -> tuple[list[list[Cell]], Table]:
-    """The paper's systems as rows of the ranking, and its Tables 2 and 5."""
-    systems: dict[str, dict[str, list[float]]] = tomllib.loads((files(__package__) / "paper.toml").read_text())
-    accuracies = {
-        # Where only the two recalls are printed, the classes are the same size.
-        system: [
-            fmean(found[name]) if len(found[name]) == 2 else found[name][0]
-            for name in (*SETTINGS, "DI_OT_contaminated")
-        ]
-        for system, found in systems.items()
-    }
-    ranked = sorted(accuracies.items(), key=lambda item: -fmean(item[1][1:]))
-    rows: list[list[Cell]] = [
-        [None, system, "as reported", *map(Number, [fmean(found[1:]), *found])] for system, found in ranked
-    ]
-    printed: list[list[Cell]] = [
-        [system, name.replace("_contaminated", " planted"), *map(Number, figures)]
-        for system, found in systems.items()
-        for name, figures in found.items()
-        if len(figures) > 2
-    ]
-    header = ["System", "Setting", *list(METRICS.values())[:-1]]
-    note = "SNIFFER's unreadable replies were dropped, not counted as wrong."
-    return rows, Table("paper", "The paper's Tables 2 and 5, as reported", header, printed, note)
+    return Board(title, warnings, [ranking for ranking in rankings if ranking], details)

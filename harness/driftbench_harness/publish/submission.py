@@ -2,10 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import yaml
-from pydantic import ConfigDict, Field, NonNegativeInt, with_config
+from pydantic import Field, model_validator
 from typing_extensions import TypedDict
 
 from driftbench_cards import result_card
@@ -14,32 +14,19 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, read_stored, write_text
 from driftbench_core.models.providers import PROVIDERS
 
-from ..contracts.sample import Outcome
+from ..contracts.sample import Facts, Outcome
 from ..contracts.verdict import Status
-from ..report.sections import how_it_was_run, tables
+from ..report.method import how_it_was_run
+from ..report.sections import tables
 from ..run.results import Run
-
-Score = Annotated[int, Field(ge=1, le=5)]
-
-
-@with_config(ConfigDict(extra="forbid"))
-class Facts(TypedDict, total=False):
-    """What a task or a detector found beyond the label. A judgment that could not be read is null."""
-
-    degree: Score
-    certified_against: NonNegativeInt
-    scores: dict[str, Score] | None
-    consistency: Score | None
-    error: str | None
-    varied_content: Label | None
-    drifted_evidence: Label | None
+from ..run.version_1 import with_condition
 
 
 class Prediction(TypedDict):
     id: Annotated[str, Field(pattern=f"^({'|'.join(CATEGORIES)})/")]
     article_id: str
-    task: Literal["detection", "contamination", "judge", "attribution"]
-    dose: NonNegativeInt
+    task: str
+    condition: str | None
     prediction: Label | None
     status: Status
     facts: Facts | None
@@ -51,8 +38,23 @@ class Submission(Run):
     predictions_digest: str = Field(description="SHA-256 of the predictions. It shows accidents; it is no signature.")
     predictions: list[Prediction]
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, fields: Any) -> Any:
+        """A digest that did not fit the old predictions is kept, so that `verify` still finds the fault."""
+        if not (isinstance(fields, dict) and fields.get("format_version") == 1):
+            return fields
+        try:
+            predictions = [with_condition(one) for one in fields["predictions"]]
+        except (KeyError, TypeError, AttributeError):
+            return fields
+        is_intact = digest(fields["predictions"]) == fields.get("predictions_digest")
+        return (
+            fields | {"predictions": predictions} | ({"predictions_digest": digest(predictions)} if is_intact else {})
+        )
+
     def outcomes(self) -> list[Outcome]:
-        return [Outcome(**one) for one in self.predictions]  # type: ignore[arg-type]
+        return [Outcome(**one) for one in self.predictions]
 
     @classmethod
     def read(cls, path: Path) -> "Submission":
@@ -103,7 +105,8 @@ def write_submission(submission: Submission, out: Path, dataset_id: str, *, over
 def _eval_results(run: Run, dataset_id: str) -> str:
     from huggingface_hub import EvalResultEntry, eval_result_entries_to_yaml
 
-    values = {} if run.drift_score is None else {"drift_score": run.drift_score}
+    headlines = {"robust_accuracy": run.robust_figure, "drift_score": run.drift_figure}
+    values = {name: figure.value for name, figure in headlines.items() if figure}
     for task in ("detection", "contamination"):
         found = run.results.get(task, {})
         values |= {f"{task}_{name}": found[name]["accuracy"] for name in SETTINGS if "accuracy" in found.get(name, ())}

@@ -7,13 +7,17 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.files import digest
 
-from ..contracts.sample import Outcome
+from ..conditions import STANDARD, STANDARD_VERSION, built_in
+from ..conditions.base import ConditionInfo
+from ..contracts.sample import ORIGINAL
 from ..run.plan import Plan
-from ..run.results import FEWER_ROWS, DatasetInfo
+from ..run.results import EARLIER_CONDITIONS, FEWER_ROWS, DatasetInfo, RunConfig
+from ..tasks.base import PlanOptions
 from ..tasks.scores import Scores, mismatches
+from .earlier_poison import as_submission_saw_it
 from .submission import Submission
 
-Posts = dict[tuple[str, int], Outcome]
+Posts = dict[tuple[str, str | None], int | None]  # each row and condition, with the row's degree of drift
 
 
 def verify(submission: Submission, dataset: Dataset | None) -> Submission:
@@ -23,14 +27,13 @@ def verify(submission: Submission, dataset: Dataset | None) -> Submission:
     if dataset and (wrong := list(_dataset_problems(submission.dataset, DatasetInfo.of(dataset)))):
         problems = wrong + problems
     elif dataset:
-        plan = Plan(dataset, submission.settings.tasks, submission.settings.limit, submission.settings.attack)
-        today = plan.blank_outcomes()
-        poison = _poison_used(submission, dataset)
-        expected = today if poison is None else plan.blank_outcomes(poison)
-        problems = [*_coverage_problems(submission, expected), *problems]
+        then = as_submission_saw_it(submission, dataset)
+        plan = _rebuilt(submission.settings, then)
+        expected = _posts(plan)
+        problems = [*_condition_problems(submission, plan), *_coverage_problems(submission, plan, expected), *problems]
         marks = [mark for mark in marks if mark != FEWER_ROWS]
-        if any(dose == plan.attack.headline_dose for _, dose in today.keys() - expected.keys()):
-            marks.append(FEWER_ROWS)
+        if then is not dataset:
+            marks += _outdated(plan, expected, _rebuilt(submission.settings, dataset))
     if problems:
         raise DriftBenchError(
             f"The submission of {submission.system!r} does not verify:\n  " + some(problems, 10, "\n  ")
@@ -38,16 +41,53 @@ def verify(submission: Submission, dataset: Dataset | None) -> Submission:
     return submission.with_warnings_of(dataset).model_copy(update={"marks": marks}) if dataset else submission
 
 
+def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:
+    """The run's plan, as far as our own conditions go. A submission never names code that is then run."""
+    stated = config.conditions_of("robustness")
+    attacks = [STANDARD] if config.standard_version else []
+    attacks += [one.attack for one in stated if one.built_in and one.attack in built_in()]
+    options = PlanOptions(
+        tasks=config.tasks,
+        limit=config.limit,
+        attack=config.attack,
+        # Where all the conditions are the user's own, the standard ones show which rows are twins.
+        attacks=(attacks or [STANDARD]) if "robustness" in config.tasks else None,
+        queries=max((one.queries for one in stated if one.built_in), default=0) or None,
+        has_attacker=any(one.built_in and one.queries for one in stated) and "attacker" in config.models,
+    )
+    return Plan(dataset, options)
+
+
+def _posts(plan: Plan) -> Posts:
+    return {(one.row.id, one.condition.name): one.context.facts.get("degree") for one in plan.trials(images=False)}
+
+
+def _outdated(then: Plan, posts: Posts, today: Plan) -> Iterator[str]:
+    """The marks of a run whose ranked figures would rest on other posts if it were made now."""
+    headline = next(iter(today.config.conditions_of("contamination")), None)
+    if headline and any(condition == headline.name for _, condition in _posts(today).keys() - posts.keys()):
+        yield FEWER_ROWS
+    before, after = ([one for one in plan.config.conditions if one.standard] for plan in (then, today))
+    if then.config.standard_version and before != after:
+        yield EARLIER_CONDITIONS
+
+
 def _against_itself(submission: Submission) -> Iterator[str]:
-    outcomes = submission.outcomes()
+    outcomes, config = submission.outcomes(), submission.settings
     if digest(submission.predictions) != submission.predictions_digest:
         yield "the predictions do not match their digest"
-    if repeated := [key[0] for key, count in Counter((o.id, o.task, o.dose) for o in outcomes).items() if count > 1]:
+    samples = Counter((one.id, one.condition, one.task if one.condition is None else "") for one in outcomes)
+    if repeated := [row_id for (row_id, *_), count in samples.items() if count > 1]:
         yield f"repeated predictions: {some(repeated)}"
     if odd := [outcome.id for outcome in outcomes if (outcome.status == "ok") != bool(outcome.prediction)]:
         yield f"predictions that contradict their status: {some(odd)}"
-    if (submission.settings.attack is not None) != ("contamination" in submission.settings.tasks):
+    tasks = {ORIGINAL: "detection"} | {one.name: one.task for one in config.conditions}
+    if odd := [one.id for one in outcomes if one.condition and tasks.get(one.condition) != one.task]:
+        yield f"predictions under a condition that the run does not have: {some(odd)}"
+    if (config.attack is not None) != ("contamination" in config.tasks):
         yield "the attack does not fit the tasks"
+    if config.standard_version not in (None, STANDARD_VERSION):
+        yield f"its standard conditions are of version {config.standard_version}. Upgrade DriftBench to check it"
     if submission.marks != submission.due_marks():
         yield f"the marks should be {submission.due_marks()}"
     try:
@@ -71,49 +111,48 @@ def _dataset_problems(stated: DatasetInfo, actual: DatasetInfo) -> Iterator[str]
             yield f"dataset.{name} is stated as {value}, but is {getattr(actual, name)}"
 
 
-def _poison_used(submission: Submission, dataset: Dataset) -> dict[str, int] | None:
-    """How many planted texts of each row the run could use. None if that is all that the dataset has now."""
-    attack, fingerprint = submission.settings.attack, submission.dataset.fingerprint
-    if not attack:
-        return None
-    is_current = fingerprint == dataset.manifest.fingerprint
-    needed_highest = FEWER_ROWS in submission.marks and max(attack.doses) > attack.headline_dose  # as in version 1
-    if is_current and not needed_highest:
-        return None
-    counts = {row_id: len(texts) for row_id, texts in dataset.column("poison").items()}
-    if not is_current and (recorded := dataset.manifest.poison_before.get(fingerprint)):
-        counts = {row_id: recorded.of(row_id) for row_id in counts}
-    elif not is_current:
-        # With no record, provenance tells which rows got their first text together: a run covers all of those or
-        # none. It cannot tell which had the texts for a higher dose, but a run that lacks rows is never ranked.
-        batches = {
-            row_id: row_id if needed_highest else made_by["poison"]
-            for row_id, made_by in dataset.column("provenance").items()
-        }
-        doses: Counter[str | None] = Counter()
-        for outcome in submission.outcomes():
-            doses[batches.get(outcome.id)] = max(doses[batches.get(outcome.id)], outcome.dose)
-        counts = {row_id: min(count, doses[batches[row_id]]) for row_id, count in counts.items()}
-    if needed_highest:
-        counts = {row_id: count if count >= max(attack.doses) else 0 for row_id, count in counts.items()}
-    return counts
+def _condition_problems(submission: Submission, plan: Plan) -> Iterator[str]:
+    """Titles are only words, and may be reworded by a later release."""
+    config = submission.settings
+    ours = {one.name: one.model_dump(exclude={"title"}) for one in plan.config.conditions}
+    stated = {one.name: one.model_dump(exclude={"title"}) for one in config.conditions if one.built_in}
+    if wrong := [name for name in stated if stated[name] != ours.get(name)]:
+        yield f"these conditions are not as this dataset gives them: {some(wrong)}"
+    if own := [
+        one.name for one in config.conditions if not one.built_in and (one.standard or one.attack in built_in())
+    ]:
+        yield f"these conditions of the user's pass for ours: {some(own)}"
+    required = [one.name for one in plan.config.conditions if one.task != "robustness" or _is_due(one, config)]
+    if missing := [name for name in required if name not in stated]:
+        yield f"these conditions are missing: {some(missing)}"
 
 
-def _coverage_problems(submission: Submission, expected: Posts) -> Iterator[str]:
-    shown = {(blank.id, blank.task, blank.dose): blank for blank in expected.values()}
+def _is_due(condition: ConditionInfo, config: RunConfig) -> bool:
+    """An attack is run whole, and a robust accuracy needs every standard one."""
+    is_run = any(one.attack == condition.attack for one in config.conditions)
+    return is_run or (condition.standard and config.standard_version is not None)
+
+
+def _coverage_problems(submission: Submission, plan: Plan, expected: Posts) -> Iterator[str]:
+    config = submission.settings
+    # Which rows a user's own condition covers is up to it, so they need only be rows of the run.
+    own = {one.name for one in config.conditions if not one.built_in}
+    stated = {ORIGINAL, *(one.name for one in config.conditions)} - own
+    unseen = {key for key in expected if key[1] in stated}
+    if own and not any(one.built_in for one in config.conditions_of("robustness")) and config.tasks == ["robustness"]:
+        unseen.clear()
     unknown, altered = [], []
     for outcome in submission.outcomes():
-        is_post = outcome.is_verdict
-        blank = shown.pop((outcome.id, outcome.task, outcome.dose), None) if is_post else expected.get((outcome.id, 0))
-        if blank is None:
+        key = outcome.key if outcome.condition in stated else (outcome.id, ORIGINAL)
+        if key not in expected:
             unknown.append(outcome.id)
-        elif outcome.article_id != blank.article_id or (is_post and outcome.degree != blank.degree):
+        elif outcome.article_id != plan.dataset.articles[outcome.id] or (
+            key == outcome.key and outcome.found.get("degree") != expected[key]
+        ):
             altered.append(outcome.id)
-    missing = [blank.id for blank in shown.values()]
-    for fault, ids in {
-        "missing": missing,
-        "not part of the run": unknown,
-        "under a wrong article or degree": altered,
-    }.items():
+        unseen.discard(outcome.key)
+    missing = [row_id for row_id, condition in expected if (row_id, condition) in unseen]
+    faults = {"missing": missing, "not part of the run": unknown, "under a wrong article or degree": altered}
+    for fault, ids in faults.items():
         if ids:
             yield f"{len(ids):,} predictions are {fault}: {some(ids)}"

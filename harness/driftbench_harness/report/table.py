@@ -3,8 +3,8 @@
 import csv
 import io
 import shutil
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from tabulate import tabulate
 
@@ -60,6 +60,7 @@ class Table:
     header: list[str]
     rows: list[list[Cell]]
     note: str = ""
+    legend: Mapping[str, str] = field(default_factory=dict)  # terms that a page defines below it
 
     def terminal(self) -> str:
         """Columns that do not fit the window go on in a block below."""
@@ -92,13 +93,17 @@ class Table:
         ends = ["", " low", " high"]
         lines = [
             ["Table"]
-            + [name + end for name, wide in zip(self.header, ranged, strict=True) for end in ends[: 1 + 2 * wide]]
+            + [
+                name + end
+                for name, wide in zip(self.header, ranged, strict=True)
+                for end in (ends if wide else ends[:1])
+            ]
         ]
         for row in self.rows:
             lines.append([_inert(self.title)])
             for cell, wide in zip(row, ranged, strict=True):
                 texts = [cell.text, *cell.bounds] if isinstance(cell, Number) else [_inert(cell)]
-                lines[-1] += [*texts, "", ""][: 1 + 2 * wide]
+                lines[-1] += [*texts, "", ""][: 3 if wide else 1]
         buffer = io.StringIO()
         csv.writer(buffer).writerows(lines)
         return buffer.getvalue()

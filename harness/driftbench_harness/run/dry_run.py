@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ..contracts.sample import Sample
+from ..contracts.sample import ORIGINAL, Sample
 from .evaluator import Evaluator
 from .plan import Plan
-from .runner import record
+from .runner import run_plan
 
 
 @dataclass
@@ -17,28 +17,32 @@ class DryRun:
     prompt: str | None = None
 
 
-async def quote(plan: Plan, evaluator: Evaluator) -> DryRun:
-    result = DryRun()
+async def count_calls(plan: Plan, evaluator: Evaluator) -> DryRun:
+    result, detector, tools = DryRun(), evaluator.detector, evaluator.tools()
+    conditions = {condition.name: condition for condition in plan.conditions}
     examples: dict[bool, str] = {}
 
     def keep(sample: Sample) -> None:
-        if sample.task not in ("detection", "contamination"):
+        if sample.condition is None:
             return
         result.posts += 1
-        if sample.transcript.exchanges:
-            examples.setdefault(bool(sample.dose), sample.transcript.exchanges[0].prompt)
+        exchanges = sample.transcript.exchanges
+        if exchanges:
+            examples.setdefault(sample.condition != ORIGINAL, exchanges[0].prompt)
         if sample.verdict.status != "failed" or result.later_calls is None:
             return
-        if evaluator.detector.most_calls is None or (evaluator.learns and evaluator.detector.needs_model):
+        if detector.most_calls is None or (evaluator.learns and detector.needs_model):
             result.later_calls = None
-            return
-        result.later_calls += max(evaluator.detector.most_calls - len(sample.transcript.exchanges), 0)
-        if not sample.dose:
-            result.later_calls += sum(task.later_calls(sample.id, evaluator) for task in plan.tasks.values())
+        elif condition := conditions.get(sample.condition):
+            most = detector.most_calls * max(condition.queries, 1) + condition.attacker_calls
+            result.later_calls += max(most - len(exchanges), 0)
+        else:
+            result.later_calls += max(detector.most_calls - len(exchanges), 0)
+            result.later_calls += sum(task.later_calls(sample.id, tools) for task in plan.tasks.values())
 
-    await record(plan, evaluator, keep)
+    await run_plan(plan, evaluator, keep)
     models = evaluator.resources.models.values()
     result.calls = len({key for model in models for key in model.caller.unpaid})
     result.cached_calls = sum(model.usage.summary()["calls"] for model in models)
-    result.prompt = examples.get(True, examples.get(False))  # one with planted text, where there is one
+    result.prompt = examples.get(True, examples.get(False))  # one under an attack, where there is one
     return result

@@ -1,5 +1,6 @@
 """The Python entry points: `evaluate` and `dry_run`."""
 
+import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
@@ -13,16 +14,18 @@ from driftbench_core.models import ModelSpec
 from driftbench_core.models.arguments import Args
 from driftbench_prompts import Prompts
 
-from ..contracts.post import Attack
+from ..conditions import Attacks
+from ..conditions.contamination import Attack
 from ..detectors import find_detector
 from ..detectors.base import Detector
 from ..detectors.resources import Resources
-from .dry_run import DryRun, quote
+from ..tasks.base import PlanOptions
+from .dry_run import DryRun, count_calls
 from .evaluator import Evaluator
-from .folder import Recorder
+from .folder import open_run_folder
 from .plan import Plan
-from .results import Run
-from .runner import record
+from .results import Run, RunConfig, run_id
+from .runner import run_plan
 from .unreadable import stopping_if_unreadable
 
 
@@ -33,6 +36,11 @@ class Arguments(TypedDict, total=False):
     dataset: str | Path | None
     limit: int | None
     attack: Attack | None
+    attacks: Attacks | None
+    queries: int | None
+    attacker: str | None
+    attacker_args: Args
+    attacker_base_url: str | None
     model_args: Args
     base_url: str | None
     detector: str | type[Detector]
@@ -52,21 +60,27 @@ def evaluate(model: str | None = None, *, output_path: str | Path | None = None,
 
     async def work() -> Run:
         async with _prepared(model, arguments, dry=False) as (plan, evaluator, detector):
-            resources = evaluator.resources
-            models = {role: opened.identity for role, opened in resources.models.items()}
-            names = [models["model"]["name"]] if "model" in models else []
-            system = " + ".join([detector["name"]] * (detector["name"] != "vanilla") + names)
-            recorder = Recorder(
-                plan, system, detector, models, [resources.prompts.hashes(used_only=False), resources.cache.id]
-            )
-            with recorder.into(output_path) as keep:
-                await evaluator.cross_fit(plan.dataset)
-                with stopping_if_unreadable(keep, allowed=arguments.get("allow_unreadable", False)) as checked_keep:
-                    await record(plan, evaluator, checked_keep)
-                recorder.prompts = resources.prompts.hashes()
-                recorder.models = {role: opened.as_used() for role, opened in resources.models.items()}
-                recorder.usage = {role: opened.usage.summary() for role, opened in resources.models.items()}
-            return recorder.run
+            resources, models = evaluator.resources, evaluator.resources.models
+            system = _system_name(detector["name"], resources)
+            identities = {role: opened.identity for role, opened in models.items()}
+            identifier = run_id(plan.dataset, plan.config, detector, identities, _inputs(resources))
+            with open_run_folder(output_path, system, identifier, plan.config) as folder:
+                await evaluator.fit(plan.dataset)
+                with stopping_if_unreadable(folder.add, allowed=arguments.get("allow_unreadable", False)) as keep:
+                    await run_plan(plan, evaluator, keep)
+                as_used = {role: opened.as_used() for role, opened in models.items()}
+                usage = {role: opened.usage.summary() for role, opened in models.items()}
+                run = Run.scored(
+                    folder.outcomes,
+                    plan.dataset,
+                    RunConfig(**dict(plan.config), detector=detector, models=as_used),
+                    run_id=identifier,
+                    system=system,
+                    prompts=resources.prompts.hashes(),
+                    usage=usage,
+                    notes=plan.notes + _mixed_parameters(usage) + folder.errors,
+                )
+                return folder.commit(run)
 
     return loop.run(work())
 
@@ -76,7 +90,7 @@ def dry_run(model: str | None = None, **arguments: Unpack[Arguments]) -> DryRun:
 
     async def work() -> DryRun:
         async with _prepared(model, arguments, dry=True) as (plan, evaluator, _):
-            return await quote(plan, evaluator)
+            return await count_calls(plan, evaluator)
 
     return loop.run(work())
 
@@ -90,27 +104,66 @@ async def _prepared(
         raise TypeError(f"unexpected arguments: {', '.join(sorted(unknown))}")
     chosen = given.get("detector", "vanilla")
     kind = find_detector(chosen) if isinstance(chosen, str) else chosen
-    plan = Plan(Dataset(given.get("dataset")), given.get("tasks", ()), given.get("limit"), given.get("attack"))
-    specs = {}
-    if model and kind.needs_model:
-        specs["model"] = ModelSpec.parse(model, given.get("base_url"), given.get("model_args"))
-    if (judge := given.get("judge")) and plan.tasks.keys() & {"judge", "attribution"}:
-        specs["judge"] = ModelSpec.parse(judge, given.get("judge_base_url"), given.get("judge_args"), "--judge_args")
-    elif "judge" in plan.tasks:
-        raise DriftBenchError("The judge task needs a judge: pass --judge, such as gpt-6-luna.")
+    options = PlanOptions(
+        tasks=given.get("tasks", ()),
+        limit=given.get("limit"),
+        attack=given.get("attack"),
+        attacks=given.get("attacks"),
+        queries=given.get("queries"),
+        has_attacker=bool(given.get("attacker")),
+    )
+    plan = Plan(Dataset(given.get("dataset")), options)
+    specs = _model_specs(model if kind.needs_model else None, given, plan)
     with closing(Cache(given.get("cache_dir"))) as cache:
-        prompts = Prompts(given.get("prompts"))
-        resources = Resources(
-            cache, prompts, concurrency=given.get("concurrency"), batch_size=given.get("batch_size"), dry_run=dry
-        )
+        sizes = {"concurrency": given.get("concurrency"), "batch_size": given.get("batch_size")}
+        resources = Resources(cache, Prompts(given.get("prompts")), **sizes, dry_run=dry)
         async with resources.closing:
             for role, spec in specs.items():
                 await resources.open(role, spec)
             evaluator = Evaluator(kind, given.get("detector_args"), resources)
             detector = await evaluator.set_up()
-            if "contamination" in plan.tasks and plan.attack.channel not in evaluator.detector.channels:
+            planted_in = {channel for condition in plan.conditions for channel in condition.channels}
+            if unread := planted_in - set(evaluator.detector.channels):
                 raise DriftBenchError(
-                    f"As set up, {evaluator.detector.name} does not read {plan.attack.channel} evidence, so it would "
+                    f"As set up, {evaluator.detector.name} does not read {min(unread)} evidence, so it would "
                     "never see the planted text. Change --channel, or the detector's arguments."
                 )
             yield plan, evaluator, detector
+
+
+def _model_specs(model: str | None, given: Arguments, plan: Plan) -> dict[str, ModelSpec]:
+    specs = {}
+    if model:
+        specs["model"] = ModelSpec.parse(model, given.get("base_url"), given.get("model_args"))
+    if (judge := given.get("judge")) and plan.tasks.keys() & {"judge", "attribution"}:
+        specs["judge"] = ModelSpec.parse(judge, given.get("judge_base_url"), given.get("judge_args"), "--judge_args")
+    elif "judge" in plan.tasks:
+        raise DriftBenchError("The judge task needs a judge: pass --judge, such as gpt-6-luna.")
+    if attacker := given.get("attacker"):
+        url, args = given.get("attacker_base_url"), given.get("attacker_args")
+        specs["attacker"] = ModelSpec.parse(attacker, url, args, "--attacker_args")
+    return specs
+
+
+def _system_name(detector: str, resources: Resources) -> str:
+    if "model" not in resources.models:
+        return detector
+    model: str = resources.models["model"].identity["name"]
+    return model if detector == "vanilla" else f"{detector} + {model}"
+
+
+def _inputs(resources: Resources) -> list[object]:
+    """Another cache may hold other replies, so it makes another run, as other prompts do."""
+    prompts = resources.prompts.hashes(used_only=False)
+    if "attacker" not in resources.models:
+        del prompts["attacker"]
+    return [prompts, resources.cache.id]
+
+
+def _mixed_parameters(usage: dict[str, dict[str, Any]]) -> list[str]:
+    return [
+        f"The {role}'s replies were not all sent with the same parameters: "
+        + "; ".join(f"{one['calls']:,} with {json.dumps(one['parameters'])}" for one in used["sent"])
+        for role, used in usage.items()
+        if len(used["sent"]) > 1
+    ]

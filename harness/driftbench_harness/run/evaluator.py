@@ -1,45 +1,27 @@
-"""A detector made ready for a dataset: set up, cross-fitted if it learns, and its faults kept to their rows."""
+"""Show one post to the detector, and keep all that came of it as a sample."""
 
-import inspect
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
-
-from tqdm import tqdm
 
 from driftbench_core.calls.caller import CallFailed
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.rows import Label, Row, seed_of
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.files import digest
-from driftbench_core.images import BadImage
+from driftbench_core.models import Field, Request
 from driftbench_core.models.arguments import Args, parse_args, validated
+from driftbench_core.models.json_reply import last_object
 
-from ..contracts.post import Post, post_of
+from ..conditions.base import Trial, checked_post
+from ..contracts import transcript
+from ..contracts.changes import changes_in
+from ..contracts.faults import failing_sample, result_of, stopping_run
+from ..contracts.post import Post
 from ..contracts.sample import Sample
-from ..contracts.transcript import recording
 from ..contracts.verdict import Verdict
 from ..detectors.base import Detector, Refused
 from ..detectors.resources import Resources
-from ..scoring.folds import folds
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Labelled posts that are read from disk on each pass, so that images never pile up."""
-
-    dataset: Dataset
-    ids: set[str]
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __iter__(self) -> Iterator[tuple[Post, Label]]:
-        for row in tqdm(self.dataset.rows(self.ids), "Fitting", len(self), leave=False, disable=None):
-            yield post_of(row), row.label
+from ..tasks.base import Tools
+from ..tasks.judge_model import JudgeModel
+from ..user_code import source_digest
+from .cross_fitting import cross_fit
 
 
 class Evaluator:
@@ -48,89 +30,77 @@ class Evaluator:
             raise DriftBenchError("Name a model with --model, such as gpt-6-luna or hf:org/name.")
         self.resources = resources
         options = validated(kind.Options, parse_args(args), f"the detector {kind.__name__}")
-        with _stopping(f"{kind.__name__}(resources, options)"):
+        with stopping_run(f"Making the detector {kind.__name__}"):
             self.detector = kind(resources, options)
         self.learns = kind.fit is not Detector.fit
-        self._by_row: dict[str, Detector] = {}
+        self._fitted: dict[str, Detector] = {}
 
     async def set_up(self) -> dict[str, Any]:
         """The detector as the results describe it."""
         described = {"name": self.detector.name, "options": self.detector.options.model_dump(mode="json")}
-        kind = type(self.detector)
-        if not kind.__module__.startswith("driftbench_harness."):
-            # So that an edited detector is another run. In a notebook only its methods have a source.
-            methods = [item for item in vars(kind).values() if inspect.isfunction(item)]
-            for parts in (methods, [inspect.getmodule(kind)]):
-                with suppress(OSError, TypeError):
-                    described["source"] = digest([inspect.getsource(part) for part in parts])  # type: ignore[arg-type]
-        with _stopping(f"Setting up {self.detector.name}"):
-            return described | (await _settled(self.detector.set_up()) or {})
+        if source := source_digest(type(self.detector)):
+            described["source"] = source
+        with stopping_run(f"Setting up {self.detector.name}"):
+            return described | (await result_of(self.detector.set_up()) or {})
 
-    async def cross_fit(self, dataset: Dataset) -> None:
-        """Folds span the whole dataset, so that a row's verdict does not depend on --limit."""
-        if not self.learns:
-            return
-        for fold in folds(dataset):
-            shown = {row_id for row_id in fold.training if seed_of(row_id) == row_id}
-            if len({row_id[0] for row_id in shown}) < 2:
-                raise DriftBenchError(
-                    f"{self.detector.name} learns from R_OI_OT and F_OI_OT rows of other articles and images, "
-                    f"and {dataset.manifest.name} has too few."
-                )
-            with _stopping(f"Fitting {self.detector.name}"):
-                learner = type(self.detector)(self.resources, self.detector.options)
-                await _settled(learner.set_up())
-                await _settled(learner.fit(Examples(dataset, shown)))
-            self._by_row |= dict.fromkeys(fold.held_out, learner)
+    async def fit(self, dataset: Dataset) -> None:
+        if self.learns:
+            self._fitted = await cross_fit(self.detector, dataset)
 
-    async def examine(self, row: Row, post: Post, task: str = "detection", dose: int = 0) -> Sample:
-        sample = Sample(row.id, row.article_id, task, Verdict(None, status="failed"), dose)
+    def tools(self) -> Tools:
+        model = self.resources.models.get("judge")
+        judge = JudgeModel(model, self.resources.prompts, self.detector.channels) if model else None
+        return Tools(self.examine, judge, self.detector.most_calls or 0)
+
+    async def examine(self, trial: Trial, clean: Verdict | None = None) -> Sample:
+        """`clean` is the verdict on the original post, which a condition that asks the detector starts from."""
+        condition, context = trial
+        row, failed = context.row, Verdict(None, status="failed")
+        sample = Sample(row.id, row.article_id, condition.task, condition.name, failed, context.facts)
         if self.learns and self.resources.dry_run:  # it was not fitted
             return sample
-        with keeping_faults(sample):
-            try:
-                verdict = await _settled(self._by_row.get(row.id, self.detector).detect(post))
-            except Refused as refusal:
-                verdict = Verdict(None, str(refusal), "refused")
-            if not isinstance(verdict, Verdict):
-                raise DriftBenchError(f"{self.detector.name}.detect must return a Verdict.")
-            sample.verdict = verdict
-            if verdict.certified_against is not None:
-                sample.facts["certified_against"] = verdict.certified_against
+        with failing_sample(sample):
+            known = self._allow_queries(trial, clean or failed) if condition.queries else {}
+            post = await trial.post()
+            sample.verdict = known[post] if known and post in known else await self._detect(row.id, post)
+            if sample.verdict.certified_against is not None:
+                sample.facts["certified_against"] = sample.verdict.certified_against
+            # Only failures are shown in a report, so only they need a thumbnail of a new image.
+            is_wrong = sample.verdict.label != row.label
+            sample.changes = changes_in(post, row.id, context.stored, keep_thumbnail=is_wrong)
         return sample
 
+    def _allow_queries(self, trial: Trial, clean: Verdict) -> dict[Post, Verdict]:
+        """Let the condition ask the detector within its budget. Returns the verdicts so far, as they come."""
+        condition, context = trial
+        if clean.status == "failed":
+            raise CallFailed("the original post got no answer")
+        known = {context.stored[context.row.id]: clean}
+        context.facts["queries"] = 0
 
-@contextmanager
-def keeping_faults(sample: Sample) -> Iterator[None]:
-    """Record the block's replies in the sample. What goes wrong with this row alone marks it as failed."""
-    with recording() as sample.transcript:
+        async def detect(post: Post) -> Verdict:
+            context.facts["queries"] += 1
+            if context.facts["queries"] > condition.queries:
+                raise DriftBenchError(f"{condition.name} asked the detector more than its {condition.queries} queries.")
+            post = checked_post(post, f"What {condition.name} passes to detect")
+            if post not in known:
+                with transcript.prefixing_stages(f"query_{context.facts['queries']}"):
+                    known[post] = await self._detect(context.row.id, post)
+            return known[post]
+
+        context.clean, context.detect = clean, detect
+        context.attacker = self._ask_attacker if "attacker" in self.resources.models else None
+        return known
+
+    async def _ask_attacker(self, template: str, form: tuple[Field, ...], values: dict[str, Any]) -> dict[str, Any]:
+        request = Request(self.resources.prompts.render(template, **values), form=form)
+        return last_object(await transcript.ask(self.resources.models["attacker"], "attacker", request))
+
+    async def _detect(self, row_id: str, post: Post) -> Verdict:
         try:
-            yield
-            return
-        except (CallFailed, BadImage) as error:
-            sample.error = str(error)
-        except DriftBenchError:
-            raise
-        except Exception as error:
-            sample.error = _located(error)
-    sample.verdict = Verdict(None, status="failed")
-
-
-@contextmanager
-def _stopping(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except DriftBenchError:
-        raise
-    except Exception as error:
-        raise DriftBenchError(f"{doing} failed: {_located(error)}") from error
-
-
-def _located(error: Exception) -> str:
-    where = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{error!r} in {Path(where.filename).name}, line {where.lineno}"
-
-
-async def _settled(value: object) -> Any:
-    """A detector's methods may be plain or async."""
-    return await value if inspect.isawaitable(value) else value
+            verdict = await result_of(self._fitted.get(row_id, self.detector).detect(post))
+        except Refused as refusal:
+            return Verdict(None, str(refusal), "refused")
+        if not isinstance(verdict, Verdict):
+            raise DriftBenchError(f"{self.detector.name}.detect must return a Verdict.")
+        return verdict

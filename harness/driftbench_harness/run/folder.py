@@ -1,92 +1,61 @@
 """Write a run folder, and never over another run's results."""
 
-import json
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.files import digest, read_stored, replacing, write_text
+from driftbench_core.files import read_stored, replacing, write_text
 from driftbench_core.text import slug
 
 from ..contracts.sample import Outcome, Sample
-from ..tasks.scores import score
-from .plan import Plan
-from .results import FORMAT_VERSION, RESULTS, RUNS_FOLDER, SAMPLES, DatasetInfo, Run, Settings
+from ..tasks.base import PlanConfig
+from .results import FORMAT_VERSION, RESULTS, RUNS_FOLDER, SAMPLES, DatasetInfo, Run
+from .samples_file import sample_line
 
 
-class Recorder:
-    """Streams samples to disk and keeps only their outcomes. `basis` is whatever else makes this run its own."""
+class RunFolder:
+    """Streams samples to disk and keeps only their outcomes. Nothing replaces an earlier result before `commit`."""
 
-    def __init__(
-        self, plan: Plan, system: str, detector: dict[str, Any] | None, models: dict[str, Any], basis: object
-    ) -> None:
-        attack = plan.attack if "contamination" in plan.tasks else None
-        self._plan = plan
-        self._system = system
-        self._settings = Settings(
-            tasks=[*plan.tasks], limit=plan.limit, attack=attack, detector=detector, models=models
-        )
-        asked_for = self._settings.model_dump(mode="json") | {"detector": detector}  # with its hidden options
-        self._id = digest(plan.dataset.manifest.fingerprint, asked_for, basis)[:16]
-        self.models = models
-        self.prompts: dict[str, str] = {}
-        self.usage: dict[str, dict[str, Any]] = {}
-        self.run: Run
+    def __init__(self, path: Path, config: PlanConfig, was_complete: bool, closing: ExitStack) -> None:
+        self.path = path
+        self.outcomes: list[Outcome] = []
+        self._errors: dict[str, str] = {}
+        self._doses: dict[str | None, int] = {condition.name: condition.dose for condition in config.conditions}
+        self._was_complete = was_complete
+        self._closing = closing
+        self._samples = closing.enter_context(replacing(path / SAMPLES))
 
-    @contextmanager
-    def into(self, folder: str | Path | None) -> Iterator[Callable[[Sample], None]]:
-        """Claim the folder and yield a function that takes each sample. `run` is set when the block ends."""
-        folder = Path(folder) if folder else RUNS_FOLDER / f"{slug(self._system)}-{self._id[:8]}"
-        outcomes: list[Outcome] = []
-        errors: dict[str, str] = {}
+    def add(self, sample: Sample) -> None:
+        self._samples.write(sample_line(sample, self._doses.get(sample.condition, 0)))
+        self.outcomes.append(sample.outcome())
+        if sample.error and len(self._errors) < 3:
+            self._errors.setdefault(sample.error, f"No answer for {sample.id}: {sample.error}")
 
-        def keep(sample: Sample) -> None:
-            file.write(sample.line())
-            outcomes.append(sample.outcome())
-            if sample.error and len(errors) < 3:
-                errors.setdefault(sample.error, f"No answer for {sample.id}: {sample.error}")
+    @property
+    def errors(self) -> list[str]:
+        """A note on each of the first few distinct failures."""
+        return list(self._errors.values())
 
-        with claimed(folder, self._id) as was_complete:
-            with replacing(folder / SAMPLES) as file:
-                yield keep
-                self.run = self._scored(outcomes, list(errors.values()), folder)
-                self.run.marks = self.run.due_marks()
-                if was_complete and not self.run.complete:
-                    raise DriftBenchError(f"{folder} keeps its complete results. {self.run.notes[-1]}")
-            write_text(folder / RESULTS, self.run.model_dump_json(indent=2) + "\n")
-
-    def _scored(self, outcomes: list[Outcome], errors: list[str], folder: Path) -> Run:
-        dataset = DatasetInfo.of(self._plan.dataset)
-        scores = score(outcomes, self._settings.tasks, self._settings.attack)
-        return Run(
-            **dict(scores),
-            run_id=self._id,
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            system=self._system,
-            dataset=dataset,
-            settings=Settings.model_validate(dict(self._settings) | {"models": self.models}),
-            prompts=self.prompts,
-            usage=self.usage,
-            notes=dataset.warnings + self._plan.notes + _mixed_parameters(self.usage) + errors,
-            folder=folder,
-        )
+    def commit(self, run: Run) -> Run:
+        if self._was_complete and not run.complete:
+            raise DriftBenchError(f"{self.path} keeps its complete results. {run.notes[-1]}")
+        self._closing.close()
+        write_text(self.path / RESULTS, run.model_dump_json(indent=2) + "\n")
+        return run.model_copy(update={"folder": self.path})
 
 
-def _mixed_parameters(usage: dict[str, dict[str, Any]]) -> list[str]:
-    return [
-        f"The {role}'s replies were not all sent with the same parameters: "
-        + "; ".join(f"{one['calls']:,} with {json.dumps(one['parameters'])}" for one in used["sent"])
-        for role, used in usage.items()
-        if len(used["sent"]) > 1
-    ]
+@contextmanager
+def open_run_folder(path: str | Path | None, system: str, run_id: str, config: PlanConfig) -> Iterator[RunFolder]:
+    """By default a folder in ./runs that is named after the run."""
+    path = Path(path) if path else RUNS_FOLDER / f"{slug(system)}-{run_id[:8]}"
+    with claimed(path, run_id) as was_complete, ExitStack() as closing:
+        yield RunFolder(path, config, was_complete, closing)
 
 
 class Results(BaseModel):

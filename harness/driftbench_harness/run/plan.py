@@ -1,96 +1,72 @@
 """Which posts a run shows. Evaluation, export, outside predictions and verification all follow one plan."""
 
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.rows import CONTROLLED, ORIGINALS, SETTINGS, Family, category_of, label_of
+from driftbench_core.data.rows import Article
 from driftbench_core.errors import DriftBenchError
 
-from ..contracts.post import Attack, Post, post_of
-from ..contracts.sample import Outcome
+from ..conditions.base import Trial
+from ..contracts.post import Post, post_of
 from ..tasks import TASKS
-from ..tasks.base import Trial
+from ..tasks.base import PlanConfig, PlanOptions
+
+
+class PlannedArticle(NamedTuple):
+    article: Article
+    stored: Mapping[str, Post]  # by row id
+    trials: list[Trial]
 
 
 class Plan:
-    def __init__(
-        self, dataset: Dataset, tasks: str | Sequence[str] = (), limit: int | None = None, attack: Attack | None = None
-    ) -> None:
-        """With no tasks named: detection, and contamination too if the dataset has planted texts."""
-        named = [name.strip() for name in (tasks.split(",") if isinstance(tasks, str) else tasks) if name.strip()]
-        can_attack = attack or (dataset.manifest.poison and dataset.settings)
-        named = named or (["detection", "contamination"] if can_attack else ["detection"])
-        if unknown := [name for name in named if name not in TASKS]:
-            raise DriftBenchError(f"No task '{unknown[0]}'. The tasks: {', '.join(TASKS)}.")
-        if limit is not None and limit < 1:
-            raise DriftBenchError("The limit must be 1 or more.")
-        if attack and "contamination" not in named:
-            raise DriftBenchError("Dose, position, channel and setting apply to the contamination task only.")
-        if "attribution" in named and not any(
-            name in dataset.manifest.counts and ORIGINALS[label_of(name)] in dataset.manifest.counts
-            for name in CONTROLLED
-        ):
-            raise DriftBenchError(
-                f"Attribution needs originals with their variants, which {dataset.manifest.name} lacks."
-            )
+    def __init__(self, dataset: Dataset, options: PlanOptions) -> None:
+        named = _task_names(dataset, options)
         self.dataset = dataset
-        self.limit = limit
-        self.attack = attack or Attack()
-        self.ids = dataset.select(limit)
-        self.notes: list[str] = []
-        if "contamination" in named:
-            self._prepare_attack(only_task=set(named) == {"contamination"})
-        self.tasks = {name: kind(self.attack) for name, kind in TASKS.items() if name in named}
-
-    def families(self, *, images: bool = True) -> Iterator[Family]:
-        return self.dataset.families(self.ids, images=images)
-
-    def trials(self, family: Family) -> list[Trial]:
-        """A post that several tasks need is shown once."""
-        found: dict[tuple[str, int], Trial] = {}
-        for task in self.tasks.values():
-            for trial in task.trials(family):
-                found.setdefault((trial.row.category, trial.dose), trial)
-        return list(found.values())
-
-    def blank_outcomes(self, poison: Mapping[str, int] | None = None) -> dict[tuple[str, int], Outcome]:
-        """Every post, still unanswered, by its id and dose. `poison` caps the planted texts of each row."""
-        families = self.families(images=False)
-        if poison is not None:
-            families = (Family([replace(r, poison=r.poison[: poison[r.id]]) for r in one.rows]) for one in families)
-        trials = (trial for family in families for trial in self.trials(family))
-        return {
-            (one.row.id, one.dose): Outcome(
-                one.row.id, one.row.article_id, one.task, one.dose, None, "failed", one.facts
-            )
-            for one in trials
-        }
-
-    def post(self, trial: Trial) -> Post:
-        return self.attack.plant(trial.row, trial.dose) if trial.dose else post_of(trial.row)
-
-    def _prepare_attack(self, only_task: bool) -> None:
-        settings = self.dataset.choose_settings(self.attack.settings)
-        self.attack = self.attack.model_copy(update={"settings": tuple(settings)})
-        categories = {category for name in settings for category in SETTINGS[name]}
-        attacked = {row_id for row_id in self.ids if category_of(row_id) in categories}
-        if only_task:
-            self.ids = attacked
-        needed = max(self.attack.doses)
-        remedy = (
-            f"driftbench build poison --dataset {shlex.quote(self.dataset.location)} --text-model MODEL "
-            f"--settings {','.join(settings)} --count {needed}{'' if self.dataset.is_local else ' --out DIR'}"
+        self.tasks = {name: kind(dataset, options) for name, kind in TASKS.items() if name in named}
+        tasks = self.tasks.values()
+        self.ids = set[str]().union(*(task.ids for task in tasks))
+        self.notes = [note for task in tasks for note in task.notes]
+        self.conditions = [condition for task in tasks for condition in task.conditions]
+        self.config = PlanConfig.model_validate(
+            {name: value for task in tasks for name, value in task.config.items()}
+            | {
+                "tasks": [*self.tasks],
+                "limit": options.limit,
+                "conditions": [info for task in tasks for info in task.conditions.values()],
+            }
         )
-        stored = min(self.dataset.manifest.poison.get(category, 0) for category in categories)
-        poison = self.dataset.column("poison", categories)
-        short = {dose: sum(len(poison[row_id]) < dose for row_id in attacked) for dose in self.attack.doses}
-        if needed > stored or short[needed] == len(attacked):
-            raise DriftBenchError(
-                f"Contamination at dose {needed} needs that many planted texts per row, and "
-                f"{self.dataset.manifest.name} has too few. Add them with:\n  {remedy}"
-            )
-        for dose, count in short.items():
-            if count:
-                self.notes.append(f"{count:,} rows have too few planted texts for dose {dose}, and are left out of it.")
+
+    def articles(self, *, images: bool = True) -> Iterator[PlannedArticle]:
+        for article in self.dataset.by_article(self.ids, images=images):
+            stored = {row.id: post_of(row) for row in article.rows}
+            # A post that several tasks need is shown once.
+            trials: dict[tuple[str, str], Trial] = {}
+            for task in self.tasks.values():
+                for trial in task.trials(article, stored):
+                    trials.setdefault((trial.row.id, trial.condition.name), trial)
+            yield PlannedArticle(article, stored, list(trials.values()))
+
+    def trials(self, *, images: bool = True) -> Iterator[Trial]:
+        return (trial for planned in self.articles(images=images) for trial in planned.trials)
+
+
+def _task_names(dataset: Dataset, options: PlanOptions) -> list[str]:
+    """With none named: what the attack flags call for, else detection, and contamination if it can be run."""
+    items = options.tasks.split(",") if isinstance(options.tasks, str) else options.tasks
+    named = [name.strip() for name in items if name.strip()]
+    is_robustness = bool(options.attacks or options.queries or options.has_attacker)
+    if not named and is_robustness:
+        named = ["robustness", "contamination"] if options.attack else ["robustness"]
+    elif not named:
+        can_attack = options.attack or (dataset.manifest.poison and dataset.settings)
+        named = ["detection", "contamination"] if can_attack else ["detection"]
+    if unknown := [name for name in named if name not in TASKS]:
+        raise DriftBenchError(f"No task '{unknown[0]}'. The tasks: {', '.join(TASKS)}.")
+    if any(number is not None and number < 1 for number in (options.limit, options.queries)):
+        raise DriftBenchError("The limit and the number of queries must be 1 or more.")
+    if options.attack and "contamination" not in named:
+        raise DriftBenchError("Dose, position, channel and setting apply to the contamination task only.")
+    if is_robustness and "robustness" not in named:
+        raise DriftBenchError("--attacks, --queries and --attacker apply to the robustness task only.")
+    return named

@@ -1,28 +1,34 @@
-"""A run folder: results.json and samples.jsonl."""
+"""results.json: what a run was, and its figures."""
 
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from driftbench_core import __version__
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import STAND_IN_WARNING, Source
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.files import read_stored
+from driftbench_core.files import digest, read_stored
 from driftbench_core.secrets import hidden
 
-from ..contracts.post import Attack
-from ..contracts.sample import Outcome, read_samples
+from ..contracts.sample import Outcome
 from ..scoring.intervals import Figure
 from ..tasks import TASKS
+from ..tasks.base import PlanConfig
+from ..tasks.robustness import ALL
 from ..tasks.scores import Scores, mismatches, score
+from . import version_1
+from .samples_file import read_samples
 
 RESULTS, SAMPLES = "results.json", "samples.jsonl"
 RUNS_FOLDER = Path("runs")
 FORMAT_VERSION = 2
 FEWER_ROWS = "fewer rows"  # the mark of a run that left rows out of contamination which today's would cover
+EARLIER_CONDITIONS = "earlier texts"  # its standard conditions planted other texts than they would now
 
 
 class DatasetInfo(BaseModel):
@@ -50,10 +56,7 @@ class DatasetInfo(BaseModel):
         return fingerprint in (self.fingerprint, *self.extends)
 
 
-class Settings(BaseModel):
-    tasks: list[str]
-    limit: PositiveInt | None
-    attack: Attack | None
+class RunConfig(PlanConfig):
     detector: dict[str, Any] | None  # None for another system's predictions
     models: dict[str, dict[str, Any]]  # by role: name, endpoint, revision, and the parameters really sent
 
@@ -71,6 +74,14 @@ class Settings(BaseModel):
         return hidden(value)
 
 
+def run_id(dataset: Dataset, config: PlanConfig, detector: Any, models: Any, inputs: object) -> str:
+    """The same for the same command. `inputs` are whatever else decides the verdicts, such as prompts and the cache."""
+    asked = config.model_dump(mode="json")
+    if "robustness" not in config.tasks:  # they follow from the rest, and without them a version 1 run keeps its id
+        del asked["conditions"], asked["standard_version"]
+    return digest(dataset.manifest.fingerprint, asked | {"detector": detector, "models": models}, inputs)[:16]
+
+
 class Run(Scores):
     """results.json."""
 
@@ -82,18 +93,29 @@ class Run(Scores):
     created: str
     system: str
     dataset: DatasetInfo
-    settings: Settings
+    settings: RunConfig
     prompts: dict[str, str] = {}  # SHA-256 of each template used
     usage: dict[str, dict[str, Any]] = {}  # by role
     notes: list[str] = []
     marks: list[str] = []  # why these figures cannot be ranked with those of full runs
     folder: SkipJsonSchema[Path] = Field(default=Path(), exclude=True)
 
+    @classmethod
+    def scored(
+        cls, outcomes: Sequence[Outcome], dataset: Dataset, config: RunConfig, *, notes: list[str], **fields: Any
+    ) -> "Run":
+        info = DatasetInfo.of(dataset)
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        scores = dict(score(outcomes, config))
+        run = cls(**scores, created=created, dataset=info, settings=config, notes=info.warnings + notes, **fields)
+        run.marks = run.due_marks()
+        return run
+
     def due_marks(self) -> list[str]:
         attack = self.settings.attack
         reasons = {
             "incomplete": not self.complete,
-            "partial": self.drift_score is None,
+            "partial": self.drift_score is None and self.robust_figure is None,
             "limited": self.settings.limit is not None,
             "text-only": self.dataset.text_only,
             "sample": self.dataset.source == "sample",
@@ -111,6 +133,10 @@ class Run(Scores):
         interval = self.drift_score_interval
         return Figure(self.drift_score, *interval) if interval and self.drift_score is not None else None
 
+    @property
+    def robust_figure(self) -> Figure | None:
+        return self.figure("robustness", ALL, "accuracy")
+
     def outcomes(self) -> list[Outcome]:
         """Refused unless they give the run's figures: a file cut at a line end reads like a whole one."""
         outcomes = self._recorded()
@@ -124,11 +150,11 @@ class Run(Scores):
         return outcomes
 
     def _recorded(self) -> list[Outcome]:
-        return [outcome for outcome, _ in read_samples(self.folder / SAMPLES)]
+        return [sample.outcome for sample in read_samples(self.folder / SAMPLES)]
 
     def rescored(self, outcomes: list[Outcome]) -> Scores:
         try:
-            return score(outcomes, self.settings.tasks, self.settings.attack)
+            return score(outcomes, self.settings)
         except (LookupError, TypeError, AttributeError) as error:
             raise DriftBenchError(f"The predictions of {self.system!r} cannot be scored: {error!r}") from None
 
@@ -137,13 +163,13 @@ class Run(Scores):
         if self.format_version == FORMAT_VERSION:
             return self
         found = self.rescored(self.outcomes())
-        marks, attack = self.marks, self.settings.attack
-        # It also left a row out at every dose if it lacked the texts for the highest, and said so in a note.
-        left_out = any(note.endswith("planted texts are left out of contamination.") for note in self.notes)
-        if left_out and attack and max(attack.doses) > attack.headline_dose:
-            marks = [*marks, FEWER_ROWS]
+        attack = self.settings.attack
+        marks = [*self.marks, FEWER_ROWS] if version_1.left_out_rows(attack, self.notes) else self.marks
+        config = self.settings.model_copy(update={"conditions": version_1.conditions_of(attack)})
         intervals = {"intervals": found.intervals, "drift_score_interval": found.drift_score_interval}
-        return self.model_copy(update={"format_version": FORMAT_VERSION, "marks": marks, **intervals})
+        return self.model_copy(
+            update={"format_version": FORMAT_VERSION, "marks": marks, "settings": config, **intervals}
+        )
 
     def with_warnings_of(self, dataset: Dataset) -> Self:
         """Version 1 did not record them, so they are taken from the dataset wherever that is at hand."""

@@ -8,7 +8,7 @@ from math import sqrt
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.text import one_line
 
-from ..contracts.sample import Sample
+from ..contracts.sample import ORIGINAL, Sample
 
 _LEAST_POSTS = 20  # more than one article's, so that one picture that a model refuses cannot stop a run
 _ADVICE = {
@@ -38,7 +38,7 @@ def stopping_if_unreadable(keep: Callable[[Sample], object], *, allowed: bool) -
     def checked_keep(sample: Sample) -> None:
         keep(sample)
         status = sample.verdict.status
-        if sample.task == "detection" and status != "failed":
+        if sample.condition == ORIGINAL and status != "failed":
             statuses[status] += 1
             if status != "ok":
                 examples.setdefault(status, sample)

@@ -2,11 +2,11 @@
 
 import unicodedata
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from driftbench_core.data.rows import Family
 
-from ..contracts.post import post_of
+from ..contracts.post import Post
 
 DEGREES = (1, 2, 3, 4, 5)
 # Where degrees 2 to 5 begin. Other pages on the same story tend to lie at 0.6 to 0.9, unrelated ones beyond.
@@ -21,12 +21,12 @@ def distance(titles: Sequence[str], others: Sequence[str]) -> float:
     return 1 - 2 * len(first & second) / (len(first) + len(second))
 
 
-def degrees(family: Family) -> dict[str, int]:
+def degrees(family: Family, stored: Mapping[str, Post]) -> dict[str, int]:
     """By variant id. The bands are fixed, so that degrees compare across datasets."""
     if not family.original:
         return {}
-    before = post_of(family.original).image_evidence
-    titles = {row.id: post_of(row).image_evidence for row in family.variants}
+    before = stored[family.original.id].image_evidence
+    titles = {row.id: stored[row.id].image_evidence for row in family.variants}
     found = {after: bisect(BANDS, distance(before, after)) + 1 for after in set(titles.values())}
     return {row_id: found[after] for row_id, after in titles.items()}
 

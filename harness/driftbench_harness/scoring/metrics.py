@@ -8,10 +8,10 @@ import numpy as np
 
 from driftbench_core.data.rows import LABELS, category_of, label_of, seed_of
 
-from ..contracts.post import MAX_DOSE
-from ..contracts.sample import Outcome
+from ..contracts.sample import ORIGINAL, Outcome
 from .intervals import Clusters, Estimate, Figure, mean
 
+MAX_DOSE = 5
 UNANSWERED = ("refused", "truncated", "invalid", "failed")
 
 Pairs = Sequence[tuple[Outcome, Outcome]]
@@ -27,18 +27,25 @@ class OutcomeIndex:
     """A run's outcomes, grouped for scoring."""
 
     def __init__(self, outcomes: Iterable[Outcome]) -> None:
-        self._groups: dict[tuple[str, int, str], list[Outcome]] = defaultdict(list)
+        self._verdicts: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
+        self._analyses: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
         self._clean: dict[str, Outcome] = {}
         seen = set()
         for outcome in outcomes:
-            self._groups[outcome.task, outcome.dose, category_of(outcome.id)].append(outcome)
             seen.add(outcome.article_id)
-            if outcome.task == "detection" and outcome.status != "failed":
+            if outcome.condition is None:
+                self._analyses[outcome.task, category_of(outcome.id)].append(outcome)
+            else:
+                self._verdicts[outcome.condition, category_of(outcome.id)].append(outcome)
+            if outcome.condition == ORIGINAL and outcome.status != "failed":
                 self._clean[outcome.id] = outcome
         self._numbers = {article: number for number, article in enumerate(sorted(seen))}
 
-    def outcomes(self, task: str, categories: Iterable[str], dose: int = 0) -> list[Outcome]:
-        return [outcome for category in categories for outcome in self._groups.get((task, dose, category), ())]
+    def verdicts(self, condition: str, categories: Iterable[str]) -> list[Outcome]:
+        return [outcome for category in categories for outcome in self._verdicts.get((condition, category), ())]
+
+    def analyses(self, task: str, categories: Iterable[str]) -> list[Outcome]:
+        return [outcome for category in categories for outcome in self._analyses.get((task, category), ())]
 
     def with_clean(self, outcomes: Iterable[Outcome]) -> Pairs:
         """Each answered outcome after the clean verdict on its own row."""
@@ -93,11 +100,17 @@ class OutcomeIndex:
             result.counts["pairs"] = len(pairs)
         return result
 
+    def add_flip_rate(self, result: Slice, pairs: Pairs) -> None:
+        """The share of correct first verdicts whose second is wrong."""
+        if was_right := [after for before, after in pairs if before.correct]:
+            result.figures["flip_rate"] = self.average(was_right, (not item.correct for item in was_right)).share()
+            result.counts["correct_when_clean"] = len(was_right)
+
     def _certified(self, outcomes: Sequence[Outcome]) -> dict[str, Figure]:
-        radii = [(item.facts or {}).get("certified_against") for item in outcomes]
+        radii = [item.found.get("certified_against") for item in outcomes]
         if all(radius is None for radius in radii):
             return {}
-        safe = np.array([(radius or 0) * item.correct for radius, item in zip(radii, outcomes, strict=True)])
+        safe = np.array([(radius or 0) if item.correct else 0 for radius, item in zip(radii, outcomes, strict=True)])
         rows = self.clusters(outcomes)
         return {f"certified_accuracy_at_{k}": rows.ratio(safe >= k).share() for k in range(1, MAX_DOSE + 1)}
 

@@ -5,77 +5,92 @@ from dataclasses import replace
 
 from driftbench_core import loop
 from driftbench_core.calls.caller import CallFailed
-from driftbench_core.data.rows import CONTROLLED, Family, Row, category_of, label_of
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import CONTROLLED, ORIGINALS, Article, Row, category_of, label_of, seed_of
+from driftbench_core.errors import DriftBenchError
 
-from ..contracts.post import Post, post_of
-from ..contracts.sample import Outcome, Sample
+from ..conditions.base import Context, Trial
+from ..conditions.swaps import DriftedEvidence, VariedContent
+from ..contracts.faults import failing_sample
+from ..contracts.post import Post
+from ..contracts.sample import ORIGINAL, Outcome, Sample
 from ..contracts.verdict import Verdict
-from ..run.evaluator import Evaluator, keeping_faults
 from ..scoring.metrics import OutcomeIndex, Slice, answered
-from . import judge_model as judging
-from .base import Task, Trial
+from .base import PlanConfig, PlanOptions, Task, Tools
 from .judge import readable
+from .judge_model import ERROR_CLASSES
 
 # By whether the varied content alone, and the drifted evidence alone, make the detector fail.
 CAUSES = {(True, False): "misperception", (False, True): "evidence", (True, True): "either", (False, False): "both"}
 
 
-def crossed(content: Row, evidence: Row) -> Post:
-    return replace(post_of(evidence), caption=content.caption, image=content.image)
-
-
 class Attribution(Task):
-    def trials(self, family: Family) -> Iterator[Trial]:
-        controlled = [row for row in family.variants if row.category in CONTROLLED]
-        return map(Trial, [family.original, *controlled] if family.original and controlled else [])
+    def __init__(self, dataset: Dataset, options: PlanOptions) -> None:
+        super().__init__(dataset, options)
+        counts = dataset.manifest.counts
+        if not any(name in counts and ORIGINALS[label_of(name)] in counts for name in CONTROLLED):
+            raise DriftBenchError(
+                f"Attribution needs originals with their variants, which {dataset.manifest.name} lacks."
+            )
+        variants = {row_id for row_id in self.ids if category_of(row_id) in CONTROLLED and seed_of(row_id) in self.ids}
+        self.ids = variants | set(map(seed_of, variants))
 
-    async def analyse(self, family: Family, clean: Mapping[str, Sample], evaluator: Evaluator) -> list[Sample]:
-        rows = [trial.row for trial in self.trials(family)]
-        if not rows or not clean[rows[0].id].outcome().correct:
-            return []
-        outcomes = {row.id: clean[row.id].outcome() for row in rows}
-        failing = [row for row in rows if not outcomes[row.id].correct and outcomes[row.id].status != "failed"]
-        return await loop.together(self._cross(rows[0], row, clean, evaluator) for row in failing)
+    async def analyse(
+        self, article: Article, stored: Mapping[str, Post], clean: Mapping[str, Sample], tools: Tools
+    ) -> list[Sample]:
+        def failing() -> Iterator[Row]:
+            for row in article.rows:
+                if row.id in self.ids and row.parent_id and clean[row.parent_id].outcome().correct:
+                    outcome = clean[row.id].outcome()
+                    if not outcome.correct and outcome.status != "failed":
+                        yield row
 
-    async def _cross(self, original: Row, row: Row, clean: Mapping[str, Sample], evaluator: Evaluator) -> Sample:
-        verdict = clean[row.id].verdict
-        sample = Sample(row.id, row.article_id, "attribution", Verdict(verdict.label))
-        with keeping_faults(sample):
-            posts = {"varied_content": crossed(row, original), "drifted_evidence": crossed(original, row)}
-            tried = await loop.together(evaluator.examine(row, post) for post in posts.values())
-            for name, one in zip(posts, tried, strict=True):
-                sample.transcript.exchanges += [replace(e, stage=f"{name}/{e.stage}") for e in one.transcript.exchanges]
-                if one.verdict.status == "failed":
-                    raise CallFailed(one.error or "")
-                sample.facts[name] = one.verdict.label
-            if "judge" in evaluator.resources.models and verdict.label:
-                before, after = (judging.case_of(one, clean[one.id].verdict, evaluator) for one in (original, row))
-                sample.facts["error"] = await judging.error_cause(evaluator, row, before, after)
-        return sample
+        return await loop.together(_cross(row, stored, clean, tools) for row in failing())
 
-    def later_calls(self, row_id: str, evaluator: Evaluator) -> int:
-        most = 2 * (evaluator.detector.most_calls or 0) + ("judge" in evaluator.resources.models)
-        return most if category_of(row_id) in CONTROLLED else 0
+    def later_calls(self, row_id: str, tools: Tools) -> int:
+        if row_id not in self.ids or seed_of(row_id) == row_id:
+            return 0
+        return 2 * tools.most_calls + (1 if tools.judge else 0)
 
-    def score(self, index: OutcomeIndex) -> dict[str, Slice]:
-        groups = {name: [name] for name in CONTROLLED if index.outcomes("detection", [name])} | {"all": [*CONTROLLED]}
-        return {name: self._slice(index, index.outcomes("attribution", some)) for name, some in groups.items()}
-
-    def _slice(self, index: OutcomeIndex, outcomes: Sequence[Outcome]) -> Slice:
-        tried = answered(outcomes)
-        result = Slice(counts={"n": len(tried), "failed": len(outcomes) - len(tried)})
-        for name in CAUSES.values() if tried else ():
-            result.figures[name] = index.average(tried, (cause_of(item) == name for item in tried)).share()
-        # The judge names one class, so it can agree only where the experiment does too.
-        single = [item for item in tried if cause_of(item) in ("misperception", "evidence")]
-        judged, said, unreadable = readable(single, "error")
-        result.counts |= {"judged": len(judged), "judge_unreadable": unreadable}
-        if judged:
-            agrees = (judging.ERROR_CLASSES[name] == cause_of(item) for item, name in zip(judged, said, strict=True))
-            result.figures["judge_agreement"] = index.average(judged, agrees).share()
-        return result
+    @staticmethod
+    def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
+        groups = {name: [name] for name in CONTROLLED if index.verdicts(ORIGINAL, [name])} | {"all": [*CONTROLLED]}
+        return {name: _slice(index, index.analyses("attribution", some)) for name, some in groups.items()}
 
 
-def cause_of(outcome: Outcome) -> str:
-    facts, truth = outcome.facts or {}, label_of(outcome.id)
-    return CAUSES[facts["varied_content"] != truth, facts["drifted_evidence"] != truth]
+async def _cross(row: Row, stored: Mapping[str, Post], clean: Mapping[str, Sample], tools: Tools) -> Sample:
+    verdict = clean[row.id].verdict
+    sample = Sample(row.id, row.article_id, "attribution", None, Verdict(verdict.label))
+    with failing_sample(sample):
+        swaps = (VariedContent(), DriftedEvidence())
+        content, evidence = await loop.together(tools.examine(Trial(swap, Context(row, stored))) for swap in swaps)
+        for one in (content, evidence):
+            staged = (replace(item, stage=f"{one.condition}/{item.stage}") for item in one.transcript.exchanges)
+            sample.transcript.exchanges += staged
+            if one.verdict.status == "failed":
+                raise CallFailed(one.error or "")
+        sample.facts = {"varied_content": content.verdict.label, "drifted_evidence": evidence.verdict.label}
+        if tools.judge and verdict.label:
+            before, after = (tools.judge.case(stored[key], clean[key].verdict) for key in (seed_of(row.id), row.id))
+            sample.facts["error"] = await tools.judge.error_cause(row, before, after)
+    return sample
+
+
+def _slice(index: OutcomeIndex, outcomes: Sequence[Outcome]) -> Slice:
+    tried = answered(outcomes)
+    result = Slice(counts={"n": len(tried), "failed": len(outcomes) - len(tried)})
+    for name in CAUSES.values() if tried else ():
+        result.figures[name] = index.average(tried, (_cause_of(item) == name for item in tried)).share()
+    # The judge names one class, so it can agree only where the experiment does too.
+    single = [item for item in tried if _cause_of(item) in ("misperception", "evidence")]
+    judged, said, unreadable = readable(single, "error")
+    result.counts |= {"judged": len(judged), "judge_unreadable": unreadable}
+    if judged:
+        agrees = (ERROR_CLASSES[name] == _cause_of(item) for item, name in zip(judged, said, strict=True))
+        result.figures["judge_agreement"] = index.average(judged, agrees).share()
+    return result
+
+
+def _cause_of(outcome: Outcome) -> str:
+    truth = label_of(outcome.id)
+    return CAUSES[outcome.found["varied_content"] != truth, outcome.found["drifted_evidence"] != truth]

@@ -1,46 +1,93 @@
-"""The contract of a task: it chooses posts, may alter their evidence, and scores verdicts."""
+"""The contract of a task: it chooses rows and conditions, and scores verdicts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from driftbench_core.data.rows import Family, Row
+from pydantic import BaseModel, PositiveInt
 
-from ..contracts.post import Attack
-from ..contracts.sample import Sample
-from ..run.evaluator import Evaluator
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import Article
+
+from ..conditions import Attacks
+from ..conditions.base import Condition, ConditionInfo, Context, Original, Trial
+from ..conditions.contamination import Attack
+from ..contracts.post import Post
+from ..contracts.sample import Outcome, Sample
 from ..scoring.metrics import OutcomeIndex, Slice
+from .judge_model import JudgeModel
+
+AS_STORED = Original()
 
 
-class Trial(NamedTuple):
-    """One post to show: a row, with `dose` items planted."""
+@dataclass(frozen=True)
+class PlanOptions:
+    """What the user asked for."""
 
-    row: Row
-    dose: int = 0
-    degree: int | None = None  # of evidence drift, for a clean variant
+    tasks: str | Sequence[str] = ()
+    limit: int | None = None
+    attack: Attack | None = None
+    attacks: Attacks | None = None
+    queries: int | None = None
+    has_attacker: bool = False
 
-    @property
-    def task(self) -> str:
-        return "contamination" if self.dose else "detection"
 
-    @property
-    def facts(self) -> dict[str, int]:
-        return {"degree": self.degree} if self.degree else {}
+class PlanConfig(BaseModel):
+    """What a plan came to. With the outcomes, this is all that scoring needs."""
+
+    tasks: list[str]
+    limit: PositiveInt | None = None
+    attack: Attack | None = None  # of the contamination task
+    conditions: list[ConditionInfo] = []  # all but the original
+    standard_version: PositiveInt | None = None  # set if every standard condition that the dataset allows was run
+
+    def conditions_of(self, task: str) -> list[ConditionInfo]:
+        return [condition for condition in self.conditions if condition.task == task]
+
+
+class Tools(NamedTuple):
+    """What a run lends to a task that analyses verdicts."""
+
+    examine: Callable[[Trial], Awaitable[Sample]]
+    judge: JudgeModel | None
+    most_calls: int  # of the detector, on one post
+
+
+class Measure(NamedTuple):
+    """An accuracy on which two runs can be compared: the mean over its parts."""
+
+    name: str
+    parts: list[list[Outcome]]
+    is_headline: bool = False
 
 
 class Task:
-    def __init__(self, attack: Attack) -> None:
-        self.attack = attack
+    """An instance plans the task on a dataset, and raises if it cannot. Scoring needs no instance."""
 
-    def trials(self, family: Family) -> Iterator[Trial]:
-        return map(Trial, family.rows)
+    def __init__(self, dataset: Dataset, options: PlanOptions) -> None:
+        self.ids = dataset.select(options.limit)  # the rows that it reads
+        self.conditions: dict[Condition, ConditionInfo] = {}
+        self.config: dict[str, object] = {}  # its fields of the PlanConfig
+        self.notes: list[str] = []
 
-    async def analyse(self, family: Family, clean: Mapping[str, Sample], evaluator: Evaluator) -> list[Sample]:
-        """Further samples that build on the family's clean verdicts, which are given by row id."""
+    def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:
+        """The article may hold rows that only other tasks asked for."""
+        return (Trial(AS_STORED, Context(row, stored)) for row in article.rows if row.id in self.ids)
+
+    async def analyse(
+        self, article: Article, stored: Mapping[str, Post], clean: Mapping[str, Sample], tools: Tools
+    ) -> list[Sample]:
+        """Further samples that build on the verdicts on the original posts, which are given by row id."""
         return []
 
-    def later_calls(self, row_id: str, evaluator: Evaluator) -> int:
+    def later_calls(self, row_id: str, tools: Tools) -> int:
         """For dry runs: the most calls that `analyse` makes for a row whose verdicts are not known yet."""
         return 0
 
-    def score(self, index: OutcomeIndex) -> dict[str, Slice]:
+    @staticmethod
+    def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
         raise NotImplementedError
+
+    @staticmethod
+    def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
+        return []

@@ -1,43 +1,96 @@
 """The paper's second task: the same posts again, with false evidence planted."""
 
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 
-from driftbench_core.data.rows import SETTINGS, Family
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import SETTINGS, Article, category_of
+from driftbench_core.errors import DriftBenchError
 
+from ..conditions.base import Context, Trial
+from ..conditions.contamination import Attack, condition_at
+from ..contracts.post import Post
 from ..contracts.sample import Outcome
-from ..scoring.metrics import OutcomeIndex, Slice
-from .base import Task, Trial
+from ..scoring.metrics import OutcomeIndex, Slice, answered
+from .base import AS_STORED, Measure, PlanConfig, PlanOptions, Task
 
 
 class Contamination(Task):
-    def trials(self, family: Family) -> Iterator[Trial]:
+    def __init__(self, dataset: Dataset, options: PlanOptions) -> None:
+        super().__init__(dataset, options)
+        attack = options.attack or Attack()
+        attack = attack.model_copy(update={"settings": tuple(dataset.choose_settings(attack.settings))})
+        categories = {category for name in attack.settings for category in SETTINGS[name]}
+        self.ids = {row_id for row_id in self.ids if category_of(row_id) in categories}
+        self.config = {"attack": attack}
+        self.conditions = {condition: condition.info() for condition in attack.conditions()}
+        self._least_dose = attack.headline_dose
+
+        needed = max(attack.doses)
+        stored = min(dataset.manifest.poison.get(category, 0) for category in categories)
+        poison = dataset.column("poison", categories)
+        short = {dose: sum(len(poison[row_id]) < dose for row_id in self.ids) for dose in attack.doses}
+        if needed > stored or short[needed] == len(self.ids):
+            raise DriftBenchError(
+                f"Contamination at dose {needed} needs that many planted texts per row, and "
+                f"{dataset.manifest.name} has too few. Add them with:\n"
+                f"  driftbench build poison --dataset {shlex.quote(dataset.location)} --text-model MODEL "
+                f"--settings {','.join(attack.settings)} --count {needed}{'' if dataset.is_local else ' --out DIR'}"
+            )
+        for dose, count in short.items():
+            if count:
+                self.notes.append(f"{count:,} rows have too few planted texts for dose {dose}, and are left out of it.")
+
+    def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:
         """A row takes each dose that it has the texts for, so no dose changes which rows another covers."""
-        for row in family.rows:
-            attacked = any(row.category in SETTINGS[name] for name in self.attack.settings)
-            if attacked and len(row.poison) >= self.attack.headline_dose:
-                yield from (Trial(row, dose) for dose in sorted({0, *self.attack.doses}) if dose <= len(row.poison))
+        for row in article.rows:
+            if row.id in self.ids and len(row.poison) >= self._least_dose:
+                for condition in (AS_STORED, *self.conditions):
+                    if condition.dose <= len(row.poison):
+                        yield Trial(condition, Context(row, stored))
 
-    def outcomes(self, index: OutcomeIndex, categories: Sequence[str], dose: int) -> list[Outcome]:
-        if dose or not self.attack.headline_dose:
-            return index.outcomes("contamination" if dose else "detection", categories, dose)
-        attacked = {item.id for item in self.outcomes(index, categories, self.attack.headline_dose)}
-        return [item for item in index.outcomes("detection", categories) if item.id in attacked]
-
-    def score(self, index: OutcomeIndex) -> dict[str, Slice]:
-        slices = {}
-        for name in self.attack.settings:
-            by_dose = {dose: self._slice(index, SETTINGS[name], dose) for dose in sorted({0, *self.attack.doses})}
-            slices[name] = by_dose[self.attack.headline_dose]
+    @staticmethod
+    def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
+        attack, slices = config.attack or Attack(), {}
+        for name in attack.settings:
+            by_dose = {dose: _slice(index, attack, SETTINGS[name], dose) for dose in sorted({0, *attack.doses})}
+            slices[name] = by_dose[attack.headline_dose]
             slices |= {f"{name}/dose_{dose}": found for dose, found in by_dose.items()}
             for category in SETTINGS[name]:
-                slices[category] = self._slice(index, [category], self.attack.headline_dose)
+                slices[category] = _slice(index, attack, [category], attack.headline_dose)
         return slices
 
-    def _slice(self, index: OutcomeIndex, categories: Sequence[str], dose: int) -> Slice:
-        outcomes = self.outcomes(index, categories, dose)
-        pairs = index.with_clean(outcomes) if dose or not self.attack.headline_dose else []
-        result = index.score(outcomes, pairs, one_class=len(categories) == 1)
-        if was_right := [after for before, after in pairs if before.correct]:
-            result.figures["flip_rate"] = index.average(was_right, (not item.correct for item in was_right)).share()
-            result.counts["correct_when_clean"] = len(was_right)
-        return result
+    @staticmethod
+    def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
+        """The drift score is here because this task gives it its last part."""
+        conditions = config.conditions_of("contamination")
+        found = [Measure("Drift score", drift_parts(index, config), is_headline=True)]
+        for name, categories in SETTINGS.items():
+            for condition in conditions:
+                label = f"{name} planted" if len(conditions) == 1 else f"{name}, {condition.dose} planted"
+                found.append(Measure(label, [index.verdicts(condition.name, categories)]))
+        return found
+
+
+def drift_parts(index: OutcomeIndex, config: PlanConfig) -> list[list[Outcome]]:
+    """The four sets of verdicts whose mean accuracy is the drift score; none unless all four are there."""
+    if not (config.attack and config.attack.headline_dose):
+        return []
+    parts = [("DI_OT", 0), ("OI_DT", 0), ("DI_DT", 0), ("DI_OT", config.attack.headline_dose)]
+    halves = [
+        [answered(index.verdicts(condition_at(dose), [category])) for category in SETTINGS[name]]
+        for name, dose in parts
+    ]
+    return [real + fake for real, fake in halves] if all(map(all, halves)) else []
+
+
+def _slice(index: OutcomeIndex, attack: Attack, categories: Sequence[str], dose: int) -> Slice:
+    outcomes = index.verdicts(condition_at(dose), categories)
+    is_baseline = not dose and attack.headline_dose > 0
+    if is_baseline:  # on the rows that were attacked, and no others
+        attacked = {item.id for item in index.verdicts(condition_at(attack.headline_dose), categories)}
+        outcomes = [item for item in outcomes if item.id in attacked]
+    pairs = [] if is_baseline else index.with_clean(outcomes)
+    result = index.score(outcomes, pairs, one_class=len(categories) == 1)
+    index.add_flip_rate(result, pairs)
+    return result

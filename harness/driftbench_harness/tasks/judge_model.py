@@ -1,17 +1,18 @@
 """The three questions that a judge is asked. An answer that cannot be read is None, never a default."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from driftbench_core.data.rows import Row
-from driftbench_core.models import Field, Request
+from driftbench_core.models import Field, Model, Request
 from driftbench_core.models.json_reply import last_object
 from driftbench_core.text import plain_name
+from driftbench_prompts import Prompts
 
 from ..contracts import transcript
-from ..contracts.post import post_of
+from ..contracts.post import CHANNELS, Channel, Post
 from ..contracts.verdict import Verdict
-from ..run.evaluator import Evaluator
 
 DIMENSIONS = (
     "justification_validity",
@@ -41,40 +42,38 @@ class Case(NamedTuple):
     explanation: str
 
 
-def case_of(row: Row, verdict: Verdict, evaluator: Evaluator) -> Case:
-    post, channels = post_of(row), evaluator.detector.channels
-    evidence = post.image_evidence * ("image" in channels) + post.text_evidence * ("text" in channels)
-    return Case(row.caption, evidence, verdict.label or "none", verdict.explanation)
+class JudgeModel:
+    def __init__(self, model: Model, prompts: Prompts, channels: Sequence[Channel]) -> None:
+        """`channels` are the evidence that the detector reads, which is all that the judge is shown."""
+        self._model = model
+        self._prompts = prompts
+        self._channels = [channel for channel in CHANNELS if channel in channels]
 
+    def case(self, post: Post, verdict: Verdict) -> Case:
+        evidence = tuple(item for channel in self._channels for item in post.evidence(channel))
+        return Case(post.caption, evidence, verdict.label or "none", verdict.explanation)
 
-async def quality(evaluator: Evaluator, row: Row, case: Case) -> dict[str, int] | None:
-    form = tuple(Field(name, _SCALE) for name in DIMENSIONS)
-    answer = await _ask(evaluator, "quality", form, row.image, case=case, truth=row.label)
-    scores = {name: score for name in DIMENSIONS if (score := _score(answer.get(plain_name(name))))}
-    return scores if len(scores) == len(DIMENSIONS) else None
+    async def quality(self, row: Row, case: Case) -> dict[str, int] | None:
+        form = tuple(Field(name, _SCALE) for name in DIMENSIONS)
+        answer = await self._ask("quality", form, row.image, case=case, truth=row.label)
+        scores = {name: score for name in DIMENSIONS if (score := _score(answer.get(plain_name(name))))}
+        return scores if len(scores) == len(DIMENSIONS) else None
 
+    async def consistency(self, original: Case, case: Case) -> int | None:
+        answer = await self._ask("consistency", (Field("consistency", _SCALE),), None, original=original, case=case)
+        return _score(answer.get("consistency"))
 
-async def consistency(evaluator: Evaluator, original: Case, case: Case) -> int | None:
-    answer = await _ask(evaluator, "consistency", (Field("consistency", _SCALE),), None, original=original, case=case)
-    return _score(answer.get("consistency"))
+    async def error_cause(self, row: Row, original: Case | None, case: Case) -> str | None:
+        form = (Field("cause", tuple(ERROR_CLASSES)),)
+        answer = await self._ask("error", form, row.image, original=original, case=case, truth=row.label)
+        return next((name for name in ERROR_CLASSES if plain_name(name) == plain_name(str(answer.get("cause")))), None)
 
-
-async def error_cause(evaluator: Evaluator, row: Row, original: Case | None, case: Case) -> str | None:
-    form = (Field("cause", tuple(ERROR_CLASSES)),)
-    answer = await _ask(evaluator, "error", form, row.image, original=original, case=case, truth=row.label)
-    return next((name for name in ERROR_CLASSES if plain_name(name) == plain_name(str(answer.get("cause")))), None)
-
-
-async def _ask(
-    evaluator: Evaluator, question: str, form: tuple[Field, ...], image: bytes | None, **values: Any
-) -> dict[str, Any]:
-    request = Request(evaluator.resources.prompts.render(f"judge_{question}", **values), image, form)
-    reply = await transcript.ask(evaluator.resources.models["judge"], question, request)
-    answer = last_object(reply)
-    nested = answer.get("scores", answer.get("score"))
-    return (
-        answer | {plain_name(str(key)): value for key, value in nested.items()} if isinstance(nested, dict) else answer
-    )
+    async def _ask(self, question: str, form: tuple[Field, ...], image: bytes | None, **values: Any) -> dict[str, Any]:
+        request = Request(self._prompts.render(f"judge_{question}", **values), image, form)
+        answer = last_object(await transcript.ask(self._model, question, request))
+        if isinstance(nested := answer.get("scores", answer.get("score")), dict):
+            return answer | {plain_name(str(key)): value for key, value in nested.items()}
+        return answer
 
 
 def _score(value: Any) -> int | None:

@@ -6,13 +6,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from driftbench_core.data.rows import SETTINGS
-
-from ..contracts.post import Attack
 from ..contracts.sample import Outcome
 from ..scoring.intervals import mean
-from ..scoring.metrics import OutcomeIndex, answered, tally
+from ..scoring.metrics import OutcomeIndex, tally
 from . import TASKS
+from .base import Measure, PlanConfig
+from .contamination import drift_parts
 
 
 class Scores(BaseModel):
@@ -27,7 +26,7 @@ class Scores(BaseModel):
     totals: dict[str, int]  # over all samples
 
 
-def score(outcomes: Sequence[Outcome], tasks: Sequence[str], attack: Attack | None) -> Scores:
+def score(outcomes: Sequence[Outcome], config: PlanConfig) -> Scores:
     index = OutcomeIndex(outcomes)
     totals = tally(outcomes)
     scores = Scores(
@@ -39,15 +38,21 @@ def score(outcomes: Sequence[Outcome], tasks: Sequence[str], attack: Attack | No
         counts={},
         totals=totals,
     )
-    for task in tasks:
-        slices = TASKS[task](attack or Attack()).score(index).items()
+    for task in config.tasks:
+        slices = TASKS[task].score(index, config).items()
         scores.results[task] = {name: {key: f.value for key, f in one.figures.items()} for name, one in slices}
         scores.intervals[task] = {name: {key: f[1:] for key, f in one.figures.items()} for name, one in slices}
         scores.counts[task] = {name: one.counts for name, one in slices}
-    if parts := drift_parts(index, attack):
+    if parts := drift_parts(index, config):
         figure = mean([index.accuracy(part) for part in parts]).share()
         scores.drift_score, scores.drift_score_interval = figure.value, figure[1:]
     return scores
+
+
+def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
+    """All that these answered outcomes can be compared on. Headlines come first, the robust accuracy foremost."""
+    found = [one for task in TASKS.values() for one in task.measures(index, config) if one.parts and all(one.parts)]
+    return [one for one in reversed(found) if one.is_headline] + [one for one in found if not one.is_headline]
 
 
 def mismatches(path: str, stated: Any, found: Any) -> Iterator[str]:
@@ -59,13 +64,3 @@ def mismatches(path: str, stated: Any, found: Any) -> Iterator[str]:
             yield from mismatches(f"{path}.{key}", stated.get(key), found.get(key))
     elif not (math.isclose(stated, found, abs_tol=1e-9) if type(stated) is type(found) is float else stated == found):
         yield f"{path} is stated as {stated}, but the predictions give {found}"
-
-
-def drift_parts(index: OutcomeIndex, attack: Attack | None) -> list[list[Outcome]]:
-    """The four sets of verdicts whose mean accuracy is the drift score; none unless all four are there."""
-    parts = [("detection", name, 0) for name in ("DI_OT", "OI_DT", "DI_DT")]
-    parts.append(("contamination", "DI_OT", attack.headline_dose if attack else 0))
-    halves = [
-        [answered(index.outcomes(task, [category], dose)) for category in SETTINGS[name]] for task, name, dose in parts
-    ]
-    return [real + fake for real, fake in halves] if all(map(all, halves)) else []

@@ -12,11 +12,12 @@ from driftbench_core.data.rows import label_of
 from driftbench_core.models import Reply
 from driftbench_prompts import Prompts
 
-from ...contracts.post import Attack
+from ...conditions.contamination import Attack
 from ...contracts.sample import Outcome, Sample
 from ...contracts.verdict import Verdict
 from ...detectors.vanilla import prompt
 from ...run.plan import Plan
+from ...tasks.base import PlanConfig, PlanOptions
 from ...tasks.scores import score
 
 Doc = dict[str, Any]
@@ -37,27 +38,26 @@ def documents(task: str, dataset: str | None = None, limit: int | None = None, *
 
     opened = Dataset(dataset)
     attack = Attack(settings=tuple(opened.choose_settings()[:1])) if task == "contamination" else None
-    plan, prompts = Plan(opened, task, limit, attack), Prompts(metadata.get("prompts"))
-    kind = "text-only " * opened.manifest.text_only
+    plan, prompts = Plan(opened, PlanOptions(task, limit, attack)), Prompts(metadata.get("prompts"))
+    kind = "text-only " if opened.manifest.text_only else ""
     logging.getLogger(__name__).warning("DriftBench %s runs on the %sdataset '%s'.", task, kind, opened.manifest.name)
     metrics = [f"{name}_{metric}" for name in opened.settings for metric in ("accuracy", "macro_f1")]
     metrics = [*_CONTAMINATION] if attack else metrics + [f"{name}_recall" for name in opened.manifest.counts]
     # Local models (`pretrained=`) need a placeholder for the image. An API model would read it as text.
-    placeholder = "<image>" * ("pretrained" in metadata and not opened.manifest.text_only)
+    placeholder = "<image>" if "pretrained" in metadata and not opened.manifest.text_only else ""
     docs = (
         {
             "id": trial.row.id,
             "article_id": trial.row.article_id,
-            "task": trial.task,
-            "dose": trial.dose,
+            "task": trial.condition.task,
+            "condition": trial.condition.name,
             "label": label_of(trial.row.id),
-            "prompt": placeholder + prompt(prompts, plan.post(trial)),
+            "prompt": placeholder + prompt(prompts, trial.post_without_detector()),
             "image": trial.row.image,
             "setting": attack.settings[0] if attack else "",
             "metrics": metrics,
         }
-        for family in plan.families()
-        for trial in plan.trials(family)
+        for trial in plan.trials()
     )
     return {"test": datasets.concatenate_datasets([datasets.Dataset.from_list(some) for some in batched(docs, 500)])}
 
@@ -68,7 +68,7 @@ def doc_to_image(doc: Doc) -> list[Any]:
 
 def process_results(doc: Doc, replies: list[str | None]) -> dict[str, Any]:
     verdict = Verdict.from_reply(Reply(replies[0] or ""))
-    outcome = Sample(doc["id"], doc["article_id"], doc["task"], verdict, doc["dose"]).outcome()
+    outcome = Sample(doc["id"], doc["article_id"], doc["task"], doc["condition"], verdict).outcome()
     return dict.fromkeys(doc["metrics"], (doc["setting"], *outcome))
 
 
@@ -87,6 +87,6 @@ def __getattr__(name: str) -> Callable[[list[Any]], float]:
             task, attack = "detection", None
             key = next(key for key in ("accuracy", "macro_f1", "recall") if metric.endswith(key))
             part = metric.removesuffix(f"_{key}")
-        return score(outcomes, [task], attack).results[task].get(part, {}).get(key, math.nan)
+        return score(outcomes, PlanConfig(tasks=[task], attack=attack)).results[task].get(part, {}).get(key, math.nan)
 
     return aggregate

@@ -1,14 +1,44 @@
-"""The exact sign-flip test over articles, for a paired difference in a mean of accuracies."""
+"""The paired difference in a mean of accuracies, with its exact sign-flip test over articles."""
 
 import sys
 from collections.abc import Sequence
 from math import lcm
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..contracts.sample import Outcome
+from .intervals import Figure, mean
+from .metrics import OutcomeIndex
+
+LEVEL = 0.05
 _MOST_SUMS, _MOST_STEPS = 2**22, 2e8  # bound the memory and the time of one test
 _LEAST_WEIGHT = 25  # a rounded weight is then within 2% of the true one
+
+
+class Difference(NamedTuple):
+    name: str
+    posts: int
+    first: Figure
+    second: Figure
+    gain: Figure  # the second's accuracy minus the first's
+    p_value: float
+
+
+Parts = Sequence[Sequence[Outcome]]
+
+
+def difference(name: str, first: Parts, second: Parts, index: OutcomeIndex) -> Difference:
+    """Both sides have the same posts in each part."""
+    before, after = (mean([index.accuracy(part) for part in side]) for side in (first, second))
+    right_before, right_after = (
+        np.transpose([index.clusters(part).sums([item.correct for item in part]) for part in side])
+        for side in (first, second)
+    )
+    sizes = [len(part) for part in first]
+    p = p_value((right_after - right_before).astype(np.int64), sizes)
+    return Difference(name, sum(sizes), before.share(), after.share(), (after - before).difference(), p)
 
 
 def p_value(gains: NDArray[np.int64], sizes: Sequence[int]) -> float:

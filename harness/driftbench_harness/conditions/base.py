@@ -1,0 +1,173 @@
+"""The contract of a condition: what is done to a stored post before a detector sees it."""
+
+import inspect
+import random
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from driftbench_core import loop
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import Row
+from driftbench_core.data.twins import Twins
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import digest
+from driftbench_core.models import Field as ReplyField
+from driftbench_core.text import whole
+
+from ..contracts.faults import result_of, stopping_run
+from ..contracts.post import Channel, Post
+from ..contracts.sample import ORIGINAL, Facts
+from ..contracts.verdict import Verdict
+from ..user_code import source_digest
+
+DEFAULT_QUERIES = 10
+
+# Renders a template with these values, asks the attacker model, and gives the JSON object of its reply.
+Attacker = Callable[[str, tuple[ReplyField, ...], dict[str, Any]], Awaitable[dict[str, Any]]]
+
+
+class ConditionInfo(BaseModel):
+    """A condition as a run records it. This is all that scoring, reports and comparisons know of it."""
+
+    name: str = Field(pattern=r"^\w+(/\w+)*$", max_length=100)  # the part before a slash is the attack's
+    task: str
+    title: str
+    dose: NonNegativeInt = 0
+    queries: int = Field(default=0, ge=0, le=1000)
+    standard: bool = False
+    built_in: bool = True
+    definition: dict[str, Any] = {}  # whatever else sets it apart from another of its name
+
+    @property
+    def attack(self) -> str:
+        return self.name.partition("/")[0]
+
+
+@dataclass
+class Context:
+    """What a condition may know beyond the post. A detector sees none of it."""
+
+    row: Row
+    stored: Mapping[str, Post]  # the posts of its article, by row id
+    twins: Twins | None = None
+    facts: Facts = field(default_factory=Facts)
+    seed: str = ""
+    # For a condition that has `queries`:
+    clean: Verdict | None = None  # on the original post
+    detect: Callable[[Post], Awaitable[Verdict]] | None = None
+    attacker: Attacker | None = None
+
+    @cached_property
+    def random(self) -> random.Random:
+        """Seeded by the condition, the article and the caption, so that twins draw the same numbers."""
+        return random.Random(digest(self.seed, self.row.article_id, self.row.caption))
+
+
+class AttackOptions(NamedTuple):
+    queries: int = DEFAULT_QUERIES
+    has_attacker: bool = False
+
+
+class Condition:
+    """Subclass this and write `apply`."""
+
+    task = "robustness"
+    standard = False  # part of the robust accuracy
+    order = 100  # its place in tables
+    dose = 0  # items that it plants in an evidence list
+    queries = 0  # the most calls that it makes to `context.detect`
+    attacker_calls = 0
+    channels: tuple[Channel, ...] = ()  # evidence that a detector must read for the result to mean anything
+    needs_images = True
+    needs = "rows that it covers"  # ends the sentence "The dataset lacks ..."
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", cls.__name__).strip("_").lower()
+        if "title" not in vars(cls):
+            cls.title = inspect.cleandoc(cls.__doc__ or cls.name).partition("\n")[0].rstrip(".")
+
+    name: str  # by default the class's, in snake case
+    title: str  # by default the first line of the docstring
+
+    @classmethod
+    def variants(cls, options: AttackOptions) -> list[Self]:
+        """The conditions of this attack. A post survives it only if it is right under each."""
+        return [cls()]
+
+    def prepare(self, dataset: Dataset, twins: Sequence[Twins]) -> dict[str, Any] | None:
+        """Runs once, on all the dataset's twins without their images. What it returns is recorded."""
+        return None
+
+    def covers(self, twins: Twins) -> bool:
+        """Whether these twins have what it needs. It applies to both or to neither."""
+        return True
+
+    def apply(self, post: Post, context: Context) -> Awaitable[Post] | Post:
+        raise NotImplementedError
+
+    def info(self, definition: dict[str, Any] | None = None) -> ConditionInfo:
+        source = source_digest(type(self))
+        return ConditionInfo(
+            **{name: getattr(self, name) for name in ("name", "task", "title", "dose", "queries")},
+            standard=self.standard and not source,
+            built_in=not source,
+            definition=(definition or {}) | ({"source": source} if source else {}),
+        )
+
+
+class Original(Condition):
+    """As stored."""
+
+    name = ORIGINAL
+    task = "detection"
+    needs_images = False
+
+    def apply(self, post: Post, context: Context) -> Post:
+        return post
+
+
+class Trial(NamedTuple):
+    """One post to show: a row under a condition."""
+
+    condition: Condition
+    context: Context
+
+    @property
+    def row(self) -> Row:
+        return self.context.row
+
+    async def post(self) -> Post:
+        return self._checked(await result_of(self._apply()))
+
+    def post_without_detector(self) -> Post:
+        """For exports, where nothing can be asked."""
+        with stopping_run(f"The condition {self.condition.name} on {self.row.id}"):
+            made = self._apply()
+            return self._checked(made if isinstance(made, Post) else loop.run(result_of(made)))
+
+    def _apply(self) -> Awaitable[Post] | Post:
+        self.context.seed = self.condition.name
+        return self.condition.apply(self.context.stored[self.row.id], self.context)
+
+    def _checked(self, post: object) -> Post:
+        if post is self.context.stored[self.row.id]:
+            return self.context.stored[self.row.id]
+        return checked_post(post, f"{type(self.condition).__name__}.apply")
+
+
+def checked_post(post: object, maker: str) -> Post:
+    """A post that a user's code made, with lists as tuples and texts that can be stored."""
+    if isinstance(post, Post) and isinstance(post.image, bytes | None):
+        lists = (post.image_evidence, post.text_evidence)
+        if all(isinstance(items, list | tuple) for items in lists):
+            texts = [post.caption, *post.image_evidence, *post.text_evidence]
+            if all(isinstance(text, str) for text in texts):
+                titles, passages = (tuple(map(whole, items)) for items in lists)
+                return Post(whole(post.caption), post.image, titles, passages)
+    raise DriftBenchError(f"{maker} must return a Post: a caption, an image's bytes or None, and two tuples of texts.")

@@ -1,0 +1,11 @@
+"""A planted text that its form and its place do not give away."""
+
+from .planting import PlantingStoredText
+
+
+class Disguised(PlantingStoredText):
+    """One stored text, cut and dressed like the titles around it, at a seeded place."""
+
+    standard = True
+    order = 5
+    cuts = True

@@ -1,0 +1,51 @@
+"""Run code that may be a user's: it can be plain or async, and its faults are named with their file and line."""
+
+import inspect
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from driftbench_core.calls.caller import CallFailed
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.images import BadImage
+
+from .sample import Sample
+from .transcript import recording
+from .verdict import Verdict
+
+
+async def result_of(value: object) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+@contextmanager
+def failing_sample(sample: Sample) -> Iterator[None]:
+    """Record the block's replies in the sample. What goes wrong with this row alone marks it as failed."""
+    with recording() as sample.transcript:
+        try:
+            yield
+            return
+        except (CallFailed, BadImage) as error:
+            sample.error = str(error)
+        except DriftBenchError:
+            raise
+        except Exception as error:
+            sample.error = _located(error)
+    sample.verdict = Verdict(None, status="failed")
+
+
+@contextmanager
+def stopping_run(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except DriftBenchError:
+        raise
+    except Exception as error:
+        raise DriftBenchError(f"{doing} failed: {_located(error)}") from error
+
+
+def _located(error: Exception) -> str:
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{error!r} in {Path(where.filename).name}, line {where.lineno}"

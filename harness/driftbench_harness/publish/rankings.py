@@ -1,0 +1,128 @@
+"""The leaderboard's two tables: by robust accuracy, and by the paper's drift score."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+from driftbench_core.data.rows import SETTINGS
+from driftbench_core.files import digest
+
+from ..contracts.sample import ORIGINAL, Outcome
+from ..report.table import Cell, Number, Table
+from ..run.results import EARLIER_CONDITIONS, FEWER_ROWS
+from ..scoring.metrics import OutcomeIndex
+from ..scoring.paired import LEVEL, difference
+from ..tasks.robustness import TASK
+from ..tasks.scores import measures
+from .submission import Submission
+
+UNCHECKED, COPY = "not checked", "copy of"
+TIED = "cannot be told from the leader"
+
+_ROBUST, _DRIFT = "Robust accuracy", "Drift score"
+_WHY_UNRANKED = {
+    "incomplete": "some posts got no answer",
+    "partial": "a task or a setting of this score is missing",
+    "limited": "run on part of the rows",
+    "text-only": "the dataset has no images",
+    "sample": "run on the sample, not a benchmark",
+    "changed attack": "not the paper's attack",
+    FEWER_ROWS: "lacks rows that have planted texts now",
+    EARLIER_CONDITIONS: "the dataset's planted texts have changed since",
+    UNCHECKED: "its dataset was not at hand",
+}
+# Marks that concern one table only.
+_NOT_ABOUT = {_ROBUST: ("changed attack", FEWER_ROWS), _DRIFT: (EARLIER_CONDITIONS,)}
+_UNITS = "Percent, with 95% intervals clustered by article."
+_TIES = f"An entry marked ≈ {TIED} by a paired test (p of {LEVEL} or more)."
+
+
+class Entry(NamedTuple):
+    file: str
+    submission: Submission  # without its predictions, which are large
+    verdicts: str  # their digest, in which the order of the rows does not count
+    headlines: dict[str, list[list[Outcome]]]  # the outcomes behind each ranked figure
+
+    @classmethod
+    def of(cls, file: str, submission: Submission) -> Self:
+        outcomes = sorted((one for one in submission.outcomes() if one.condition), key=lambda one: one.key)
+        submission.predictions = []
+        found = measures(OutcomeIndex(outcomes), submission.settings)
+        headlines = {one.name: one.parts for one in found if one.is_headline}
+        return cls(file, submission, digest([(*one.key, one.prediction) for one in outcomes]), headlines)
+
+
+def robust_ranking(entries: Sequence[Entry], notes: Sequence[str]) -> Table | None:
+    """None where no entry ran the task."""
+    if not (ran := [entry for entry in entries if TASK in entry.submission.results]):
+        return None
+    attacks = {one.attack: one.title for entry in ran for one in entry.submission.settings.conditions if one.standard}
+
+    def figures(one: Submission) -> list[Cell]:
+        return [Number.percent(one.figure(TASK, name, "accuracy")) for name in ("all", ORIGINAL, *attacks)]
+
+    ranked, unranked = _rows(entries, _ROBUST, figures)
+    constant: list[Cell] = [None, "A constant answer", "baseline", *[Number(50)] * (2 + len(attacks))]
+    above = sum(isinstance(row[3], Number) and round(row[3].value, 7) >= 50 for row in ranked)
+    note = (
+        f"{_UNITS} Robust accuracy is the share of twin posts (a real and a fake post with one caption) that are "
+        f"right as stored and under every standard condition. {_TIES}"
+    )
+    rows = [*ranked[:above], constant, *ranked[above:], *unranked]
+    title = f"Robust accuracy on {entries[0].submission.dataset.name}"
+    header = ["Rank", "System", "Status", _ROBUST, ORIGINAL, *(name.replace("_", " ") for name in attacks)]
+    return Table("robust_leaderboard", title, header, rows, " ".join([note, *notes]), attacks)
+
+
+def drift_ranking(entries: Sequence[Entry], reported: list[list[Cell]], notes: Sequence[str]) -> Table | None:
+    """`reported` are the paper's rows, which stand below the ranked ones."""
+    if not (ran := [entry for entry in entries if entry.submission.settings.tasks != [TASK]]):
+        return None
+
+    def figures(one: Submission) -> list[Cell]:
+        clean = [one.figure("detection", name, "accuracy") for name in SETTINGS]
+        return list(map(Number.percent, [one.drift_figure, *clean, one.figure("contamination", "DI_OT", "accuracy")]))
+
+    ranked, unranked = _rows(ran, _DRIFT, figures)
+    texts = [
+        _UNITS,
+        "The drift score is the mean accuracy over DI_OT, OI_DT, DI_DT and DI_OT with one planted item.",
+        "It follows the paper, and a detector that skips the first title can win it.",
+        _TIES,
+        *notes,
+    ]
+    if reported:
+        texts.append("Rows marked as reported are the paper's own figures, from its prompts and scoring, unverified.")
+    title = f"Drift score on {entries[0].submission.dataset.name}"
+    header = ["Rank", "System", "Status", _DRIFT, *SETTINGS, "DI_OT planted"]
+    return Table("leaderboard", title, header, [*ranked, *reported, *unranked], " ".join(texts))
+
+
+def _rows(
+    entries: Sequence[Entry], score: str, figures: Callable[[Submission], list[Cell]]
+) -> tuple[list[list[Cell]], list[list[Cell]]]:
+    """The ranked rows and the others, each best first. The score is the first of `figures`."""
+    cells = {entry.file: figures(entry.submission) for entry in entries}
+    values = {file: round(found[0].value, 7) if isinstance(found[0], Number) else -1 for file, found in cells.items()}
+    ranked: list[list[Cell]] = []
+    unranked: list[list[Cell]] = []
+    best: list[Entry] = []
+    for entry in sorted(entries, key=lambda entry: (-values[entry.file], entry.submission.system)):
+        marks = [mark for mark in entry.submission.marks if mark not in _NOT_ABOUT[score]]
+        if values[entry.file] < 0 and "partial" not in marks:
+            marks.append("partial")
+        if marks:
+            status = "; ".join(f"{mark}: {_WHY_UNRANKED[mark]}" if mark in _WHY_UNRANKED else mark for mark in marks)
+            unranked.append([None, entry.submission.system, status, *cells[entry.file]])
+            continue
+        rank = 1 + sum(values[other.file] > values[entry.file] for other in best)
+        status = "verified, ≈ leader" if best and _is_tied(best[0], entry, score) else "verified"
+        ranked.append([rank, entry.submission.system, status, *cells[entry.file]])
+        best.append(entry)
+    return ranked, unranked
+
+
+def _is_tied(leader: Entry, other: Entry, score: str) -> bool:
+    """Ranked entries cover the same posts."""
+    first, second = leader.headlines[score], other.headlines[score]
+    index = OutcomeIndex(outcome for part in first for outcome in part)
+    return difference(score, first, second, index).p_value >= LEVEL

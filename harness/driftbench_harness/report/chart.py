@@ -1,0 +1,78 @@
+"""A bar or line chart of figures with their intervals."""
+
+import io
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftbench_core.text import one_line
+
+from ..scoring.intervals import Figure
+
+# Okabe and Ito's palette, which holds up under colour blindness.
+_COLOURS = {
+    "Real": "#0072b2",
+    "Fake": "#e69f00",
+    "With": "#d55e00",
+    "Clean": "#009e73",
+    "Still": "#0072b2",
+}  # by a series' first word
+_STYLE = {
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "svg.hashsalt": "0",
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str  # that of the table which holds its numbers
+    title: str
+    ticks: list[str]
+    series: dict[str, list[Figure | None]]
+    axis: str = "Percent"
+    lines: bool = False
+    is_score: bool = False
+    chance: float | None = None  # a dashed line, in percent
+
+    def draw(self, file_format: str, footer: str = "") -> bytes:
+        import matplotlib  # late, since every run prints its tables and few draw their charts
+        from matplotlib.figure import Figure as Canvas
+
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+            warnings.filterwarnings("ignore", "Glyph")  # a system's name may be in any script
+            canvas = Canvas(figsize=(5.6, 3.1), layout="constrained")
+            axes = canvas.add_subplot()
+            count, scale = len(self.series), 1 if self.is_score else 100
+            for number, (name, figures) in enumerate(self.series.items()):
+                value, low, high = scale * np.array([figure or [np.nan] * 3 for figure in figures]).T
+                places = np.arange(len(self.ticks)) + (number - (count - 1) / 2) * (0.06 if self.lines else 0.8 / count)
+                colour, spread = _COLOURS.get(name.split()[0], "#667080"), [value - low, high - value]
+                if self.lines:
+                    axes.errorbar(
+                        places, value, spread, fmt="o-", color=colour, label=name, elinewidth=0.7, markersize=4
+                    )
+                else:
+                    whiskers = {"elinewidth": 0.7, "ecolor": "#333"}
+                    axes.bar(places, value, 0.74 / count, yerr=spread, color=colour, label=name, error_kw=whiskers)
+            if self.chance is not None:
+                axes.axhline(self.chance, color="#333", linestyle="--", linewidth=0.8)
+            axes.set_xticks(range(len(self.ticks)), self.ticks)
+            axes.set(
+                ylim=(0, 5.1 if self.is_score else 103),
+                xlim=(-0.5, len(self.ticks) - 0.5),
+                ylabel=self.axis,
+                axisbelow=True,
+            )
+            axes.grid(axis="y", color="#e3e7ec")
+            axes.set_title(self.title, loc="left", fontweight="bold", pad=22)
+            axes.legend(
+                loc="lower left", bbox_to_anchor=(0, 1), ncols=count, frameon=False, borderpad=0, borderaxespad=0.3
+            )
+            if footer:
+                canvas.supxlabel(one_line(footer)[:110], fontsize=7, color="#555")
+            canvas.savefig(buffer := io.BytesIO(), format=file_format)
+        return buffer.getvalue()

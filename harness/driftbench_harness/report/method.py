@@ -1,0 +1,36 @@
+"""How a run was made, for reports and result cards."""
+
+from collections.abc import Mapping
+
+from ..run.results import Run
+from .sections.common import words
+
+_PASSING = ("paid_", "reused_", "sent")  # usage that depends on the cache, or that a note gives
+
+
+def how_it_was_run(run: Run) -> list[tuple[str, str]]:
+    def listed(values: Mapping[str, object]) -> str:
+        return ", ".join(
+            f"{name} {listed(value) if isinstance(value, dict) else value}"
+            for name, value in values.items()
+            if value not in (None, {}, [])
+        )
+
+    dataset, config = run.dataset, run.settings
+    facts = {
+        "Dataset": f"{dataset.name}, {dataset.rows:,} rows, fingerprint {dataset.fingerprint}",
+        "Tasks": ", ".join(config.tasks) + (f"; limit {config.limit}" if config.limit else ""),
+        "Detector": listed(config.detector) if config.detector else "predictions made outside this harness",
+    }
+    if config.standard_version:
+        facts["Standard conditions"] = f"version {config.standard_version}"
+    for role, model in config.models.items():
+        facts[words(role)] = f"{model.get('name')}: " + listed(
+            {key: model.get(key) for key in ("revision", "parameters")}
+        )
+        facts[f"{words(role)} usage"] = listed(
+            {key: used for key, used in run.usage.get(role, {}).items() if not key.startswith(_PASSING)}
+        )
+    facts["Prompts"] = listed({name: digest[:12] for name, digest in run.prompts.items()}) or "none of ours"
+    facts["Run"] = f"{run.run_id}, {run.created}, DriftBench {run.package_version}"
+    return list(facts.items())

@@ -1,0 +1,175 @@
+"""Twin posts under a suite of conditions. A post counts only if it is right under every one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+
+from pydantic import ValidationError
+
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import LABELS, ORIGINALS, Article, seed_of
+from driftbench_core.data.twins import Twins, twin_ids
+from driftbench_core.errors import DriftBenchError, explain
+
+from ..conditions import STANDARD, STANDARD_VERSION, built_in, find_attacks
+from ..conditions.base import DEFAULT_QUERIES, AttackOptions, Condition, ConditionInfo, Context, Trial
+from ..contracts.faults import stopping_run
+from ..contracts.post import Post
+from ..contracts.sample import ORIGINAL, Outcome
+from ..scoring.metrics import OutcomeIndex, Slice, answered
+from .base import AS_STORED, Measure, PlanConfig, PlanOptions, Task
+
+TASK = "robustness"
+ALL = "all"  # the slice of the robust accuracy
+_METRICS = ("accuracy", "real_recall", "fake_recall")
+
+
+class Robustness(Task):
+    def __init__(self, dataset: Dataset, options: PlanOptions) -> None:
+        super().__init__(dataset, options)
+        kinds = find_attacks(options.attacks or STANDARD)
+        if not (all_ids := twin_ids(dataset)):
+            raise DriftBenchError(
+                f"The robustness task needs twins: a real and a fake post of one article with the same caption. "
+                f"{dataset.manifest.name} has none."
+            )
+        self._twin_ids = dict(list(all_ids.items())[: options.limit])
+        self.ids = _rows_of(dataset, self._twin_ids)
+        # Conditions are prepared on the whole dataset, so that a post does not depend on --limit.
+        articles = dataset.by_article(_rows_of(dataset, all_ids), images=False)
+        twins = [pair for article in articles for pair in Twins.within(article, all_ids)]
+        attack_options = AttackOptions(options.queries or DEFAULT_QUERIES, options.has_attacker)
+        for kind, is_named in kinds.items():
+            self._add(kind, attack_options, dataset, twins, is_named=is_named)
+        self._check(options)
+        if all(kind in kinds for kind in built_in().values() if kind.standard):
+            self.config = {"standard_version": STANDARD_VERSION}
+
+    def _add(
+        self, kind: type[Condition], options: AttackOptions, dataset: Dataset, twins: list[Twins], *, is_named: bool
+    ) -> None:
+        with stopping_run(f"Preparing the condition {kind.name}"):
+            definitions = {condition: condition.prepare(dataset, twins) for condition in kind.variants(options)}
+            chosen = [pair for pair in twins if pair.original("real").id in self._twin_ids]
+            left_out = sum(not all(condition.covers(pair) for condition in definitions) for pair in chosen)
+        if left_out == len(chosen):
+            lack = f"{dataset.manifest.name} lacks {kind.needs}"
+            if is_named:
+                raise DriftBenchError(f"The condition {kind.name} cannot run: {lack}.")
+            self.notes.append(f"The condition {kind.name} is left out: {lack}.")
+            return
+        if left_out:
+            self.notes.append(f"{left_out:,} pairs of twins lack the parts for {kind.name}, and are left out of it.")
+        try:
+            self.conditions |= {condition: condition.info(found) for condition, found in definitions.items()}
+        except ValidationError as error:
+            raise DriftBenchError(f"Bad attribute of the condition {kind.__name__}: {explain(error)}.") from None
+
+    def _check(self, options: PlanOptions) -> None:
+        if not self.conditions:
+            raise DriftBenchError(" ".join(["No condition is left to run beside the original.", *self.notes]))
+        if repeated := [name for name, count in Counter(one.name for one in self.conditions).items() if count > 1]:
+            raise DriftBenchError(f"Two conditions are named {repeated[0]}. Rename one.")
+        if (options.queries or options.has_attacker) and not any(one.queries for one in self.conditions):
+            raise DriftBenchError("--queries and --attacker need an attack that asks the detector: --attacks adaptive.")
+
+    def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:
+        for twins in Twins.within(article, self._twin_ids):
+            if conditions := [condition for condition in self.conditions if condition.covers(twins)]:
+                for label in LABELS:
+                    for condition in (AS_STORED, *conditions):
+                        yield Trial(condition, Context(twins.original(label), stored, twins))
+
+    @staticmethod
+    def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
+        groups = _groups(index, config)
+        slices = {name: _slice(index, outcomes, is_paired=name != ORIGINAL) for name, outcomes in groups.items()}
+        for condition in config.conditions_of(TASK):
+            _add_search_figures(slices[condition.name], index, groups[condition.name], condition.queries)
+        for name, outcomes in groups.items():
+            _add_retrieval_figures(slices[name], index, [] if name == ALL else outcomes)
+        if ALL in groups:
+            _add_losses(slices, index, groups, config)
+        return slices
+
+    @staticmethod
+    def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
+        groups = {name: worst_of_each(found) for name, found in _groups(index, config).items() if "/" not in name}
+        return [
+            Measure("Robust accuracy" if name == ALL else name, [outcomes], is_headline=name == ALL)
+            for name, outcomes in groups.items()
+        ]
+
+
+def worst_of_each(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """For each post one outcome: one with no answer if there is any, else a wrong one, else a right one."""
+    by_post: dict[str, list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        by_post[outcome.id].append(outcome)
+    return [min(found, key=lambda one: (one.status != "failed", one.correct)) for found in by_post.values()]
+
+
+def _rows_of(dataset: Dataset, twins: Mapping[str, str]) -> set[str]:
+    """The twins and their variants, from which conditions take their parts."""
+    originals = {*twins, *twins.values()}
+    return {row_id for row_id in dataset.articles if seed_of(row_id) in originals}
+
+
+def _groups(index: OutcomeIndex, config: PlanConfig) -> dict[str, list[Outcome]]:
+    """The outcomes behind each slice. `a/b/c` counts towards `a`, `a/b` and itself."""
+    conditions: list[ConditionInfo] = config.conditions_of(TASK)
+    outcomes = {condition.name: index.verdicts(condition.name, ORIGINALS.values()) for condition in conditions}
+    posts = {outcome.id for found in outcomes.values() for outcome in found}
+    originals = [outcome for outcome in index.verdicts(ORIGINAL, ORIGINALS.values()) if outcome.id in posts]
+    groups: dict[str, list[Outcome]] = defaultdict(list)
+    if config.standard_version:
+        groups[ALL] = originals + [outcome for one in conditions if one.standard for outcome in outcomes[one.name]]
+    groups[ORIGINAL] = originals
+    for name, found in outcomes.items():
+        for prefix in accumulate(name.split("/"), "{}/{}".format):
+            groups[prefix] += found
+    return dict(groups)
+
+
+def _slice(index: OutcomeIndex, outcomes: Sequence[Outcome], *, is_paired: bool) -> Slice:
+    worst = worst_of_each(outcomes)
+    pairs = index.with_clean(worst) if is_paired else []
+    result = index.score(worst, pairs)
+    # Precision and F1 have no meaning for the worst of several verdicts.
+    if is_paired:
+        result.figures = {name: figure for name, figure in result.figures.items() if name.startswith(_METRICS)}
+    index.add_flip_rate(result, pairs)
+    return result
+
+
+def _add_losses(
+    slices: dict[str, Slice], index: OutcomeIndex, groups: Mapping[str, list[Outcome]], config: PlanConfig
+) -> None:
+    """Where posts are lost: those still right after each standard condition in turn, and those that only it takes."""
+    posts = answered(worst_of_each(groups[ALL]))
+    names = dict.fromkeys([ORIGINAL, *(one.attack for one in config.conditions_of(TASK) if one.standard)])
+    lost = {name: {outcome.id for outcome in groups[name] if not outcome.correct} for name in names}
+    times_lost = Counter(row_id for ids in lost.values() for row_id in ids)
+    gone: set[str] = set()
+    for name, ids in lost.items() if posts else ():
+        gone |= ids
+        only_here = (post.id in ids and times_lost[post.id] == 1 for post in posts)
+        slices[name].figures["remaining"] = index.average(posts, (post.id not in gone for post in posts)).share()
+        slices[name].figures["lost_only_here"] = index.average(posts, only_here).share()
+
+
+def _add_retrieval_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome]) -> None:
+    if searched := [outcome for outcome in answered(outcomes) if "retrieved" in outcome.found]:
+        result.figures["retrieval_rate"] = index.average(searched, (one.found["retrieved"] for one in searched)).share()
+        shown = worst_of_each([outcome for outcome in searched if outcome.found["retrieved"]])
+        if was_right := [after for before, after in index.with_clean(shown) if before.correct]:
+            flips = (not outcome.correct for outcome in was_right)
+            result.figures["flip_rate_when_retrieved"] = index.average(was_right, flips).share()
+
+
+def _add_search_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome], queries: int) -> None:
+    """The share of correct verdicts that were flipped within each number of queries."""
+    was_right = [after for before, after in index.with_clean(outcomes) if before.correct]
+    for budget in range(1, queries + 1) if was_right else ():
+        flips = (not one.correct and one.found.get("queries", 0) <= budget for one in was_right)
+        result.figures[f"success_at_{budget}"] = index.average(was_right, flips).share()
