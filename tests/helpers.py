@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -65,6 +66,25 @@ def toy_rows(seeds, poison=1, images=True):
 
 def toy_dataset(folder, seeds=4, source="generated", **options):
     write(toy_rows(seeds, **options), About(name="toy", source=source), folder)
+    return folder
+
+
+def twin_rows(articles, images=True):
+    """Twins share the caption `OT story 0007`. A real one's titles start with `Own`, and a fake one's with `Other`."""
+    for row in toy_rows(articles, images=images):
+        _, image, text = row.category.split("_")
+        side, stance = ("Own", "Denies") if row.label == "real" else ("Other", "Backs")
+        titles = [f"{side} {image} page {n} on {row.article_id} - Site" for n in range(6)]
+        yield replace(
+            row,
+            caption=f"{text} story {row.article_id}",
+            image_evidence=[{"title": title, "source": None, "url": None} for title in titles],
+            poison=[f"{stance} story {row.article_id} in more words than any title around it has."][: len(row.poison)],
+        )
+
+
+def twin_dataset(folder, articles):
+    write(twin_rows(articles), About(name="twins", source="generated"), folder)
     return folder
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from driftbench_harness.scoring.paired import p_value
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
 from driftbench_harness import Attack
 from driftbench_harness.publish.compare import compare
+from driftbench_harness.scoring.paired import p_value
 from helpers import flipped, gullible, toy_dataset, truth
 from servers import error, verdict
 

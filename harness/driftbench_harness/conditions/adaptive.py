@@ -24,7 +24,7 @@ _EXPLANATION_CHARS = 1500
 _REMEMBERED_TRIES = 3
 # Shares of a text's words. A filter drops a title that is too like the caption, and one that is too unlike it does
 # not persuade, so the search tries the middle first and then ever finer steps to both sides.
-_SHARES = (0.5, 0.3, 0.7, 0.4, 0.2, 0.6)
+_SHARES = (0.3, 0.15, 0.5, 0.22, 0.08, 0.7)
 
 
 class Try(NamedTuple):
