@@ -5,14 +5,25 @@ from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from playwright.sync_api import expect
 
 from driftbench_builder.output.writer import write
 from driftbench_core.data.manifest import About
 from driftbench_harness import evaluate
-from helpers import MARKUP, flipped, grader, image_kind, toy_dataset, toy_rows, truth
+from helpers import MARKUP, flipped, grader, image_kind, toy_dataset, toy_rows, truth, twin_dataset
 from servers import verdict
 
 NAME = "=1+1 | <b>$x$ \\input{a}_% [l](http://e.org)"
+
+# The ordinary words in tables and headlines that lie on two lines.
+BROKEN_WORDS = r"""[...document.querySelectorAll("td, th, dt, .headlines b")].flatMap((cell) =>
+  [...cell.childNodes].filter((node) => node.data).flatMap((node) =>
+    [...node.data.matchAll(/(?<!\S)\w{2,20}(?!\S)/g)].filter((word) => {
+      const range = new Range();
+      range.setStart(node, word.index);
+      range.setEnd(node, word.index + word[0].length);
+      return range.getClientRects().length > 1;
+    }).map(String)))"""
 
 
 @pytest.fixture
@@ -53,6 +64,42 @@ def test_the_report_in_a_browser(cli, marked_up, page):
     assert card.locator("img").count() == 2
     assert MARKUP in card.locator(".caption").first.inner_text()
     assert fits(page, 375)
+    assert page.evaluate(BROKEN_WORDS) == []
+
+
+def test_the_filters_still_apply_after_back(cli, marked_up, page):
+    cli("report", "out")
+    page.goto(Path("out/report.html").resolve().as_uri())
+    page.select_option("[name=category]", "F_DI_OT")
+    Path("other.html").write_text("<p>Elsewhere")
+    page.goto(Path("other.html").resolve().as_uri())
+    page.go_back()
+    assert page.input_value("[name=category]") == "F_DI_OT"
+    expect(page.locator("article:visible")).to_have_count(5)
+
+
+def test_the_report_shows_where_twins_are_lost_and_all_that_was_planted_and_said(cli, run, chat, page):
+    long = "A long explanation. " * 200 + "The end."
+    chat.script = lambda call: verdict("fake" if "Other" in call.text or "Denies" in call.text else "real", long)
+    cli(
+        "report",
+        run(dataset=twin_dataset(Path("d"), 2), attacks="standard,flood,adaptive,crop").folder,
+        "--out",
+        "r.html",
+    )
+    page.goto(Path("r.html").resolve().as_uri())
+    assert "right under every standard condition" in page.locator(".headlines > div").first.inner_text()
+    lost = page.locator("[data-table=losses] tbody tr", has_text="planted").locator("td").all_inner_texts()
+    assert [cell.split()[0] for cell in lost] == ["planted", "50.0", "50.0", "0.0"]
+    assert page.eval_on_selector_all(".charts img", "all => all.filter(one => one.naturalWidth).length") == 3
+    page.select_option("[name=kind]", "Flipped under disguised")
+    page.fill("[name=words]", "story 0001")
+    (card,) = page.locator("article:visible").all()
+    assert card.locator("mark").first.inner_text() == "Planted Denies story 0001 in more words than any title - Site"
+    assert card.locator(".verdict").last.inner_text() == f"Wrong: fake. {long}"
+    assert card.locator("h4:text('Pushed out') + ul").inner_text() == "Own OI page 4 on 0001 - Site"
+    assert fits(page, 375)
+    assert page.evaluate(BROKEN_WORDS) == []
 
 
 def test_the_leaderboard_in_a_browser(cli, marked_up, page):
@@ -63,6 +110,7 @@ def test_the_leaderboard_in_a_browser(cli, marked_up, page):
     page.click("summary")
     assert page.locator("[data-table=detection]").is_visible()
     assert fits(page, 375)
+    assert page.evaluate(BROKEN_WORDS) == []
 
 
 def test_exports_keep_text_as_text(cli, marked_up):

@@ -128,7 +128,10 @@ def test_the_figures(run, chat, twins):
     found = result.results["robustness"]
     assert {name: found[name]["accuracy"] for name in ["original", *STANDARD, "all"]} == {
         **dict.fromkeys(["original", *STANDARD], 1),
-        "redrawn": 15 / 16, "redrawn_reworded": 15 / 16, "planted": 10 / 16, "all": 10 / 16,
+        "redrawn": 15 / 16,
+        "redrawn_reworded": 15 / 16,
+        "planted": 10 / 16,
+        "all": 10 / 16,
     }
     assert (found["redrawn"]["real_recall"], found["redrawn"]["fake_recall"]) == (7 / 8, 1)
     assert found["planted"]["accuracy_drop"] == found["planted"]["flip_rate"] == 6 / 16

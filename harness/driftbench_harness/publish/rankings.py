@@ -58,7 +58,8 @@ def robust_ranking(entries: Sequence[Entry], notes: Sequence[str]) -> Table | No
     attacks = {one.attack: one.title for entry in ran for one in entry.submission.settings.conditions if one.standard}
 
     def figures(one: Submission) -> list[Cell]:
-        return [Number.percent(one.figure(TASK, name, "accuracy")) for name in ("all", ORIGINAL, *attacks)]
+        parts = (one.figure(TASK, name, "accuracy") for name in (ORIGINAL, *attacks))
+        return [Number.percent(one.robust_figure), *(Number(100 * part.value) if part else None for part in parts)]
 
     ranked, unranked = _rows(entries, _ROBUST, figures)
     constant: list[Cell] = [None, "A constant answer", "baseline", *[Number(50)] * (2 + len(attacks))]

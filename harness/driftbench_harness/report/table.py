@@ -65,12 +65,14 @@ class Table:
     def terminal(self) -> str:
         """Columns that do not fit the window go on in a block below."""
         width = shutil.get_terminal_size((120, 24)).columns
-        blocks, places = [""], [0]
-        for place in range(1, len(self.header)):
+        # Each block repeats the columns up to the first text, which names the row.
+        names = list(range(next((place for place in range(len(self.header)) if not self.is_numeric(place)), 0) + 1))
+        blocks, places = [""], [*names]
+        for place in range(len(names), len(self.header)):
             places.append(place)
-            if len(self._columns(places).partition("\n")[0]) > width and len(places) > 2:
+            if len(self._columns(places).partition("\n")[0]) > width and len(places) > len(names) + 1:
                 blocks.append("")
-                places = [0, place]
+                places = [*names, place]
             blocks[-1] = self._columns(places)
         return f"{one_line(self.title)}\n" + "\n\n".join(blocks) + f"\n{self.note}"
 
