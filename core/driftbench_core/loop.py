@@ -45,7 +45,7 @@ def _run_in_thread(work: Coroutine[Any, Any, Result]) -> Result:
             try:
                 return pool.submit(loop.run_until_complete, task).result()
             except KeyboardInterrupt:
-                loop.call_soon_threadsafe(task.cancel)  # the pool then waits while it saves its replies
+                loop.call_soon_threadsafe(task.cancel)  # leaving the pool then waits until the replies are cached
                 raise
     finally:
         if not loop.is_running():
@@ -53,10 +53,16 @@ def _run_in_thread(work: Coroutine[Any, Any, Result]) -> Result:
 
 
 async def together(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
-    """Results in order. If one job raises, the others are cancelled and awaited first."""
+    """Results in order. If one job raises, the others are cancelled and awaited first.
+
+    Python 3.11's `TaskGroup`, and `gather` too, drop a cancellation that arrives while a job fails. A caller that
+    handles that failure would then go on paying after Ctrl-C. Waiting through `as_completed` keeps it.
+    """
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
-        return await asyncio.gather(*tasks)
+        for finished in asyncio.as_completed(tasks):
+            await finished
+        return [task.result() for task in tasks]
     except BaseException:
         for task in tasks:
             task.cancel()
@@ -78,7 +84,7 @@ async def each(
     async def worker() -> None:
         nonlocal due
         for place, item in queue:
-            await asyncio.sleep(0)  # work that never waits would keep Ctrl-C out
+            await asyncio.sleep(0)  # Ctrl-C takes effect only at an await, and cached work may have none
             early[place] = await work(item)
             while due in early:
                 keep(early.pop(due))
