@@ -20,7 +20,7 @@ from driftbench_core.models.local.embedding import open_embedder
 
 
 def rejected(reasons):
-    return f"{sum(map(bool, reasons))} of {len(reasons)} rejected"
+    return f"{sum(1 for reason in reasons if reason)} of {len(reasons)} rejected"
 
 
 def main():

@@ -73,7 +73,9 @@ class Hub:
             {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
             for name, data in self.commits[sha].items()
         ]
-        return files + [{"type": "directory", "path": "data", "oid": "0"}] * any("/" in file["path"] for file in files)
+        if any("/" in file["path"] for file in files):
+            files.append({"type": "directory", "path": "data", "oid": "0"})
+        return files
 
     async def on_tree(self, request, sha, folder):
         deep = request.query.get("recursive", "").lower() == "true"

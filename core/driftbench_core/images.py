@@ -1,4 +1,4 @@
-"""Turn image files of any ordinary kind into upright pictures that a model accepts."""
+"""Turn image files of any ordinary kind into upright RGB images that a model accepts."""
 
 import io
 import math
@@ -18,12 +18,13 @@ from .png import without_large_metadata
 # Our own pixel limit applies; Pillow's warning starts below it.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
-# Not every format that Pillow knows: some of the others start outside programs.
+# Pillow opens some other formats, such as EPS, by running an external program, so only these are read.
 _READABLE = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF", "JPEG2000", "PPM")
 _SENDABLE = ("JPEG", "PNG", "WEBP")
 
 _LARGE_PIXELS = 16_000_000  # more than the processors of vision models keep
-# One thread, not a lock: the allocator keeps freed memory for each thread, so it would still grow with their number.
+# Large images are decoded on one thread. The allocator keeps freed memory for each thread, so with only a lock
+# memory would still grow with the number of threads.
 _LARGE_IMAGES = ThreadPoolExecutor(1, "large-images")
 
 Result = TypeVar("Result")
@@ -68,10 +69,10 @@ def opened(data: bytes) -> Iterator[Image.Image]:
 def _with_pixels(
     data: bytes, work: Callable[[Image.Image], Result], needed_side: int | None = None, mode: str | None = None
 ) -> Result:
-    """Decode a file and work on it. Large images take turns, whichever threads ask."""
+    """Decode a file and work on it. Large images are decoded one at a time, to bound memory."""
     with opened(data) as file:
         if needed_side:
-            file.draft(mode, (needed_side, needed_side))  # a JPEG then reads all its data and skips most arithmetic
+            file.draft(mode, (needed_side, needed_side))  # a JPEG is then decoded at a smaller scale, which is faster
 
         def load_and_work() -> Result:
             with closing(file):
@@ -93,7 +94,7 @@ def is_black(data: bytes) -> bool:
 
 
 def decode(data: bytes, needed_side: int | None = None) -> Image.Image:
-    """The picture as a viewer shows it: upright, 8-bit RGB, on white. It may come smaller if less is needed."""
+    """The image as a viewer shows it: upright, 8-bit RGB, on white. With `needed_side` it may be scaled down."""
     return _with_pixels(data, _as_shown, needed_side)
 
 

@@ -4,6 +4,7 @@ MAX_IMAGE_PIXELS = 150_000_000
 MAX_IMAGE_BYTES = 100_000_000
 MAX_CAPTION_CHARS = 20_000
 MAX_REPLY_BYTES = 2_000_000
+MAX_DOSE = 5  # planted texts stored for one row
 
 MAX_TABLE_BYTES = 400_000_000  # on disk, and once unpacked
 MAX_TABLE_ROWS = 2_000_000

@@ -13,21 +13,21 @@ _METADATA = (b"tEXt", b"zTXt", b"iTXt", b"iCCP")
 def without_large_metadata(data: bytes) -> bytes:
     """The file less each text or profile that is over Pillow's limits. Other files come back as they are.
 
-    Raising the limits would help only us: `datasets` and many model servers also read images with Pillow.
+    `datasets` and many model servers also read images with Pillow, so raising its limits here would not be enough.
     """
     if not data.startswith(_SIGNATURE):
         return data
     kept, kept_from = [], 0
-    room = PngImagePlugin.MAX_TEXT_MEMORY
+    allowed_bytes = PngImagePlugin.MAX_TEXT_MEMORY
     start = len(_SIGNATURE)
     while start + 12 <= len(data):
         length, kind = struct.unpack_from(">I4s", data, start)
         if kind == b"IEND" or (end := start + 12 + length) > len(data):
             break
         if kind in _METADATA:
-            inflated = _inflated_size(kind, data[start + 8 : end - 4]) if room >= 0 else 0
-            room -= inflated or length
-            if room < 0 or inflated > PngImagePlugin.MAX_TEXT_CHUNK:
+            inflated = _inflated_size(kind, data[start + 8 : end - 4]) if allowed_bytes >= 0 else 0
+            allowed_bytes -= inflated or length
+            if allowed_bytes < 0 or inflated > PngImagePlugin.MAX_TEXT_CHUNK:
                 kept.append(data[kept_from:start])
                 kept_from = end
         start = end

@@ -19,7 +19,7 @@ def is_secret(name: str) -> bool:
 
 
 def hidden(value: Any) -> Any:
-    """Settings as they may be recorded: whatever has a secret's name is replaced, at any depth."""
+    """Options as they may be recorded: whatever has a secret's name is replaced, at any depth."""
     if isinstance(value, dict):
         return {name: HIDDEN if item and is_secret(str(name)) else hidden(item) for name, item in value.items()}
     return [hidden(item) for item in value] if isinstance(value, list) else value

@@ -4,7 +4,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from driftbench_builder.generate.images.generator import Brush, Job, Painter, stored_like
+from driftbench_builder.generate.images.generator import DiffusionConfig, ImageGenerator, ImageJob, stored_like
 from driftbench_core.calls.cache import Cache
 from driftbench_core.data.dataset import Dataset
 from helpers import picture, real_weights
@@ -27,24 +27,24 @@ def flux(tmp_path_factory):
     return folder
 
 
-def check_painter(painter):
+def check_generator(generator):
     parent = picture("red", (50, 30))
-    varied, invented = (painter.paint(Job(parent, prompt, 1)) for prompt in (None, "false story"))
+    varied, invented = (generator.generate(ImageJob(parent, prompt, 1)) for prompt in (None, "false story"))
     assert Image.open(io.BytesIO(varied)).size == Image.open(io.BytesIO(invented)).size == (50, 30)
-    assert varied == painter.paint(Job(parent, None, 1)) != painter.paint(Job(parent, None, 2))
-    assert varied != painter.paint(Job(picture("blue", (50, 30)), None, 1))
-    assert invented != painter.paint(Job(parent, "story", 1))
+    assert varied == generator.generate(ImageJob(parent, None, 1)) != generator.generate(ImageJob(parent, None, 2))
+    assert varied != generator.generate(ImageJob(picture("blue", (50, 30)), None, 1))
+    assert invented != generator.generate(ImageJob(parent, "story", 1))
 
 
 def test_flux_with_redux(flux):
-    check_painter(Painter(*(Brush(str(flux / name), "", STEPS, 32) for name in ("redux", "base"))))
+    check_generator(ImageGenerator(*(DiffusionConfig(str(flux / name), "", STEPS, 32) for name in ("redux", "base"))))
 
 
 def test_any_other_pipeline():
     from tiny_pipelines import save_stable_diffusion
 
     save_stable_diffusion("sd")
-    check_painter(Painter(*[Brush("sd", "", STEPS, None)] * 2))
+    check_generator(ImageGenerator(*[DiffusionConfig("sd", "", STEPS, None)] * 2))
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ CLEAN = f'caption,image,label\n"{CAPTION}",pics/a.jpg,real\nNA,pics/b.jpg,fake\n
 
 
 @pytest.fixture(autouse=True)
-def pictures(isolated):
+def image_files(isolated):
     Path("pics").mkdir()
     Path("pics/a.jpg").write_bytes(picture("red"))
     Path("pics/b.jpg").write_bytes(picture("blue", kind="PNG"))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from driftbench_builder.generate.texts import plain_text
+from driftbench_builder.generate.extraction import plain_text
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models import Reply

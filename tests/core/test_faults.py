@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from driftbench_core.calls import caller as calls
+from driftbench_core.calls import caller
 from driftbench_core.errors import DriftBenchError
 from driftbench_harness import Run
 from helpers import gullible, samples_of, start, toy_dataset, wait_until
@@ -40,7 +40,7 @@ def test_a_passing_fault_changes_nothing(run, chat, fault):
 
 
 def test_a_rate_limit_holds_every_call_back_and_uses_no_retries(run, chat, monkeypatch):
-    monkeypatch.setattr(calls, "ATTEMPTS", 1)
+    monkeypatch.setattr(caller, "ATTEMPTS", 1)
     times = []
 
     def script(call):
@@ -88,7 +88,7 @@ def test_a_service_that_starts_to_fail_every_request_stops_the_run(run, chat):
     chat.script = lambda call: error(400, "Usage limit") if call.number >= 30 else gullible(call)
     with pytest.raises(DriftBenchError, match="Usage limit"):
         run(dataset=toy_dataset(Path("d"), 100), concurrency=4)
-    assert len(chat.calls) <= 30 + calls.FAILURES_LATER + 4
+    assert len(chat.calls) <= 30 + caller.FAILURES_LATER + 4
 
 
 def test_quick_errors_do_not_stop_a_run_whose_answers_are_slower(run, chat):

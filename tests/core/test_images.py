@@ -16,7 +16,7 @@ from helpers import SHARED, needs_shared, picture
 
 def sent(data, limits=None):
     limits = limits or ImageLimits()
-    return Image.open(io.BytesIO(data if images.acceptable_type(data, limits) else images.fit(data, limits)))
+    return Image.open(io.BytesIO(images.sendable(data, limits)[0]))
 
 
 @pytest.mark.parametrize(("kind", "media"), [("JPEG", "image/jpeg"), ("PNG", "image/png"), ("WEBP", "image/webp")])

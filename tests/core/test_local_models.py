@@ -68,8 +68,8 @@ def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
 def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writes_it):
     from tokenizers.processors import TemplateProcessing
 
-    from driftbench_core.models.local.backend import LocalOptions
     from driftbench_core.models.local.engine import Engine
+    from driftbench_core.models.local.options import LocalOptions
 
     engine = Engine(SMOLVLM2, LocalOptions(dtype="float32", device="cpu", revision="main", constrain=False))
     processor, start = engine._processor, engine._tokenizer.bos_token
@@ -88,14 +88,14 @@ def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writ
 def test_bfloat16_image_features_match_float32_to_rounding():
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
-    from driftbench_core.models.local.vision import Vision
+    from driftbench_core.models.local.vision import ImageEncoder
 
     processor = AutoProcessor.from_pretrained(SMOLVLM, do_image_splitting=False)
     photo = (files("skimage") / "data" / "rocket.jpg").read_bytes()
     exact, fast = (
-        Vision(AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype=dtype).requires_grad_(False), processor).see(
-            photo
-        )[1]
+        ImageEncoder(
+            AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype=dtype).requires_grad_(False), processor
+        ).encode(photo)[1]
         for dtype in ("float32", "bfloat16")
     )
     assert (fast - exact).norm() < 0.03 * exact.norm()

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from driftbench_core.calls import caller as calls
+from driftbench_core.calls import caller
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models.providers import PROVIDERS
 from driftbench_harness import Run
@@ -96,7 +96,7 @@ def test_a_response_that_stops_the_run_and_is_not_cached(command, chat, name):
 @needs_shared
 @pytest.mark.parametrize("name", WAITS)
 def test_a_response_that_is_waited_out(command, chat, name, monkeypatch):
-    monkeypatch.setattr(calls, "ATTEMPTS", 1)
+    monkeypatch.setattr(caller, "ATTEMPTS", 1)
     times = []
     chat.script = lambda call: times.append(time.monotonic()) or (gullible(call) if call.number else response(name))
     printed = command("--concurrency", 1, provider="dashscope" if "dashscope" in name else None)

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 from driftbench_builder.sources.pairs import read_pairs
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.inputs import binary_formats as binary_tables
-from driftbench_core.inputs import records as tables
+from driftbench_core.inputs import binary_formats, records
 from driftbench_core.inputs.literals import literal
 from helpers import SHARED, needs_shared
 from workbooks import cell, sheet, workbook
@@ -136,13 +135,13 @@ def test_limits_of_text_tables(monkeypatch):
         read()
     with pytest.raises(DriftBenchError, match="line 2 is over the limit"):
         read("caption,label\n" + "," * 10_000_001)
-    monkeypatch.setattr(tables, "MAX_TABLE_ROWS", 2)
+    monkeypatch.setattr(records, "MAX_TABLE_ROWS", 2)
     with pytest.raises(DriftBenchError, match="limit of 2 rows"):
         read(json.dumps(ROWS))
 
 
 def test_a_small_parquet_file_that_unpacks_hugely(monkeypatch):
-    monkeypatch.setattr(binary_tables, "MAX_TABLE_BYTES", 1_000_000)
+    monkeypatch.setattr(binary_formats, "MAX_TABLE_BYTES", 1_000_000)
     repeated = pa.DictionaryArray.from_arrays([0] * 100_000, ["x" * 10_000])
     pq.write_table(pa.table({"caption": repeated, "label": repeated}), "table", store_schema=False)
     with pytest.raises(DriftBenchError, match="unpacks past the limit"):

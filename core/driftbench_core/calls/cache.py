@@ -60,7 +60,7 @@ class Cache:
             file.unlink()
         if not self._reserve.exists() or self._reserve.stat().st_size < _RESERVE_BYTES:
             try:
-                self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # zeros might take no room
+                self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # random, as a file system may compress zeros
             except OSError:
                 self._reserve.unlink(missing_ok=True)
                 raise
@@ -74,13 +74,14 @@ class Cache:
         return self.get(key) is not None
 
     def put(self, key: str, value: bytes, *, superseded: bytes | None = None) -> bytes:
-        """Store a value and return the one that stands: the first, where two runs raced, unless it is `superseded`."""
+        """Store a value and return what the key now holds. An existing value is kept, unless it is `superseded`."""
         if not self._fault:
             try:
                 return self._insert(key, value, superseded)
             except sqlite3.Error as error:
                 self._fault = self._explained(error)
-        # The value is paid for, so it waits in a file until the database can take it. The reserve makes room.
+        # The database cannot be written, so the value goes to a file that the next run imports. Deleting the
+        # reserve file frees space for it on a full disk.
         try:
             self._reserve.unlink(missing_ok=True)
             (draft := self._unsaved / f".{key}").write_bytes(value)
@@ -90,7 +91,7 @@ class Cache:
         return value
 
     def note(self, key: str) -> str | None:
-        """Something learned about a service or a call. Notes cost nothing to lose."""
+        """A fact about a service or a call. Notes were not paid for, so a failed write of one is not kept."""
         found = self._read("SELECT value FROM notes WHERE key = ?", key)
         return str(found[0]) if found else None
 
@@ -120,8 +121,8 @@ class Cache:
         entry = (key, value, zlib.crc32(value))
         if self._db.execute("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", entry).rowcount:
             return value
-        if (standing := self.get(key)) is not None and standing != superseded:
-            return standing
+        if (existing := self.get(key)) is not None and existing != superseded:
+            return existing
         self._db.execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", entry)
         return value
 

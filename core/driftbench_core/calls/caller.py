@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 import tenacity
@@ -13,11 +13,11 @@ from .cache import Cache
 
 ATTEMPTS = 8
 BACKOFF = tenacity.wait_random_exponential(multiplier=0.25, max=8)
-PATIENCE = 600.0  # seconds under a rate limit, with no answer to any call
-# So many calls failing in a row stop the run: from its start, and once the service has answered. Each is more
-# than one bad image or caption can cause.
+MAX_WAIT_SECONDS = 600.0  # the run stops after this long under a rate limit with no answer to any call
+# The run stops after this many failed calls in a row: before the service's first answer, and after it. One bad
+# image or caption causes fewer failures than either.
 FAILURES_AT_START, FAILURES_LATER = 12, 48
-_OUTAGE = 3  # once so many calls in a row have used up their attempts, the others get one each
+_OUTAGE_FAILURES = 3  # after this many calls in a row have used up their attempts, later calls are not retried
 _NOTICE_SECONDS = 30
 
 Send = Callable[[], Awaitable[bytes]]
@@ -53,7 +53,7 @@ class Unpaid(CallFailed):
 
 def _delay(state: tenacity.RetryCallState) -> float:
     asked = getattr(state.outcome and state.outcome.exception(), "wait", None) or 0
-    return max(BACKOFF(state), min(asked, PATIENCE))
+    return max(BACKOFF(state), min(asked, MAX_WAIT_SECONDS))
 
 
 class Caller:
@@ -78,15 +78,15 @@ class Caller:
         self._started = 0  # calls that are in flight or between attempts
         self._in_flight: set[str] = set()
         self._stop: DriftBenchError | None = None
-        self._window = float(concurrency)  # calls allowed in flight; rate limits narrow it and answers widen it
+        self._max_in_flight = float(concurrency)  # calls allowed in flight; rate limits narrow it and answers widen it
         self._resume_at = 0.0
         self._limited_since = 0.0
         self._next_notice = 0.0
         self._pauses = 0  # since the last answer
-        self._failures: list[CallFailed] = []  # likewise
+        self._failures: list[CallFailed] = []  # since the last answer
 
     async def call(self, key: str, send: Send, *, superseded: bytes | None = None) -> bytes:
-        """`superseded` is a cached value that will not do: the call is made anew and takes its place."""
+        """If the cached value equals `superseded`, the call is made again and its answer replaces that value."""
         if (stored := self._stored(key, superseded)) is not None:
             return stored
         if self.dry_run:
@@ -95,7 +95,7 @@ class Caller:
         if key not in self._pending:
             self._pending[key] = task = asyncio.create_task(self._pay(key, send, superseded))
             task.add_done_callback(lambda done: self._forget(key, done))
-        # A caller that is cancelled must not take a paid reply with it.
+        # Shielded, so that a reply which is paid for reaches the cache even if its caller is cancelled.
         return await asyncio.shield(self._pending[key])
 
     async def drain(self) -> None:
@@ -117,7 +117,7 @@ class Caller:
     def _forget(self, key: str, task: "asyncio.Task[Any]") -> None:
         del self._pending[key]
         if not task.cancelled():
-            task.exception()  # seen, even when its caller has gone
+            task.exception()  # otherwise asyncio logs it as never retrieved when its caller was cancelled
 
     async def _pay(self, key: str, send: Send, superseded: bytes | None) -> bytes:
         # A call keeps its slot between attempts, so a service that is down sees only the first few calls.
@@ -145,7 +145,7 @@ class Caller:
                     f"Stopped, because {len(self._failures)} requests in a row failed. The last: {self._failures[-1]}\n"
                     "The replies so far are cached. If only these rows are at fault, the same command goes past them."
                 )
-            await asyncio.sleep(0.01)  # errors come back faster than answers, so the calls under way decide
+            await asyncio.sleep(0.01)  # errors arrive sooner than answers, so wait: a call in flight may succeed
 
     async def _with_retries(self, key: str, send: Send, superseded: bytes | None) -> bytes:
         retrying = tenacity.AsyncRetrying(
@@ -164,14 +164,14 @@ class Caller:
             self._started -= 1
 
     def _is_worth_retrying(self, error: BaseException) -> bool:
-        is_outage = sum(isinstance(failure, Transient) for failure in self._failures) >= _OUTAGE
+        is_outage = sum(1 for failure in self._failures if isinstance(failure, Transient)) >= _OUTAGE_FAILURES
         return isinstance(error, Transient) and not self._stop and not is_outage
 
     async def _attempt(self, key: str, send: Send, superseded: bytes | None, attempt: int) -> bytes:
         try:
             return await self._send_when_allowed(key, send, superseded)
         except TimedOut:
-            self._window = max(self._window - 1, 1)
+            self._max_in_flight = max(self._max_in_flight - 1, 1)
             raise
         except Unreachable as error:
             if self.paid or attempt < 3:
@@ -180,7 +180,9 @@ class Caller:
 
     async def _send_when_allowed(self, key: str, send: Send, superseded: bytes | None) -> bytes:
         while True:
-            while not self._stop and (time.monotonic() < self._resume_at or len(self._in_flight) >= self._window):
+            while not self._stop and (
+                time.monotonic() < self._resume_at or len(self._in_flight) >= self._max_in_flight
+            ):
                 await asyncio.sleep(min(max(self._resume_at - time.monotonic(), 0.01), 1))
             if self._stop:
                 raise self._stop.with_traceback(None)
@@ -198,26 +200,31 @@ class Caller:
             self.paid.add(key)
             self._pauses = 0
             self._failures.clear()
-            self._window = min(self._window + 1 / 8, self.concurrency)
+            self._max_in_flight = min(self._max_in_flight + 1 / 8, self.concurrency)
             return value
 
     def _pause(self, limit: RateLimited) -> None:
-        """A rate limit holds every call back, and costs none of them an attempt."""
+        """Delay every call for a rate limit. The wait does not count as an attempt."""
         now = time.monotonic()
-        self._window = max(self._window - 1, 1)
+        self._max_in_flight = max(self._max_in_flight - 1, 1)
         if not self._pauses:
             self._limited_since = now
         if now >= self._resume_at or not self._pauses:
             self._pauses += 1
         doublings = min(self._pauses, 12)
-        # With no hint, back off; with a hint of zero that proves wrong, do so too.
+        # Back off exponentially if the service names no wait, or names one of zero and then limits us again.
         wait = min(0.1 * 2**doublings, 30) if limit.wait is None else max(limit.wait, 0.001 * 2**doublings)
-        if now + wait > self._limited_since + PATIENCE:
+        if now + wait > self._limited_since + MAX_WAIT_SECONDS:
             raise DriftBenchError(
-                f"The rate limit lasts longer than {PATIENCE / 60:g} minutes: {limit}. "
+                f"The rate limit lasts longer than {MAX_WAIT_SECONDS / 60:g} minutes: {limit}. "
                 "Run the same command later; the replies so far are cached."
             )
         self._resume_at = max(self._resume_at, now + wait)
         if now >= self._next_notice:
             self._next_notice = now + _NOTICE_SECONDS
             warn(f"Waiting {wait:.3g} s for a rate limit. {limit}")
+
+
+def count_unpaid(callers: Iterable[Caller]) -> int:
+    """The distinct calls that a dry run did not find in the cache."""
+    return len({key for caller in callers for key in caller.unpaid})

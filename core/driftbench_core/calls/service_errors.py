@@ -23,7 +23,7 @@ class Cause(Enum):
     BAD_KEY = auto()
     NO_CREDIT = auto()
     NO_QUOTA = auto()
-    BLOCKED = auto()  # something on the way answered, not the service
+    BLOCKED = auto()  # a proxy or a network filter answered, not the service
     WRONG_ADDRESS = auto()
     NO_IMAGES = auto()
     RATE_LIMIT = auto()
@@ -55,7 +55,7 @@ class ErrorResponse:
     status: int  # for an error inside an HTTP 200, the status that it names, else 400
     message: str
     codes: Sequence[str]
-    parameter: str | None  # the request parameter that it blames
+    parameter: str | None  # the request parameter that it names as wrong
     wait: float | None  # seconds
     is_json: bool
 
@@ -77,7 +77,7 @@ class ErrorResponse:
         return cls(status, whole(message), codes, str(first.get("param") or "") or None, wait, is_json=True)
 
     def cause(self, rules: Sequence[Rule]) -> Cause:
-        """A service's own rules come first, but they read only its own errors, which are JSON."""
+        """The service's rules come before the HTTP rules. They apply only to JSON: any other body is a proxy's."""
         if self.status in (407, 511) or (self.status in (403, 451) and not self.is_json):
             return Cause.BLOCKED
         candidates = [*rules, *_HTTP_RULES] if self.is_json else _HTTP_RULES

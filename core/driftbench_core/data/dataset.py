@@ -1,7 +1,6 @@
 """Read a built dataset, from a folder or the Hub, one row group at a time."""
 
 import heapq
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
@@ -9,16 +8,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from ..defaults import DEFAULT_FOLDER, SAMPLE_FOLDER
 from ..errors import DriftBenchError
 from ..files import digest
-from .manifest import MANIFEST, read_manifest
+from .location import HUB_ID, locate
+from .manifest import read_manifest
 from .rows import CATEGORIES, LABELS, SETTINGS, Article, Family, Row, label_of, seed_of
 from .shard_reader import ShardReader
 
-DEFAULT_FOLDER = Path("driftbench")
-SAMPLE_FOLDER = Path("driftbench-sample")
+__all__ = ["DEFAULT_FOLDER", "HUB_ID", "SAMPLE_FOLDER", "Dataset"]
 
-HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>.+))?")
 _TEXT_COLUMNS = ["category", "article_id", "image_id", "caption", "image_evidence", "text_evidence", "poison"]
 
 
@@ -26,7 +25,7 @@ class Dataset:
     """`where` is a folder, `org/name` or `org/name@revision`; by default ./driftbench, else the sample."""
 
     def __init__(self, where: str | Path | None = None) -> None:
-        self.folder, self.location = _locate(where)
+        self.folder, self.location = locate(where)
         self.manifest = read_manifest(self.folder)
         self._shards = [ShardReader(self.folder, shard) for shard in self.manifest.shards]
 
@@ -55,7 +54,7 @@ class Dataset:
         return self.column("article_id")
 
     def column(self, name: str, categories: Collection[str] = CATEGORIES) -> dict[str, Any]:
-        """One light column, by row id."""
+        """One column, by row id. All of it is held in memory, so it must not be the image."""
         shards = (shard for shard in self._shards if shard.category in categories)
         return {row["id"]: row[name] for shard in shards for group in shard.groups for row in shard.read(group, [name])}
 
@@ -81,7 +80,7 @@ class Dataset:
             yield Family(list(rows))
 
     def by_article(self, ids: Collection[str], *, images: bool = True) -> Iterator[Article]:
-        """An id with an underscore can sort among another article's rows, so each waits until it is whole."""
+        """An article's rows need not be adjacent, as ids may hold underscores: each is yielded after its last row."""
         to_come = Counter(self.articles[row_id] for row_id in ids)
         waiting: dict[str, list[Family]] = {}
         for family in self.families(ids, images=images):
@@ -101,35 +100,3 @@ class Dataset:
                     row_id, image = fields.pop("id"), fields.pop("image", None)
                     if ids is None or row_id in ids:
                         yield Row(**fields, image=image and image["bytes"])
-
-
-def _locate(where: str | Path | None) -> tuple[Path, str]:
-    """The local folder, and a name that opens the same dataset again."""
-    if where is None:
-        where = DEFAULT_FOLDER if DEFAULT_FOLDER.exists() else SAMPLE_FOLDER
-    folder = Path(where).expanduser()
-    if (folder / MANIFEST).is_file():
-        return folder, str(folder.resolve())
-    hub_id = HUB_ID.fullmatch(where) if isinstance(where, str) else None
-    if hub_id and not folder.exists():
-        return _download(hub_id["repo"], hub_id["revision"])
-    raise DriftBenchError(
-        f"No dataset at {where}: there is no {MANIFEST}. "
-        "Make one with `driftbench build sample`, `build release` or `build pairs FILE`."
-    )
-
-
-def _download(repo: str, revision: str | None) -> tuple[Path, str]:
-    import httpx2
-    from huggingface_hub import hf_hub_download, snapshot_download
-
-    try:
-        folder = Path(hf_hub_download(repo, MANIFEST, repo_type="dataset", revision=revision)).parent
-        paths = [shard.path for shard in read_manifest(folder).shards]
-        snapshot_download(repo, repo_type="dataset", revision=folder.name, allow_patterns=paths)
-    except (OSError, ValueError, httpx2.HTTPError) as error:
-        raise DriftBenchError(
-            f"{repo} is not a folder here, nor a DriftBench dataset that the Hub will serve "
-            f"(for a private or gated one, run `hf auth login`): {error}"
-        ) from None
-    return folder, f"{repo}@{folder.name}"

@@ -35,7 +35,7 @@ class PoisonCounts(BaseModel):
 
 
 class About(BaseModel):
-    """What a source says of the rows that it hands to the writer."""
+    """The fields of a manifest that a source supplies. The writer computes the others from the rows."""
 
     name: str
     source: Source
@@ -44,7 +44,7 @@ class About(BaseModel):
     dropped: list[Dropped] = []
     extends: list[str] = []  # fingerprints of this dataset before poison was added
     poison_before: dict[str, PoisonCounts] = {}  # by those fingerprints; release 0.1.0 did not record it
-    audit: dict[str, dict[str, float]] | None = None  # it does not read poison, so adding some keeps it true
+    audit: dict[str, dict[str, float]] | None = None  # the audit ignores poison, so `build poison` keeps its figures
 
 
 class Manifest(About):

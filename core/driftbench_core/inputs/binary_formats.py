@@ -1,6 +1,6 @@
 """The rows of Parquet files and workbooks.
 
-A few kilobytes of either can stand for terabytes, in more ways than their headers tell, and the workbook reader
+A few kilobytes of either can unpack to terabytes, which their headers do not always show, and the workbook reader
 aborts its process when memory runs out. So a child process with bounded memory turns them into JSON Lines.
 """
 
@@ -21,7 +21,7 @@ from .columns import HEADER_WITHIN, Columns, Record, pick
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"PK\x05\x06", b"\xd0\xcf\x11\xe0")  # .xlsx, any empty zip, and .xls
 # Thread pools and allocators reserve memory by the number of cores, which would count against the bound.
-_FRUGAL = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+_LOW_MEMORY_ENV = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
 
 def is_binary_table(path: Path) -> bool:
@@ -35,13 +35,13 @@ def is_parquet(path: Path) -> bool:
 def binary_records(path: Path, columns: Columns) -> Iterator[Record]:
     command = [sys.executable, "-P", "-m", __name__, str(path), json.dumps([columns.names, columns.required])]
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=os.environ | _FRUGAL
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=os.environ | _LOW_MEMORY_ENV
     ) as child:
         assert child.stdout
         try:
-            room = MAX_TABLE_BYTES
-            while (line := child.stdout.readline(room)).endswith(b"\n"):
-                room -= len(line)
+            bytes_left = MAX_TABLE_BYTES
+            while (line := child.stdout.readline(bytes_left)).endswith(b"\n"):
+                bytes_left -= len(line)
                 match json.loads(line, parse_constant=lambda _: None):
                     case ["row", place, fields]:
                         yield Record(place, fields)

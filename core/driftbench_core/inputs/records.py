@@ -43,7 +43,7 @@ def read_records(
     """The rows, without their empty cells. `columns` gives each wanted column its other spellings.
 
     In a format that has no null, a word such as NA is an empty cell too, except in a required or `verbatim`
-    column. Either way the user is told, since it may have been meant the other way.
+    column. Both readings are reported, since the user may have meant the other.
     """
     wanted = Columns(path, columns, required)
     rows, has_null = _open(path, wanted)

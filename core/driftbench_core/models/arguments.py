@@ -53,4 +53,4 @@ def validated(kind: type[Options], values: Mapping[str, Any], owner: str) -> Opt
         return kind.model_validate(values, extra=kind.model_config.get("extra", "forbid"))
     except ValidationError as error:
         known = ", ".join(kind.model_fields) or "none"
-        raise DriftBenchError(f"Bad setting for {owner}: {explain(error)}. Its settings: {known}.") from None
+        raise DriftBenchError(f"Bad option for {owner}: {explain(error)}. Its options: {known}.") from None

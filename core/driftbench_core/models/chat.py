@@ -15,7 +15,7 @@ class Field(NamedTuple):
 class Request:
     text: str
     image: bytes | None = field(default=None, repr=False)
-    form: tuple[Field, ...] = ()  # local models are held to it; API models only read the prompt
+    form: tuple[Field, ...] = ()  # constrains a local model's reply; API models only read the prompt
     attempt: int = 0  # raise it to ask the same thing again on purpose
 
 
@@ -39,13 +39,13 @@ class Reply(NamedTuple):
 
 class TokenCap(NamedTuple):
     tokens: int | None
-    is_default: bool  # ours may be raised; the user's stands
+    is_default: bool  # a default cap may be raised for a cut-off reply; one that the user set is not
 
 
 class Backend(Protocol):
     identity: dict[str, Any]  # all that can change a reply, as the user asked for it
     cache_identity: dict[str, Any]  # the same with the default token cap: a finished reply serves every cap
-    version_1_identity: dict[str, Any]  # what a cache of format 1 knows this model by
+    version_1_identity: dict[str, Any]  # the identity in the keys of a cache of format 1
     cap: TokenCap
     concurrency: int
 
@@ -59,7 +59,7 @@ class Backend(Protocol):
         """What a server says of the weights behind the model's name, if anything."""
 
     def accepts(self, cached: Reply) -> bool:
-        """Whether a cached reply stands for what this backend would return."""
+        """Whether a cached reply may be reused. If not, the request is sent again."""
 
     async def complete(self, request: Request, max_tokens: int | None) -> Reply: ...
 

@@ -1,4 +1,4 @@
-"""Find the JSON in a model's reply, however it is wrapped or bent."""
+"""Find the JSON in a model's reply, even if it is wrapped in other text or malformed."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 def objects(answer: str, *, cut_off: bool) -> list[dict[str, Any]]:
     """The top-level objects in order, their keys as `plain_name` spells them.
 
-    A reply that was cut off has an object only if it opens with one. Any other may be a draft in scratch work.
+    In a reply that was cut off, an object after other text may be a draft and not the answer, so none is read.
     """
     if cut_off and not opens_with_json(answer):
         return []

@@ -33,7 +33,7 @@ class _LearnedCap:
 
 class Model:
     def __init__(self, backend: Backend, caller: Caller, weights: dict[str, Any] | None = None) -> None:
-        """`weights` are given where a server's are not those that the cache first saw under this name."""
+        """`weights` is given if the server's weights have changed. It goes into the keys, so no old reply is reused."""
         changed = {"weights": weights} if weights else {}
         self.identity: dict[str, Any] = backend.identity | changed
         self.caller = caller
@@ -54,11 +54,11 @@ class Model:
         async def send() -> bytes:
             reply = await self._backend.complete(request, self._cap.tokens)
             self.usage.add_paid(reply)
-            self._falls_short(reply)  # learn at once, or every request in the queue would be cut off as well
+            self._should_ask_again(reply)  # raises the cap now, so that queued requests are not cut off too
             return _encoded(reply._replace(received=datetime.now(UTC).date().isoformat()))
 
         stored = await self.caller.call(key, send)
-        while (reply := self._decoded(stored, self._backend.cache_identity)) is None or self._falls_short(reply):
+        while (reply := self._decoded(stored, self._backend.cache_identity)) is None or self._should_ask_again(reply):
             stored = await self.caller.call(key, send, superseded=stored)
         self.usage.add_used(key, reply, reused=key not in self.caller.paid)
         return reply
@@ -78,8 +78,8 @@ class Model:
         form = request.form if self.identity["parameters"].get("constrain") else ()
         return digest(prefix, request.text.encode(), request.image or b"", [form, request.attempt])
 
-    def _falls_short(self, reply: Reply) -> bool:
-        """Whether a reply was cut off where a new request would have more room. Raises the default cap for it."""
+    def _should_ask_again(self, reply: Reply) -> bool:
+        """Whether a reply was cut off and a new request would have a higher cap. It may raise the default cap."""
         if not reply.cut_off or reply.max_tokens is None:
             return False
         cap = self._backend.cap
@@ -94,7 +94,7 @@ class Model:
         return True
 
     def _decoded(self, stored: bytes, identity: dict[str, Any]) -> Reply | None:
-        """None for an entry that is damaged, or that cannot stand for a reply."""
+        """None for an entry that is damaged, or that the backend does not accept."""
         try:
             reply = _REPLY.validate_json(stored)
         except ValidationError:
@@ -107,15 +107,15 @@ class Model:
         return reply if self._backend.accepts(reply) else None
 
     def _adopt_version_1_reply(self, key: str, request: Request) -> None:
-        """Format 1 has the token cap and the client's settings in its keys. Its entries move as they are needed."""
+        """Format 1 has the token cap and the client's options in its keys, so its entries are copied to new keys."""
         cache = self.caller.cache
         if (stored := cache.get(self._key(self._version_1_prefix, request))) is None:
             return
-        standing = cache.get(key)
-        current = self._decoded(standing, self._backend.cache_identity) if standing else None
+        existing = cache.get(key)
+        current = self._decoded(existing, self._backend.cache_identity) if existing else None
         older = self._decoded(stored, self._backend.version_1_identity)
-        if older and (current is None or (self._falls_short(current) and not self._falls_short(older))):
-            cache.put(key, _encoded(older), superseded=standing)
+        if older and (current is None or (self._should_ask_again(current) and not self._should_ask_again(older))):
+            cache.put(key, _encoded(older), superseded=existing)
 
 
 def _encoded(reply: Reply) -> bytes:

@@ -1,4 +1,4 @@
-"""Models that think first: tell their scratch work from their answer, and see when it left the answer no room."""
+"""Models that think first: separate their reasoning from their answer, and detect when it used up the token cap."""
 
 import re
 import zlib
@@ -20,7 +20,7 @@ _LOOP_COMPRESSION = 5  # prose compresses to about a half, and a model that repe
 
 
 def without_thinking(text: str) -> str:
-    """What a model says besides its scratch work. Work that never ends is left out too."""
+    """The text without its reasoning blocks. A block that is never closed runs to the end."""
     kept: list[str] = []
     start, is_open = 0, False
     for marker in _MARKER.finditer(text):

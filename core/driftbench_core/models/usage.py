@@ -9,7 +9,7 @@ _TOKENS = ("input_tokens", "output_tokens", "thinking_tokens")
 
 
 class Usage:
-    """Distinct calls and their tokens: all that the results rest on, and those paid for just now."""
+    """Distinct calls and their tokens: all that the results use, and those paid for in this run."""
 
     def __init__(self) -> None:
         self._keys: set[str] = set()

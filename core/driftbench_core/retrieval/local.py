@@ -1,4 +1,4 @@
-"""Search a local corpus: BM25 for text, image embeddings for pictures. No key, and the same answer every time."""
+"""Search a local corpus: BM25 for text, image embeddings for images. No key, and the same answer every time."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -26,7 +26,7 @@ class Corpus:
     def __init__(self, pages: Sequence[Page], embedder: Embedder | None) -> None:
         """The embedder is needed if any page has an image."""
         self._pages = list(dict.fromkeys(page._replace(image=None) for page in pages))
-        self._pictured = [page for page in pages if page.image]
+        self._pages_with_image = [page for page in pages if page.image]
         self._embedder = embedder
 
     async def search_text(self, query: str) -> list[TextEvidence]:
@@ -36,9 +36,9 @@ class Corpus:
         return [{"query": query, "title": page.title, "snippet": page.snippet, "url": page.url} for page in pages]
 
     async def search_image(self, image: bytes) -> list[ImageEvidence]:
-        if not self._pictured or self._embedder is None:
+        if not self._pages_with_image or self._embedder is None:
             return []
-        pages = (self._pictured[place] for place in _best(self._vectors @ self._embedder.images([image])[0]))
+        pages = (self._pages_with_image[place] for place in _best(self._vectors @ self._embedder.images([image])[0]))
         return [{"title": page.title, "source": page.source, "url": page.url} for page in pages]
 
     @cached_property
@@ -55,7 +55,7 @@ class Corpus:
     @cached_property
     def _vectors(self) -> Vectors:
         assert self._embedder is not None
-        return self._embedder.images(page.image.read_bytes() for page in self._pictured if page.image)
+        return self._embedder.images(page.image.read_bytes() for page in self._pages_with_image if page.image)
 
 
 def _words(texts: list[str]) -> list[list[str]]:

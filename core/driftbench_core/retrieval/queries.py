@@ -8,7 +8,7 @@ QUERY_FORM = (Field("headline"), Field("question_1"), Field("question_2"))
 
 
 def read_queries(reply: Reply, caption: str) -> list[str]:
-    """Headline first. If the reply has none, the caption stands in, so that there is always a search."""
+    """Headline first. If the reply has none, the caption is used, so that there is always a search."""
     found = last_object(reply)
     texts = [found.get(key) for key in ("headline", "question1", "question2")]
     headline, *questions = (whole(one_line(text)) if isinstance(text, str) else "" for text in texts)

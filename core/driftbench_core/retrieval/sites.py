@@ -20,7 +20,7 @@ _UNTRUSTED_URL = re.compile(rf"^\w+://([\w-]+\.)*({_UNTRUSTED})\.com([:/?#]|$)",
 
 
 def is_fact_check(item: Mapping[str, Any]) -> bool:
-    """Such a page tends to state the label, which makes the benchmark a reading test."""
+    """Such a page tends to state the label, so a detector could copy it without looking at the post."""
     return any(_FACT_CHECK.search(item.get(part) or "") for part in ("url", "source", "title"))
 
 

@@ -1,7 +1,5 @@
 """Search the web: Serper for text, Cloud Vision's web detection for images."""
 
-import asyncio
-import base64
 import json
 import os
 import re
@@ -11,19 +9,20 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from .. import images
 from ..calls.cache import Cache
-from ..calls.caller import Caller, CallFailed, Transient
+from ..calls.caller import Caller, Transient
 from ..calls.service_errors import Cause, ErrorResponse, Rule, connection_failure, failure, proxy_hint
+from ..calls.uploads import base64_image
 from ..data.rows import ImageEvidence, TextEvidence
 from ..errors import DriftBenchError
 from ..files import digest
+from ..images import ImageLimits
 from ..secrets import redact
 from ..text import unescape, whole
 
 # google.rpc codes, as an image's own `error` gives them, and the HTTP status that each stands for.
 _RPC_STATUS = {4: 504, 7: 403, 8: 429, 10: 409, 13: 500, 14: 503, 16: 401}
-_VISION_LIMITS = images.ImageLimits(max_bytes=7_000_000)  # the JSON may be 10 MB
+_VISION_LIMITS = ImageLimits(max_bytes=7_000_000)  # the JSON may be 10 MB
 
 
 class Service:
@@ -103,12 +102,7 @@ class CloudVision(Service):
         features = [{"type": "WEB_DETECTION", "maxResults": 20}]
 
         async def send() -> bytes:
-            try:
-                fits = images.acceptable_type(image, _VISION_LIMITS)
-                data = image if fits else await asyncio.to_thread(images.fit, image, _VISION_LIMITS)
-            except images.BadImage as error:
-                raise CallFailed(str(error)) from None
-            content = base64.b64encode(data).decode()
+            content, _ = await base64_image(image, _VISION_LIMITS)
             return await self._post({"requests": [{"image": {"content": content}, "features": features}]})
 
         hits: list[ImageEvidence] = json.loads(await self.caller.call(digest(self.url, features, image), send))

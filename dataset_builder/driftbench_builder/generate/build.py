@@ -1,4 +1,4 @@
-"""Open what a generated build needs, price it, and run it."""
+"""Open what a generated build needs, estimate its cost, and run it."""
 
 import asyncio
 from collections import Counter
@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from driftbench_core.calls.cache import Cache
+from driftbench_core.calls.caller import count_unpaid
 from driftbench_core.data.manifest import STAND_IN_WARNING, About, Manifest
+from driftbench_core.defaults import DEFAULT_CONCURRENCY
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.models import Model, ModelSpec, open_model
 from driftbench_core.models.local.embedding import open_embedder
@@ -20,9 +22,9 @@ from driftbench_prompts import Prompts
 
 from ..output.writer import write
 from ..sources.seeds import Seed
-from .dry_run import Bill, Rehearsal, RehearsedTexts
+from .dry_run import DryRunPipeline, DryRunTexts, Estimate
 from .fidelity import TextCheck
-from .images.stage import Hardware, Studio
+from .images.stage import Hardware, ImageStage
 from .pipeline import Pipeline
 from .recipe import STAND_IN, Recipe
 from .texts import ModelTexts, Texts
@@ -40,22 +42,22 @@ _SEARCHED = {
 
 @dataclass
 class Build:
-    """`closing` holds whatever is opened. Leaving it waits for the replies in flight."""
+    """Models and services are opened on `exit_stack`. Closing it waits for the replies in flight."""
 
     seeds: Sequence[Seed]
     pages: Sequence[Page]
     about: About
     recipe: Recipe
     cache: Cache
-    closing: ExitStack
+    exit_stack: ExitStack
     hardware: Hardware = field(default_factory=Hardware)
     base_url: str | None = None
     prompts: Path | None = None
     concurrency: int | None = None
 
-    def bill(self) -> Bill:
-        """What is still to pay for, and all that stands in the way of it."""
-        problems = list(self._studio.problems)
+    def dry_run(self) -> Estimate:
+        """Count what is not in the cache, and collect every problem that would stop the build."""
+        problems = list(self._image_stage.problems)
 
         def passes(check: Callable[[], object]) -> bool:
             try:
@@ -68,44 +70,48 @@ class Build:
         recipe = self.recipe
         can_check = not recipe.fidelity_check or passes(lambda: TextCheck(recipe.entailment_model, self.cache))
         if recipe.fidelity_check or (recipe.retriever == "local" and any(page.image for page in self.pages)):
-            can_check &= passes(lambda: open_embedder(recipe.embedder, self.cache))
+            can_check = passes(lambda: open_embedder(recipe.embedder, self.cache)) and can_check
         with ExitStack() as stack:
             model, retriever = self._model(stack, dry_run=True), self._retriever(stack, dry_run=True)
-            texts = RehearsedTexts(ModelTexts(model, Prompts(self.prompts)))
+            texts = DryRunTexts(ModelTexts(model, Prompts(self.prompts)))
             recipe = recipe if can_check else recipe.model_copy(update={"fidelity_check": False})
-            rehearsal = Rehearsal(self.seeds, recipe, self.cache, texts, retriever, self._studio, self._runner, 1)
-            rehearsal.write_and_search()
-            rehearsal.paint_and_search()
+            pipeline = DryRunPipeline(
+                self.seeds, recipe, self.cache, texts, retriever, self._image_stage, self._runner, 1
+            )
+            pipeline.run_text_stages()
+            pipeline.run_image_stages()
         if model.caller.unpaid:
             passes(model.check)
         for service in retriever.services:
             if service.caller.unpaid:
                 passes(service.check)
-        if rehearsal.unpainted:
-            passes(self._studio.check)
-        searches = sum(len(service.caller.unpaid) for service in retriever.services)
-        rows = sum(len(draft.categories) for draft in rehearsal.drafts)
-        return Bill(rows, len(model.caller.unpaid), searches, rehearsal.unpainted, list(dict.fromkeys(problems)))
+        if pipeline.uncached_images:
+            passes(self._image_stage.check)
+        searches = count_unpaid(service.caller for service in retriever.services)
+        rows = sum(len(draft.categories) for draft in pipeline.drafts)
+        return Estimate(
+            rows, count_unpaid([model.caller]), searches, pipeline.uncached_images, list(dict.fromkeys(problems))
+        )
 
     def run(self, out: Path, *, overwrite: bool = False, recorded: Texts | None = None) -> Manifest:
         """`recorded` texts take the place of the text model."""
-        retriever = self._retriever(self.closing, dry_run=False)
+        retriever = self._retriever(self.exit_stack, dry_run=False)
         prompts = Prompts(self.prompts)
-        with ExitStack() as stack:  # a local text model leaves the GPU before the painting starts
+        with ExitStack() as stack:  # closed before the image stages, so that a local text model frees the GPU
             texts = recorded or ModelTexts(self._model(stack, dry_run=False), prompts)
-            width = self.concurrency or 16
+            width = self.concurrency or DEFAULT_CONCURRENCY
             pipeline = Pipeline(
-                self.seeds, self.recipe, self.cache, texts, retriever, self._studio, self._runner, width
+                self.seeds, self.recipe, self.cache, texts, retriever, self._image_stage, self._runner, width
             )
-            pipeline.write_and_search()
-        pipeline.paint_and_search()
+            pipeline.run_text_stages()
+        pipeline.run_image_stages()
 
         self.about.dropped += pipeline.dropped
-        self.about.recipe |= {"prompts": prompts.hashes(), "image_revisions": self._studio.revisions}
+        self.about.recipe |= {"prompts": prompts.hashes(), "image_revisions": self._image_stage.revisions}
         if not pipeline.drafts:
             reasons = Counter(item.reason.rpartition(": ")[2] for item in self.about.dropped)
             raise DriftBenchError(f"No seed is left to write: {some(reasons, 3, '; ') or 'there were none'}.")
-        if STAND_IN in self._studio.revisions:
+        if STAND_IN in self._image_stage.revisions:
             self.about.notes.append(STAND_IN_WARNING)
         made_by = {
             "DT": f"paraphrased by {texts.name}",
@@ -118,13 +124,13 @@ class Build:
         return write(pipeline.rows(made_by), self.about, out, overwrite=overwrite)
 
     @cached_property
-    def _studio(self) -> Studio:
-        return Studio(self.recipe, self.hardware, self.cache, self.closing)
+    def _image_stage(self) -> ImageStage:
+        return ImageStage(self.recipe, self.hardware, self.cache, self.exit_stack)
 
     @cached_property
     def _runner(self) -> asyncio.Runner:
-        """One event loop for all the stages. Local models run between them, where Ctrl-C reaches them."""
-        return self.closing.enter_context(asyncio.Runner())
+        """One event loop for all the stages. Local models run outside it, so Ctrl-C interrupts them at once."""
+        return self.exit_stack.enter_context(asyncio.Runner())
 
     def _enter(self, stack: ExitStack, context: AbstractAsyncContextManager[Opened]) -> Opened:
         runner, held = self._runner, AsyncExitStack()
@@ -137,7 +143,8 @@ class Build:
 
     def _retriever(self, stack: ExitStack, dry_run: bool) -> Retriever:
         opening = open_retriever(
-            "none" if dry_run and self.recipe.retriever == "local" else self.recipe.retriever,  # it costs nothing
+            # Local searches are free, so a dry run skips them.
+            "none" if dry_run and self.recipe.retriever == "local" else self.recipe.retriever,
             self.cache,
             pages=self.pages,
             embedder=self.recipe.embedder,

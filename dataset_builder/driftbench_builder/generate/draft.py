@@ -1,4 +1,4 @@
-"""From a seed and what was made for it to its four rows."""
+"""A seed with the captions, images and evidence generated for it, from which its four rows are made."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ from ..sources.seeds import Seed
 
 @dataclass(eq=False)
 class Draft:
-    """Parts by their letters in a category's name: captions OT, DT, FT and images OI, DI, FI."""
+    """Each dict is keyed by the letters that a category's name uses: captions OT, DT, FT and images OI, DI, FI."""
 
     seed: Seed
     captions: dict[str, str]
@@ -24,7 +24,7 @@ class Draft:
         return "DT" if self.seed.row.label == "real" else "FT"
 
     @property
-    def drawings(self) -> tuple[str, ...]:
+    def generated_image_kinds(self) -> tuple[str, ...]:
         return ("DI",) if self.seed.row.label == "real" else ("DI", "FI")
 
     @property
@@ -32,7 +32,7 @@ class Draft:
         return [category for category in CATEGORIES if label_of(category) == self.seed.row.label]
 
     def rows(self, image_of: Callable[["Draft", str], bytes], made_by: dict[str, str]) -> Iterator[Row]:
-        """Evidence follows its image or its caption."""
+        """A row gets the image evidence of its image and the text evidence of its caption."""
         original = self.seed.row
         for category in self.categories:
             _, image, text = category.split("_")

@@ -1,4 +1,4 @@
-"""Walk the pipeline without paying: placeholders stand for whatever is not in the cache."""
+"""Run the pipeline without paying, to count its calls. Placeholders replace whatever is not in the cache."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from driftbench_core.data.rows import ImageEvidence, TextEvidence
 from driftbench_core.files import digest
 
 from .draft import Draft
-from .images.stage import Order
+from .images.stage import ImageRequest
 from .pipeline import Pipeline, Rejections
 from .texts import Texts
 
@@ -17,7 +17,9 @@ _PLACEHOLDER = "[not written yet] "
 
 
 @dataclass
-class Bill:
+class Estimate:
+    """What a build still has to pay for, and the problems that would stop it."""
+
     rows: int
     text_calls: int
     searches: int
@@ -31,7 +33,7 @@ class Bill:
         )
 
 
-class RehearsedTexts:
+class DryRunTexts:
     def __init__(self, texts: Texts) -> None:
         self.name = texts.name
         self._texts = texts
@@ -47,22 +49,24 @@ class RehearsedTexts:
         return [_PLACEHOLDER + digest(caption, number) for number in range(3)]
 
 
-class Rehearsal(Pipeline):
-    unpainted = 0
+class DryRunPipeline(Pipeline):
+    uncached_images = 0
 
     def check_captions(self, drafts: list[Draft]) -> Rejections:
         return super().check_captions([d for d in drafts if not d.captions[d.rewrite].startswith(_PLACEHOLDER)])
 
-    def paint(self, orders: list[Order], attempt: int) -> list[str]:
-        keys = self.studio.keys(orders, attempt)
-        self.unpainted += sum(key not in self.cache for key in keys)
+    def request_images(self, requests: list[ImageRequest], attempt: int) -> list[str]:
+        keys = self.image_stage.keys(requests, attempt)
+        self.uncached_images += sum(1 for key in keys if key not in self.cache)
         return keys
 
     def image_of(self, draft: Draft, kind: str) -> bytes:
         return super().image_of(draft, kind) or draft.images[kind].encode()
 
-    def check_drawings(self, drawn: list[tuple[Draft, str]]) -> dict[tuple[Draft, str], str | None]:
-        return super().check_drawings([(draft, kind) for draft, kind in drawn if draft.images[kind] in self.cache])
+    def check_generated_images(self, drawn: list[tuple[Draft, str]]) -> dict[tuple[Draft, str], str | None]:
+        return super().check_generated_images(
+            [(draft, kind) for draft, kind in drawn if draft.images[kind] in self.cache]
+        )
 
     async def search_text(self, query: str) -> list[TextEvidence]:
         with suppress(Unpaid):

@@ -36,10 +36,10 @@ class TextCheck:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any, int]:
-        from transformers import AutoModelForSequenceClassification as Classifier
-        from transformers import AutoTokenizer
+        from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-        model = weights.load(Classifier, self._name, self._revision, dtype="float32", device_map=weights.best_device())
+        options = {"dtype": "float32", "device_map": weights.best_device()}
+        model = weights.load(AutoModelForSequenceClassification, self._name, self._revision, **options)
         labels = {name.lower(): number for name, number in model.config.label2id.items()}
         if "entailment" not in labels:
             raise DriftBenchError(f"{self._name} is not an entailment model: its labels are {', '.join(labels)}.")

@@ -24,7 +24,10 @@ def read_sources(
 ) -> tuple[list[Seed], list[Page], About]:
     if corpus and recipe.retriever != "local":
         raise DriftBenchError("--corpus is for --retriever local.")
-    found = read_newsclippings(path, recipe) if path.is_dir() else read_pairs(path, labels, unlabelled="real")
+    if path.is_dir():
+        found = read_newsclippings(path, subset=recipe.subset, split=recipe.split, seed=recipe.seed, count=recipe.count)
+    else:
+        found = read_pairs(path, labels, unlabelled="real")
     pages = read_corpus(corpus) if corpus else _pages(found)
     if recipe.retriever == "local" and not pages:
         raise DriftBenchError("The seeds hold no evidence to search. Give the local retriever a --corpus file.")
@@ -32,7 +35,7 @@ def read_sources(
     articles = sorted({seed.row.article_id for seed in found}, key=lambda article: digest(recipe.seed, article))
     chosen = set(articles[: recipe.count])
     seeds = [seed for seed in found if seed.row.article_id in chosen]
-    for _ in load_images(seeds):  # a damaged image must show before anything is paid for
+    for _ in load_images(seeds):  # raises for a damaged image, before anything is paid for
         pass
     source = {"seeds": path.resolve().name, "seed_format": "NewsCLIPpings" if path.is_dir() else "pairs"}
     about = About(name=f"generated:{path.resolve().stem}", source="generated", recipe=recipe.model_dump() | source)

@@ -1,4 +1,4 @@
-"""The paper's pipeline: rewrite, poison, retrieve, render. Every stage reads the cache first."""
+"""The paper's pipeline: rewrite, poison, retrieve, generate images. Every stage reads the cache first."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -16,7 +16,7 @@ from driftbench_core.retrieval.web import Serper
 from ..sources.seeds import Seed
 from .draft import Draft
 from .fidelity import TextCheck, check_images
-from .images.stage import Order, Studio
+from .images.stage import ImageRequest, ImageStage
 from .poison import plant
 from .recipe import Recipe
 from .stage import Result, run_stage
@@ -33,7 +33,7 @@ class Pipeline:
         cache: Cache,
         texts: Texts,
         retriever: Retriever,
-        studio: Studio,
+        image_stage: ImageStage,
         runner: asyncio.Runner,
         concurrency: int,
     ) -> None:
@@ -43,18 +43,18 @@ class Pipeline:
         self.cache = cache
         self.texts = texts
         self.retriever = retriever
-        self.studio = studio
+        self.image_stage = image_stage
         self._runner = runner
         self._concurrency = concurrency
 
-    def write_and_search(self) -> None:
-        """All that needs the text model. Searches start here too, so that a wrong key shows before any painting."""
+    def run_text_stages(self) -> None:
+        """The stages that need the text model. Searches start here too, so a wrong key stops the build early."""
         self._until_accepted(self._rewrite)
         self._drop(dict(zip(self.drafts, self._stage("Planted texts", self.drafts, self._poison), strict=True)))
         self._stage("Evidence", self.drafts, self._gather_evidence)
 
-    def paint_and_search(self) -> None:
-        self._until_accepted(self._render)
+    def run_image_stages(self) -> None:
+        self._until_accepted(self._generate_images)
         self._stage("Evidence for new images", self.drafts, self._gather_evidence)
 
     def rows(self, made_by: dict[str, str]) -> Iterator[Row]:
@@ -83,7 +83,7 @@ class Pipeline:
         self._drop({draft: f"{reason}, after {ATTEMPTS} attempts" for draft, reason in rejected.items()})
 
     def _drop(self, rejected: Rejections) -> None:
-        """An article goes whole, real and fake alike, so that all the categories stay paired."""
+        """Drop every row of a rejected draft's article, real and fake, so that all the categories stay paired."""
         reasons = {draft.seed.row.article_id: f"{draft.seed.row.id}: {why}" for draft, why in rejected.items() if why}
         for draft in self.drafts:
             if reason := reasons.get(draft.seed.row.article_id):
@@ -111,24 +111,25 @@ class Pipeline:
         draft.poison = (await plant(draft.seed.row, self.recipe.poison, self.texts)).poison
         return "the model gave no usable planted text" if len(draft.poison) < self.recipe.poison else None
 
-    def _render(self, drafts: list[Draft], attempt: int) -> Rejections:
-        wanted = [(draft, kind) for draft in drafts for kind in draft.drawings if kind not in draft.images]
-        keys = self.paint(
-            [(draft.seed, draft.captions["FT"] if kind == "FI" else None) for draft, kind in wanted], attempt
+    def _generate_images(self, drafts: list[Draft], attempt: int) -> Rejections:
+        wanted = [(draft, kind) for draft in drafts for kind in draft.generated_image_kinds if kind not in draft.images]
+        keys = self.request_images(
+            [ImageRequest(draft.seed, draft.captions["FT"] if kind == "FI" else None) for draft, kind in wanted],
+            attempt,
         )
         for (draft, kind), key in zip(wanted, keys, strict=True):
             draft.images[kind] = key
         rejected: Rejections = {}
-        for (draft, kind), reason in self.check_drawings(wanted).items():
+        for (draft, kind), reason in self.check_generated_images(wanted).items():
             if reason:
                 rejected[draft] = reason
                 del draft.images[kind]
         return rejected
 
-    def paint(self, orders: list[Order], attempt: int) -> list[str]:
-        return self.studio.paint(orders, attempt)
+    def request_images(self, requests: list[ImageRequest], attempt: int) -> list[str]:
+        return self.image_stage.generate(requests, attempt)
 
-    def check_drawings(self, drawn: list[tuple[Draft, str]]) -> dict[tuple[Draft, str], str | None]:
+    def check_generated_images(self, drawn: list[tuple[Draft, str]]) -> dict[tuple[Draft, str], str | None]:
         reasons: dict[tuple[Draft, str], str | None] = {}
         if self.recipe.fidelity_check:
             varied = [(draft, kind) for draft, kind in drawn if kind == "DI"]
@@ -140,7 +141,7 @@ class Pipeline:
         return reasons | {item: "the image came out black" for item in drawn if images.is_black(self.image_of(*item))}
 
     async def _gather_evidence(self, draft: Draft) -> None:
-        """For each caption and image that the draft has by now. One retriever serves them all."""
+        """Search for each caption and image of the draft that has no evidence yet."""
         for kind in draft.captions.keys() - draft.text_evidence.keys():
             caption = draft.captions[kind]
             queries = await self.texts.queries(caption) if isinstance(self.retriever.text, Serper) else [caption]

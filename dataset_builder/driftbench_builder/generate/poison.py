@@ -63,7 +63,7 @@ def build_poison(
                 )
 
     planted = {row.id: row for row in loop.run(write_texts())}
-    short = sum(len(row.poison) < count for row in planted.values())
+    short = sum(1 for row in planted.values() if len(row.poison) < count)
     if short == len(planted):
         raise DriftBenchError(
             f"{text_model.name} gave no usable text: it refused, echoed or rambled. Try another model."

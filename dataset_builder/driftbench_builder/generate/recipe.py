@@ -1,4 +1,4 @@
-"""The settings of a generated build. The defaults are the paper's, but for the text model."""
+"""The options of a generated build. The defaults are the paper's, except for the text model."""
 
 import tomllib
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.inputs.records import read_text
+from driftbench_core.limits import MAX_DOSE
 from driftbench_core.models.arguments import validated
 from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER
 from driftbench_core.retrieval import RetrieverName
@@ -36,7 +37,7 @@ class Recipe(BaseModel):
 
     text_model: str = TEXT_MODEL
     model_args: dict[str, Any] = {}
-    poison: int = Field(default=1, ge=0, le=5)
+    poison: int = Field(default=1, ge=0, le=MAX_DOSE)
 
     image_model: str = FLUX
     variation_model: str | None = None
@@ -73,6 +74,6 @@ def load_recipe(file: str | None, overrides: Mapping[str, Any]) -> Recipe:
             raise DriftBenchError(f"{file} is not valid TOML: {error}") from None
     given = {name: value for name, value in overrides.items() if value is not None}
     if given.get("image_model", values.get("image_model")) != values.get("image_model"):
-        # The file's image settings were written for the file's model.
+        # The file's image options suit the file's model, so they are dropped when a flag names another.
         values = {name: values[name] for name in values.keys() - {"variation_model", "variation", "invention"}}
     return validated(Recipe, values | given, "the recipe")

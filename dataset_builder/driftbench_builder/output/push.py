@@ -24,7 +24,7 @@ _GATE = {
 
 
 def push(dataset: Dataset, repo: str, *, public: bool = False, gated: Literal["auto", "manual"] | None = None) -> str:
-    """Returns the commit. A repository opens up only after its gate is set."""
+    """Returns the commit. The gate is set before the repository becomes public, so it is never open ungated."""
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", repo):
         raise DriftBenchError(f"Name the repository as org/name, not '{repo}'.")
     if not get_token():

@@ -15,7 +15,7 @@ GROUP_ROWS = 100
 GROUP_BYTES = 4_000_000
 SHARD_BYTES = 500_000_000
 
-SHARD_NAME = re.compile(r"data/[RF]_\w\w_\w\w-\d{3}-[0-9a-f]{16}\.parquet")  # which files are ours
+SHARD_NAME = re.compile(r"data/[RF]_\w\w_\w\w-\d{3}-[0-9a-f]{16}\.parquet")  # only such files are ever deleted
 PROVENANCE = ("text", "image", "evidence", "poison")
 
 

@@ -1,4 +1,4 @@
-"""The one writer: rows in, a dataset folder out."""
+"""Write rows as a dataset folder. Every source uses this writer."""
 
 import hashlib
 import shutil
@@ -29,7 +29,7 @@ def check_target(out: Path, source: Source, overwrite: bool) -> None:
         return
     if (out / MANIFEST).exists():
         if (found := read_manifest(out)).source not in (source, "sample"):
-            raise _occupied(out, found)
+            raise _holds_another_dataset(out, found)
     elif any(out.glob("[!.]*")) and not (out / _STAGING).exists():
         raise DriftBenchError(f"{out} holds other files. Name another folder with --out, or pass --overwrite.")
 
@@ -54,7 +54,7 @@ def write(rows: Iterable[Row], about: About, out: Path, *, overwrite: bool = Fal
                 if found.fingerprint in about.extends:
                     manifest.audit = found.audit or manifest.audit  # an audit may have ended since `about` was read
                 elif found.source != "sample" and found.fingerprint != manifest.fingerprint:
-                    raise _occupied(out, found)
+                    raise _holds_another_dataset(out, found)
             _publish(manifest, staging, out)
         finally:
             shutil.rmtree(out if is_new and not (out / MANIFEST).exists() else staging)
@@ -67,11 +67,11 @@ def record_audit(audit: dict[str, dict[str, float]], fingerprint: str, folder: P
         found = read_manifest(folder)
         if fingerprint not in (found.fingerprint, *found.extends):
             raise DriftBenchError(f"{folder} was rebuilt during the audit.")
-        describe(found.model_copy(update={"audit": audit}), folder)
+        _write_card_and_manifest(found.model_copy(update={"audit": audit}), folder)
 
 
-def describe(manifest: Manifest, folder: Path) -> None:
-    """Write the card and the manifest. The caller holds the folder's lock."""
+def _write_card_and_manifest(manifest: Manifest, folder: Path) -> None:
+    """The caller holds the folder's lock."""
     write_text(folder / "README.md", dataset_card(manifest))
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
 
@@ -105,7 +105,8 @@ def _stage(rows: Iterable[Row], about: About, staging: Path) -> Manifest:
             hashes[row.category].update(digest(fields, row.image or b"").encode())
             counts[row.category] += 1
             poison[row.category] = max(poison[row.category], len(row.poison))
-            text_only &= row.image is None
+            if row.image is not None:
+                text_only = False
             for part, maker in row.provenance.items():
                 makers[part].update([maker] if maker else [])
     if not counts:
@@ -131,13 +132,13 @@ def _stage(rows: Iterable[Row], about: About, staging: Path) -> Manifest:
 def _publish(manifest: Manifest, staging: Path, out: Path) -> None:
     (out / "data").mkdir(exist_ok=True)
     current = {(staging / shard.path).replace(out / shard.path) for shard in manifest.shards}
-    describe(manifest, out)
+    _write_card_and_manifest(manifest, out)
     for path in set(out.glob("data/*")) - current:
         if SHARD_NAME.fullmatch(f"data/{path.name}"):
             path.unlink()
 
 
-def _occupied(out: Path, found: Manifest) -> DriftBenchError:
+def _holds_another_dataset(out: Path, found: Manifest) -> DriftBenchError:
     return DriftBenchError(
         f"{out} holds a different dataset ({found.name}, {sum(found.counts.values()):,} rows). "
         "Name another folder with --out, or pass --overwrite to replace it."

@@ -53,8 +53,9 @@ def agreement(paths: Sequence[Path]) -> dict[str, Agreement]:
     for group, prefix in {**{name: name for name in CONTROLLED}, "real variants": "R_", "all": ""}.items():
         ids = [row_id for row_id in reviews[0].answers if row_id.startswith(prefix)]
         if ids:
-            kept = np.array([sum(review.answers[row_id] for review in reviews) for row_id in ids])
+            kept = np.array([sum(1 for review in reviews if review.answers[row_id]) for row_id in ids])
             shares = kept / len(reviews)
             kappa = fleiss_kappa(np.stack([kept, len(reviews) - kept], axis=1))
-            found[group] = Agreement(len(ids), float(shares.mean()), float((shares > 0.5).mean()), kappa)
+            by_majority = int(np.count_nonzero(shares > 0.5)) / len(ids)
+            found[group] = Agreement(len(ids), float(shares.mean()), by_majority, kappa)
     return found

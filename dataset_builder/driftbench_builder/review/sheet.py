@@ -9,10 +9,10 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.pages import render_page
 
-PER_CATEGORY = 40
+from ..defaults import REVIEW_PAIRS
 
 
-def review_page(dataset: Dataset, per_category: int = PER_CATEGORY) -> str:
+def review_page(dataset: Dataset, per_category: int = REVIEW_PAIRS) -> str:
     """Every rater gets the same pairs, in one shuffled order, with no label or category in sight."""
     variants = sorted((row_id for row_id in dataset.articles if seed_of(row_id) in dataset.articles), key=digest)
     chosen = {

@@ -13,7 +13,7 @@ from driftbench_core.text import plain_name
 
 from .seeds import Seed
 
-# At or above either cosine, two files count as one picture: thumbnails catch recompression and resizing, and
+# At or above either cosine, two files count as one image: thumbnails catch recompression and resizing, and
 # the model catches crops and mirrors.
 SAME_PIXELS = 0.95
 SAME_MEANING = 0.88
@@ -36,7 +36,7 @@ def mine(real: Sequence[Seed], embedder: Embedder, pixels: Embedder) -> dict[str
         fit: Vectors = captions[block] @ meanings[block].T
         copies = (meanings @ meanings[block].T >= SAME_MEANING) | (thumbnails @ thumbnails[block].T >= SAME_PIXELS)
         for place, own in enumerate(block):
-            # Every image that truly goes with this story is its own, whichever row lists it.
+            # An image of any row with this caption or article would make a true pair, so it is ruled out.
             story = (wordings == wordings[own]) | (articles == articles[own])
             fit[place, copies[story].any(axis=0)] = _FORBIDDEN
         # One to one, so that each image is as often fake as real and says nothing of the label.

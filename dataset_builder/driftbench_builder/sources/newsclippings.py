@@ -9,15 +9,14 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.inputs.records import image_path, report
 
-from ..generate.recipe import Recipe
 from .seeds import Seed, checked_caption
 
 DEFAULT_COUNT = 2000
 
 
-def read_newsclippings(root: Path, recipe: Recipe) -> list[Seed]:
+def read_newsclippings(root: Path, *, subset: str, split: str, seed: int, count: int | None) -> list[Seed]:
     """A seeded sample of captions, each with its own image and with one that is out of context."""
-    annotations = _find(root, f"{recipe.subset}/{recipe.split}.json", "NewsCLIPpings")
+    annotations = _find(root, f"{subset}/{split}.json", "NewsCLIPpings")
     index = _find(root, "origin/data.json", "VisualNews")
     images: dict[str, dict[bool, str]] = {}
     try:
@@ -26,7 +25,7 @@ def read_newsclippings(root: Path, recipe: Recipe) -> list[Seed]:
     except (ValueError, LookupError, TypeError) as error:
         raise DriftBenchError(f"{annotations} is not a NewsCLIPpings file: {error!r}") from None
     twins = [article for article, found in images.items() if len(found) == 2]
-    chosen = sorted(twins, key=lambda article: digest(recipe.seed, article))[: recipe.count or DEFAULT_COUNT]
+    chosen = sorted(twins, key=lambda article: digest(seed, article))[: count or DEFAULT_COUNT]
     news = _visual_news(index, {*chosen, *(image for article in chosen for image in images[article].values())})
 
     made_by: dict[str, str | None] = {"text": "NewsCLIPpings", "image": "VisualNews"}
@@ -47,7 +46,7 @@ def read_newsclippings(root: Path, recipe: Recipe) -> list[Seed]:
 
 
 def _find(root: Path, name: str, owner: str) -> Path:
-    """Not a full walk: VisualNews has a million files."""
+    """Looks only three folders down, since a full walk would list VisualNews's million files."""
     found = next((path for depth in range(4) for path in sorted(root.glob("*/" * depth + name))), None)
     if found is None:
         raise DriftBenchError(f"{root} does not hold {owner}: no {name} within three folders of it.")

@@ -18,7 +18,7 @@ from driftbench_core.text import whole
 class Seed(NamedTuple):
     row: Row
     image: Path | None
-    origin: str  # where to tell the user to look
+    origin: str  # the file and line that an error message names
 
     def read_image(self) -> bytes:
         return without_large_metadata(read_image(self.image)) if self.image else b""

@@ -18,7 +18,7 @@ _IMAGE_NAME = re.compile(r"(?:true|false)_(\d+)")
 
 
 def has_its_labels(labels: Iterable[Any], names: LabelNames) -> bool:
-    """Beside these fake kinds and nothing else, `true` can only mean real. Beside `false` it could mean either."""
+    """Whether the labels are VERITE's. With only its fake kinds beside it, `true` must mean real."""
     found = {plain_name(str(label)) for label in labels if label is not None}
     if not {"true"} < found <= _KINDS.keys():
         return False
@@ -29,7 +29,7 @@ def has_its_labels(labels: Iterable[Any], names: LabelNames) -> bool:
 
 
 def under_its_article(row: Row, fields: Mapping[str, Any]) -> Row:
-    """The row with its kind in its provenance. A row whose image has another kind of name stays as it is."""
+    """The row with the article number of its image's name, and its kind in its provenance; else unchanged."""
     name = PureWindowsPath(str(fields.get("image", ""))).stem  # this class splits at both kinds of slash
     if not (numbered := _IMAGE_NAME.fullmatch(name)):
         return row

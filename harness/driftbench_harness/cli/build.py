@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from driftbench_builder.defaults import TEXT_MODEL
+from driftbench_core.defaults import DEFAULT_FOLDER
+from driftbench_core.limits import MAX_DOSE
 from driftbench_core.terminal import echo
 
 from . import flags
@@ -21,9 +23,9 @@ def register(commands: Any) -> None:
 
     parser = _add_out(command(sources, "release", release))
     flag(parser, "--from", "a copy of their repository; nothing is downloaded", dest="source", type=Path, metavar="DIR")
-    pictures = parser.add_mutually_exclusive_group()
-    flag(pictures, "--images", "folders or archives of their images", nargs="+", action="extend", type=Path, default=[])
-    flag(pictures, "--no-images", "build a text-only benchmark", action="store_true")
+    images = parser.add_mutually_exclusive_group()
+    flag(images, "--images", "folders or archives of their images", nargs="+", action="extend", type=Path, default=[])
+    flag(images, "--no-images", "build a text-only benchmark", action="store_true")
     flag(parser, "--skip-missing-images", "leave out every article that lacks an image", action="store_true")
     flag(parser, "--cookies", "your browser's cookies.txt, if Google Drive refuses you", type=Path, metavar="FILE")
     flags.add_cache(parser)
@@ -39,12 +41,12 @@ def register(commands: Any) -> None:
     text = f"the chat model that writes them (default: {TEXT_MODEL})"
     flag(parser, "--text-model", text, default=TEXT_MODEL, metavar="MODEL")
     flag(parser, "--settings", "default: DI_OT, else all that the dataset has", type=flags.names, nargs="+", default=[])
-    flag(parser, "--count", "planted texts per row (default: 1)", type=int, choices=range(1, 6), default=1)
+    flag(parser, "--count", "planted texts per row (default: 1)", type=int, choices=range(1, MAX_DOSE + 1), default=1)
     flags.add_calls(parser)
 
     parser = _add_out(command(sources, "generate", generate))
     flag(parser, "--seeds", "a pairs file, or a folder with NewsCLIPpings and VisualNews", type=Path, required=True)
-    flag(parser, "--recipe", "a TOML file of settings, or `paper`; flags override it", metavar="FILE")
+    flag(parser, "--recipe", "a TOML file of options, or `paper`; flags override it", metavar="FILE")
     flag(parser, "--count", "articles to sample (default: 2,000 of NewsCLIPpings, all of a file)", type=flags.positive)
     flag(parser, "--seed", "for the sample and the images (default: 0)", type=int)
     flags.add_labels(parser)
@@ -67,7 +69,7 @@ def register(commands: Any) -> None:
     flag(parser, "--dry-run", "count the calls and images still to pay for, and make none", action="store_true")
 
 
-def _add_out(parser: Parser, default: Path | None = Path("driftbench")) -> Parser:
+def _add_out(parser: Parser, default: Path | None = DEFAULT_FOLDER) -> Parser:
     text = f"the dataset's folder (default: {f'./{default}' if default else 'in place'})"
     flag(parser, "--out", text, type=Path, default=default, metavar="DIR")
     flag(parser, "--overwrite", "replace a different dataset in that folder", "--force", action="store_true")
@@ -157,11 +159,11 @@ def generate(args: Args) -> None:
     with closing(Cache(args.cache_dir)) as cache, ExitStack() as stack:
         sources = read_sources(args.seeds, args.corpus, args.labels, recipe, cache)
         build = Build(*sources, recipe, cache, stack, hardware, args.base_url, args.prompts, args.concurrency)
-        echo(bill := build.bill())
-        problems = "\n  ".join(["The build cannot start, and nothing was paid for:", *bill.problems])
+        echo(estimate := build.dry_run())
+        problems = "\n  ".join(["The build cannot start, and nothing was paid for:", *estimate.problems])
         if args.dry_run:
-            echo(problems if bill.problems else "Nothing is known to stand in the way.")
-        elif bill.problems:
+            echo(problems if estimate.problems else "Nothing is known to stand in the way.")
+        elif estimate.problems:
             raise DriftBenchError(problems)
         else:
             _show(build.run(args.out, overwrite=args.overwrite), args.out)

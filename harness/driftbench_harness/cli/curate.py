@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from driftbench_builder.defaults import REVIEW_PAIRS
+from driftbench_core.defaults import DEFAULT_FOLDER
 from driftbench_core.terminal import echo, warn
 
 from . import flags
@@ -20,18 +22,25 @@ def register(commands: Any) -> None:
     parser = command(commands, "review", review)
     parser.add_argument("answers", nargs="*", type=Path, help="raters' files to score; without any, write the page")
     flags.add_dataset(parser)
-    flag(parser, "--count", "pairs for each controlled category (default: 40)", type=flags.positive, default=40)
+    text = f"pairs for each controlled category (default: {REVIEW_PAIRS})"
+    flag(parser, "--count", text, type=flags.positive, default=REVIEW_PAIRS)
     flag(parser, "--out", "the page (default: review.html), or the scores as JSON", type=Path, metavar="FILE")
 
     parser = command(commands, "push", push)
     parser.add_argument("repo", help="org/name")
-    flag(parser, "--dataset", "the dataset's folder (default: ./driftbench)", default="driftbench", metavar="DIR")
+    flag(
+        parser,
+        "--dataset",
+        f"the dataset's folder (default: ./{DEFAULT_FOLDER})",
+        default=DEFAULT_FOLDER,
+        metavar="DIR",
+    )
     flag(parser, "--public", "let anyone see it (default: private)", action="store_true")
     flag(parser, "--gated", "make users ask for access", nargs="?", const="manual", choices=["auto", "manual"])
 
 
 def audit(args: Args) -> None:
-    """Measure how far a dataset can be solved without seeing its pictures."""
+    """Measure how far a dataset can be solved without seeing its images."""
     from driftbench_builder.output.writer import record_audit
     from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
@@ -85,11 +94,11 @@ def review(args: Args) -> None:
 
 def push(args: Args) -> None:
     """Publish a dataset on the Hugging Face Hub."""
-    from driftbench_builder.output import push as hub
+    from driftbench_builder.output.push import RIGHTS_WARNING, push
     from driftbench_core.data.dataset import Dataset
 
     dataset = Dataset(Path(args.dataset))
     if args.public:
-        warn(hub.RIGHTS_WARNING)
-    commit = hub.push(dataset, args.repo, public=args.public, gated=args.gated)
+        warn(RIGHTS_WARNING)
+    commit = push(dataset, args.repo, public=args.public, gated=args.gated)
     echo(f"Pushed {dataset.manifest.name}. Evaluate this very version with --dataset {args.repo}@{commit}")

@@ -1,6 +1,5 @@
 """A model behind an OpenAI-compatible chat API, as a backend."""
 
-import asyncio
 import json
 import re
 from contextlib import suppress
@@ -8,12 +7,11 @@ from dataclasses import asdict, replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from pybase64 import b64encode_as_string
 from pydantic_core import to_json
 
-from ... import images
 from ...calls.caller import CallFailed, Transient
 from ...calls.service_errors import Cause, ErrorResponse, failure, proxy_hint
+from ...calls.uploads import base64_image
 from ...errors import DriftBenchError
 from ...files import digest
 from ...secrets import hidden, is_secret, secrets_in
@@ -21,7 +19,7 @@ from ..chat import Reply, Request
 from ..providers import OWN_SERVER, PROVIDERS
 from ..spec import ModelSpec
 from .connection import Connection, Response
-from .parameters import DEFAULT_MAX_TOKENS, Parameters, Settings, version_1_parameters
+from .parameters import DEFAULT_MAX_TOKENS, ApiConfig, Parameters, version_1_parameters
 from .responses import error_in, reply_in, weights_in
 
 _CHAT = "/chat/completions"
@@ -37,29 +35,30 @@ class ApiBackend:
         host = urlsplit(self._url).hostname or ""
         regional = (one for one in PROVIDERS.values() if one.domain and host.endswith(one.domain))
         self._rules = next(regional, provider).errors
-        settings = Settings.of(spec, provider.token_parameter)
-        self._parameters = settings.parameters
+        config = ApiConfig.of(spec, provider.token_parameter)
+        self._parameters = config.parameters
         self._has_answered = False
-        self._timeout = settings.options.timeout
-        self._limits = replace(provider.images, max_side=settings.options.max_image_side or provider.images.max_side)
-        self.cap = settings.cap
-        self.concurrency = concurrency or settings.options.num_concurrent
-        self._connection = Connection(self._url, provider, settings.headers, [*secrets_in(spec.args)], self.concurrency)
+        self._timeout = config.options.timeout
+        self._limits = replace(provider.images, max_side=config.options.max_image_side or provider.images.max_side)
+        self.cap = config.cap
+        self.concurrency = concurrency or config.options.num_concurrent
+        self._connection = Connection(self._url, provider, config.headers, [*secrets_in(spec.args)], self.concurrency)
 
-        known_by: dict[str, Any] = {"name": spec.name, "endpoint": self._url, "image_limits": asdict(self._limits)}
-        self.version_1_identity = known_by | {"parameters": version_1_parameters(spec, settings)}
-        # A header can choose the model, as on a gateway. A key cannot, and a new one must not empty the cache.
-        if choosing := {name: value for name, value in settings.headers.items() if not is_secret(name)}:
-            self.version_1_identity["header_digest"] = known_by["header_digest"] = digest(choosing)[:12]
-        self.identity = known_by | {"parameters": hidden(self._parameters.sent(self.cap.tokens))}
+        base_identity: dict[str, Any] = {"name": spec.name, "endpoint": self._url, "image_limits": asdict(self._limits)}
+        self.version_1_identity = base_identity | {"parameters": version_1_parameters(spec, config)}
+        # A gateway may choose the model by a header, so headers are in the cache key. Secret ones are left out, so
+        # that replies stay cached when an API key changes.
+        if routing := {name: value for name, value in config.headers.items() if not is_secret(name)}:
+            self.version_1_identity["header_digest"] = base_identity["header_digest"] = digest(routing)[:12]
+        self.identity = base_identity | {"parameters": hidden(self._parameters.sent(self.cap.tokens))}
         with_default_cap = self._parameters.values | {provider.token_parameter: DEFAULT_MAX_TOKENS}
-        self.cache_identity = known_by | {"parameters": hidden(with_default_cap)}
+        self.cache_identity = base_identity | {"parameters": hidden(with_default_cap)}
 
     def check(self) -> None:
         self._connection.check(self._spec.name)
 
     async def check_key(self) -> None:
-        """A key may lack the right to list models, so an empty chat request, which costs nothing, decides."""
+        """A valid key may be refused the model list, so a refusal is confirmed with a free, empty chat request."""
         self.check()
         with suppress(CallFailed):
             for path, body in [("/models", None), (_CHAT, to_json({"model": self._spec.name, "messages": []}))]:
@@ -82,9 +81,9 @@ class ApiBackend:
             errors = (ErrorResponse.parse(status, cached.text, {}) for status in (400, 403))
             return any(error.cause(self._rules) is Cause.REFUSAL for error in errors)
         if cached.received is None and not (cached.text or cached.cut_off or cached.refused):
-            return cached.output_tokens <= 1  # it also dropped an answer that came as reasoning
-        # A reply for which a default was left out cannot stand for a run in which the user asks for that value.
-        asked_for = self._parameters.users_own & self._parameters.values.keys()
+            return cached.output_tokens <= 1  # format 1 stored no text for an answer sent as reasoning
+        # A reply obtained without a rejected default is not reused when the user sets that parameter.
+        asked_for = self._parameters.set_by_user & self._parameters.values.keys()
         return asked_for <= (cached.parameters or {}).keys()
 
     async def complete(self, request: Request, max_tokens: int | None) -> Reply:
@@ -108,7 +107,7 @@ class ApiBackend:
             if max_tokens and re.search(rf"\b{max_tokens}\b", result.message):
                 if not self.cap.is_default or result.status == 429:
                     raise CallFailed(f"{self._failure(cause, result)} (set max_tokens in {self._spec.args_flag})")
-                max_tokens = None  # the model has less room than that, and gets all that it has
+                max_tokens = None  # our cap is over the model's own limit, so none is sent
                 continue
             name = self._rejected_default(parameters, result)
             if name is None or name in rejected:
@@ -121,11 +120,12 @@ class ApiBackend:
         await self._connection.close()
 
     def _rejected_default(self, parameters: Parameters, error: ErrorResponse) -> str | None:
-        name = parameters.blamed_by(error)
-        # Some errors quote the whole request. They cannot mean parameters with which the server has answered.
+        name = parameters.named_in(error)
+        # Some errors quote the whole request, so a name in the message does not count once the server has
+        # accepted these parameters.
         if name != error.parameter and self._has_answered and parameters == self._parameters:
             return None
-        if name in parameters.users_own:
+        if name in parameters.set_by_user:
             remedy = f"Take it out of {self._spec.args_flag}, or give it another value."
             said = self._failure(Cause.THIS_REQUEST, error)
             raise DriftBenchError(f"{self._spec.name} rejects {name}. {remedy} {said}")
@@ -134,12 +134,8 @@ class ApiBackend:
     async def _content(self, request: Request) -> str | list[dict[str, Any]]:
         if not request.image:
             return request.text
-        try:
-            media_type = images.acceptable_type(request.image, self._limits)
-            data = request.image if media_type else await asyncio.to_thread(images.fit, request.image, self._limits)
-        except images.BadImage as error:
-            raise CallFailed(str(error)) from None
-        url = f"data:{media_type or 'image/jpeg'};base64,{b64encode_as_string(data)}"
+        data, media_type = await base64_image(request.image, self._limits)
+        url = f"data:{media_type};base64,{data}"
         return [{"type": "text", "text": request.text}, {"type": "image_url", "image_url": {"url": url}}]
 
     def _read(self, response: Response) -> Reply | ErrorResponse:

@@ -1,4 +1,4 @@
-"""HTTP to one chat server, with its key and no one else's."""
+"""HTTP to one chat server. Only that server's own key is sent to it."""
 
 import asyncio
 import os
@@ -102,7 +102,7 @@ class Connection:
         )
 
     async def _set_headers(self, request: Any) -> None:
-        """The SDK adds OpenAI account headers from the environment. No one else may see them."""
+        """The SDK adds OpenAI account headers from the environment, so they are removed for every other host."""
         is_named_host = request.url.host == self._client.base_url.host  # and not one that a redirect names
         if self._provider is not PROVIDERS["openai"] or not is_named_host:
             for name in [name for name in request.headers if not _KEPT_HEADERS.match(name)]:

@@ -7,18 +7,18 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from ...calls.service_errors import ErrorResponse
+from ...defaults import DEFAULT_CONCURRENCY
 from ...errors import DriftBenchError
 from ..arguments import validated
 from ..chat import TokenCap
 from ..spec import ModelSpec
 
-DEFAULT_CONCURRENCY = 16
 DEFAULT_MAX_TOKENS = 1000
 
 _CAP_NAMES = ("max_tokens", "max_completion_tokens")
 _HEADER_NAMES = ("extra_headers", "default_headers", "header", "headers")
-# These set up lm-eval's own client. No server knows them.
-_LM_EVAL_CLIENT_SETTINGS = (
+# These configure lm-eval's own client. No server knows them, so they are accepted and not sent.
+_LM_EVAL_CLIENT_OPTIONS = (
     *("max_retries", "batch_size", "max_length", "max_images", "truncate", "verify_certificate", "ca_cert_path"),
     *("tokenized_requests", "tokenizer", "tokenizer_backend", "use_fast_tokenizer", "trust_remote_code", "revision"),
     *("add_bos_token", "custom_prefix_token_id", "eos_string", "think_end_token", "device"),
@@ -41,12 +41,12 @@ class ApiOptions(BaseModel):
 class Parameters:
     values: dict[str, Any]  # all but the token cap
     cap_name: str
-    users_own: frozenset[str]
+    set_by_user: frozenset[str]
 
     def sent(self, max_tokens: int | None) -> dict[str, Any]:
         return self.values if max_tokens is None else self.values | {self.cap_name: max_tokens}
 
-    def blamed_by(self, error: ErrorResponse) -> str | None:
+    def named_in(self, error: ErrorResponse) -> str | None:
         """The parameter that an error names: in the field for that, else first in its message."""
         names = [*self.values, self.cap_name]
         if error.parameter in names:
@@ -55,7 +55,7 @@ class Parameters:
         return found[0] if found else None
 
     def without(self, name: str) -> "Parameters":
-        """For a rejected default. The token cap goes on under its other name."""
+        """The parameters less a rejected default. The token cap is kept, under its other name."""
         if name == self.cap_name:
             (other,) = set(_CAP_NAMES) - {name}
             return replace(self, cap_name=other)
@@ -63,8 +63,8 @@ class Parameters:
 
 
 @dataclass(frozen=True)
-class Settings:
-    """A model's arguments, sorted by where each goes."""
+class ApiConfig:
+    """`--model_args`, split into client options, request parameters, the token cap and headers."""
 
     options: ApiOptions
     parameters: Parameters
@@ -72,8 +72,8 @@ class Settings:
     headers: dict[str, str]
 
     @classmethod
-    def of(cls, spec: ModelSpec, cap_name: str) -> "Settings":
-        args = {name: value for name, value in spec.args.items() if name not in _LM_EVAL_CLIENT_SETTINGS}
+    def of(cls, spec: ModelSpec, cap_name: str) -> "ApiConfig":
+        args = {name: value for name, value in spec.args.items() if name not in _LM_EVAL_CLIENT_OPTIONS}
         # The SDK merges `extra_body` into the request. Gemini has a real parameter of that name.
         if "google" not in (extra_body := _mapping(args, "extra_body", spec)):
             args |= extra_body
@@ -85,7 +85,7 @@ class Settings:
         if ours := {"messages", "model", "stream", "n"} & set(args):
             raise DriftBenchError(f"{', '.join(sorted(ours))} cannot be set in {spec.args_flag}.")
 
-        users_own = set(args) - {"max_tokens"}  # of `max_tokens` the user gives the value, and we choose the name
+        set_by_user = set(args) - {"max_tokens"}  # a rejected `max_tokens` may be sent under its other name
         if "max_completion_tokens" in args:
             cap_name = "max_completion_tokens"
         for name in ("max_gen_toks", "max_completion_tokens"):
@@ -95,14 +95,14 @@ class Settings:
         values = {"temperature": options.temperature, **(options.model_extra or {})}
         values = {name: value for name, value in values.items() if value is not None}
         cap = TokenCap(options.max_tokens, is_default="max_tokens" not in args)
-        return cls(options, Parameters(values, cap_name, frozenset(users_own)), cap, headers)
+        return cls(options, Parameters(values, cap_name, frozenset(set_by_user)), cap, headers)
 
 
-def version_1_parameters(spec: ModelSpec, settings: Settings) -> dict[str, Any]:
+def version_1_parameters(spec: ModelSpec, config: ApiConfig) -> dict[str, Any]:
     """The parameters under which a cache of format 1 holds this model's replies."""
-    ignored = {name: spec.args.get(name) for name in (*_LM_EVAL_CLIENT_SETTINGS, *_HEADER_NAMES)}
+    ignored = {name: spec.args.get(name) for name in (*_LM_EVAL_CLIENT_OPTIONS, *_HEADER_NAMES)}
     given = {name: value for name, value in ignored.items() if value is not None}
-    return settings.parameters.sent(settings.cap.tokens) | given
+    return config.parameters.sent(config.cap.tokens) | given
 
 
 def _mapping(args: dict[str, Any], name: str, spec: ModelSpec) -> dict[str, Any]:

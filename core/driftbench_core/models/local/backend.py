@@ -2,9 +2,7 @@
 
 import asyncio
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
-
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveInt
+from typing import TYPE_CHECKING, Any
 
 from ...calls.caller import CallFailed
 from ...images import BadImage
@@ -12,26 +10,12 @@ from ..arguments import validated
 from ..chat import Reply, Request, TokenCap
 from ..spec import ModelSpec
 from . import weights
+from .options import DEFAULT_MAX_TOKENS, LocalOptions
 
 if TYPE_CHECKING:
     from .engine import Engine, Job
 
 DEFAULT_BATCH_SIZE = 16
-DEFAULT_MAX_TOKENS = 128
-
-
-class LocalOptions(BaseModel):
-    """`--model_args`."""
-
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-
-    max_tokens: PositiveInt = DEFAULT_MAX_TOKENS  # for each free text of a reply
-    temperature: NonNegativeFloat = 0
-    constrain: bool = True
-    image_splitting: bool = False  # SmolVLM's own default makes 17 images of one
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    device: str | None = None
-    revision: str | None = None
 
 
 class LocalBackend:
@@ -58,7 +42,7 @@ class LocalBackend:
         self.cap = TokenCap(options.max_tokens, is_default="max_tokens" not in spec.args)
 
     def check(self) -> None:
-        """Finding the revision has shown that the weights can be had."""
+        """Nothing to check: `__init__` raises if the weights cannot be found."""
 
     async def check_key(self) -> None:
         """There is no key."""
@@ -104,7 +88,7 @@ class LocalBackend:
                     reply.set_result(outcome)
 
     def _answer(self, jobs: "list[Job]") -> list[Reply | Exception]:
-        """A batch that fails is halved, which finds the one bad row and gets past a full GPU."""
+        """A batch that fails is split in two, so that a bad row fails alone and a batch too large for the GPU fits."""
         if self._engine is None:
             from .engine import Engine
 

@@ -13,62 +13,62 @@ from ..chat import Field
 _CLOSING_QUOTE = re.compile(r'(?<!\\)(?:\\\\)*(")')
 
 
-def opening(form: Sequence[Field]) -> str:
+def reply_prefix(form: Sequence[Field]) -> str:
     """The start of the reply, which is known in advance and so can go into the prompt."""
-    return "{" + _lead(form[0]) if form else ""
+    return "{" + _field_prefix(form[0]) if form else ""
 
 
-def _lead(field: Field) -> str:
+def _field_prefix(field: Field) -> str:
     is_number = bool(field.choices) and isinstance(field.choices[0], int)
     return f'"{field.name}": ' + ("" if is_number else '"')
 
 
-class Writer:
-    """Writes one reply. Each has its own random stream, so the rest of the batch cannot sway it."""
+class ReplyDecoder:
+    """Picks the tokens of one reply. It has its own random generator, so the rest of the batch cannot change it."""
 
     def __init__(
         self,
         tokenizer: Any,
         form: Sequence[Field],
-        stops: set[int],
-        budget: int,
+        stop_tokens: set[int],
+        max_tokens: int,
         temperature: float,
         seed: int,
     ) -> None:
         self.text = ""
         self.tokens = 0
         self.cut_off = False
-        self.done = False
         self._tokenizer = tokenizer
-        self._stops = stops
-        self._budget = budget
+        self._stop_tokens = stop_tokens
+        self._max_tokens = max_tokens
         self._temperature = temperature
         self._random = torch.Generator().manual_seed(seed)
         self._scores = torch.empty(0)
-        self._steps = self._write(form)
+        self._steps = self._reply(form)
 
     def next_token(self, scores: torch.Tensor) -> int | None:
         """None once the reply is finished."""
         self._scores = scores
         token = next(self._steps, None)
-        self.done = token is None
-        self.tokens += not self.done
+        if token is not None:
+            self.tokens += 1
         return token
 
-    def _write(self, form: Sequence[Field]) -> Generator[int, None, None]:
+    def _reply(self, form: Sequence[Field]) -> Generator[int, None, None]:
         if not form:
-            self.text = yield from self._free(quoted=False)
+            self.text = yield from self._free_text(quoted=False)
             return
         values: dict[str, Any] = {}
         for place, field in enumerate(form):
             if place:
-                yield from self._encode(" " + _lead(field))
+                yield from self._encode(" " + _field_prefix(field))
             last = place == len(form) - 1
             if field.choices:
                 values[field.name] = yield from self._choose(field.choices, last)
             else:
-                values[field.name] = yield from self._free(quoted=True)
-                yield from [] if last else self._encode('",')
+                values[field.name] = yield from self._free_text(quoted=True)
+                if not last:
+                    yield from self._encode('",')
         self.text = json.dumps(values, ensure_ascii=False)
 
     def _choose(self, choices: Sequence[str | int], last: bool) -> Generator[int, None, str | int]:
@@ -79,14 +79,15 @@ class Writer:
             rests = {choice: tokens[1:] for choice, tokens in rests.items() if tokens[0] == token}
             yield token
         ((choice, rest),) = rests.items()
-        yield from [] if last else rest
+        if not last:
+            yield from rest
         return choice
 
-    def _free(self, quoted: bool) -> Generator[int, None, str]:
+    def _free_text(self, quoted: bool) -> Generator[int, None, str]:
         tokens: list[int] = []
-        for _ in range(self._budget):
+        for _ in range(self._max_tokens):
             token = self._pick(self._scores)
-            if token in self._stops:
+            if token in self._stop_tokens:
                 break
             tokens.append(token)
             if quoted and '"' in self._decode([token]) and _CLOSING_QUOTE.search(self._decode(tokens)):

@@ -14,20 +14,20 @@ from ...images import decode_for_model
 from ...text import whole
 from ..chat import Reply, Request
 from . import vision, weights
-from .backend import LocalOptions
-from .decoding import Writer, opening
+from .decoding import ReplyDecoder, reply_prefix
+from .options import LocalOptions
 
-RETRY_TEMPERATURE = 0.7  # asking again is pointless if the answer cannot change
+RETRY_TEMPERATURE = 0.7  # greedy decoding would repeat the rejected reply, so later attempts sample
 
-Job = tuple[Request, int]  # and its token cap
+Job = tuple[Request, int]  # a request and its token cap
 
 
 class Engine:
     def __init__(self, name: str, options: LocalOptions) -> None:
         revision = options.revision or ""
         config = weights.load(transformers.AutoConfig, name, revision)
-        self._sees = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
-        kind = transformers.AutoModelForImageTextToText if self._sees else transformers.AutoModelForCausalLM
+        self._takes_images = type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+        kind = transformers.AutoModelForImageTextToText if self._takes_images else transformers.AutoModelForCausalLM
         self._model = weights.load(kind, name, revision, dtype=options.dtype, device_map=options.device)
         self._processor = weights.load(transformers.AutoProcessor, name, revision)
         self._tokenizer = getattr(self._processor, "tokenizer", self._processor)
@@ -38,11 +38,13 @@ class Engine:
         if hasattr(getattr(self._processor, "image_processor", None), "do_image_splitting"):
             self._processor.image_processor.do_image_splitting = options.image_splitting
         ends = self._model.generation_config.eos_token_id
-        self._stops = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
+        self._stop_tokens = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         specials = [token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special]
         self._special = re.compile("|".join(map(re.escape, specials)) or "(?!)")
         self._context = getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9
-        self._vision = vision.Vision(self._model, self._processor) if config.model_type in vision.REUSABLE else None
+        self._vision = (
+            vision.ImageEncoder(self._model, self._processor) if config.model_type in vision.REUSABLE else None
+        )
         self._name = name
         self._options = options
 
@@ -50,46 +52,50 @@ class Engine:
     def answer(self, jobs: list[Job]) -> list[Reply]:
         requests = [request for request, _ in jobs]
         with_image = [job for job in jobs if job[0].image]
-        if with_image and not self._sees:
+        if with_image and not self._takes_images:
             raise DriftBenchError(f"{self._name} takes no images. Use a vision model or a text-only dataset.")
         if 0 < len(with_image) < len(jobs) and not self._vision:
             # Most processors cannot mix rows with and without an image.
-            seeing = iter(self.answer(with_image))
-            blind = iter(self.answer([job for job in jobs if not job[0].image]))
-            return [next(seeing if request.image else blind) for request in requests]
+            image_replies = iter(self.answer(with_image))
+            text_replies = iter(self.answer([job for job in jobs if not job[0].image]))
+            return [next(image_replies if request.image else text_replies) for request in requests]
         inputs = self._inputs(requests)
         lengths = inputs["attention_mask"].sum(1).tolist()
         if max(lengths) + self._options.max_tokens > self._context:
             raise CallFailed(f"the prompt has {max(lengths)} tokens, and the model takes {self._context} in all")
-        writers = [
-            self._writer(request, min(max_tokens, self._context - length))
+        decoders = [
+            self._decoder(request, min(max_tokens, self._context - length))
             for (request, max_tokens), length in zip(jobs, lengths, strict=True)
         ]
-        self._generate(inputs, writers, max(max_tokens for _, max_tokens in jobs))
+        self._generate(inputs, decoders, max(max_tokens for _, max_tokens in jobs))
         return [
-            Reply(whole(writer.text), "length" if writer.cut_off else "stop", False, length, writer.tokens)
-            for writer, length in zip(writers, lengths, strict=True)
+            Reply(whole(decoder.text), "length" if decoder.cut_off else "stop", False, length, decoder.tokens)
+            for decoder, length in zip(decoders, lengths, strict=True)
         ]
 
-    def _writer(self, request: Request, max_tokens: int) -> Writer:
+    def _decoder(self, request: Request, max_tokens: int) -> ReplyDecoder:
         options = self._options
-        return Writer(
+        return ReplyDecoder(
             self._tokenizer,
             request.form if options.constrain else (),
-            self._stops,
+            self._stop_tokens,
             max_tokens,
             options.temperature or (RETRY_TEMPERATURE if request.attempt else 0),
             seed=int(digest(request.text, request.attempt)[:15], 16),
         )
 
     def _prompt(self, request: Request) -> str:
-        # A caption that spells a control token stays text.
+        # A space is put into any control token that a caption spells, so that it is read as plain text.
         text = self._special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", request.text)
-        parts = [{"type": "image"}] * bool(request.image) + [{"type": "text", "text": text}]
-        messages = [{"role": "user", "content": parts if self._sees else text}]
+        parts = [{"type": "text", "text": text}]
+        if request.image:
+            parts.insert(0, {"type": "image"})
+        messages = [{"role": "user", "content": parts if self._takes_images else text}]
         prompt: str = self._processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
-        start = opening(request.form) if self._options.constrain else ""
-        return prompt + " " * (bool(start) and prompt.endswith(":")) + start
+        start = reply_prefix(request.form) if self._options.constrain else ""
+        if start and prompt.endswith(":"):
+            prompt += " "
+        return prompt + start
 
     def _inputs(self, requests: list[Request]) -> dict[str, Any]:
         prompts = [self._prompt(request) for request in requests]
@@ -97,28 +103,28 @@ class Engine:
         start = self._tokenizer.bos_token
         adds_start = self._processor is not self._tokenizer and not (start and prompts[0].startswith(start))
         as_tensors = {"padding": True, "add_special_tokens": adds_start, "return_tensors": "pt"}
-        pictures = [request.image for request in requests if request.image]
-        if pictures and not self._vision:
-            batch = self._processor(text=prompts, images=[[decode_for_model(data)] for data in pictures], **as_tensors)
+        images = [request.image for request in requests if request.image]
+        if images and not self._vision:
+            batch = self._processor(text=prompts, images=[[decode_for_model(data)] for data in images], **as_tensors)
             return dict(batch.to(self._model.device, self._model.dtype))
         features = []
         for place, request in enumerate(requests):
             if request.image and self._vision:
-                placeholders, seen = self._vision.see(request.image)
+                placeholders, image_features = self._vision.encode(request.image)
                 prompts[place] = prompts[place].replace(self._processor.image_token, placeholders)
-                features.append(seen.to(self._model.device))
+                features.append(image_features.to(self._model.device))
         inputs = dict(self._tokenizer(prompts, **as_tensors).to(self._model.device))
         if features:
             inputs["mm_encoder_outputs"] = {"image": BaseModelOutputWithPooling(pooler_output=features)}
         return inputs
 
-    def _generate(self, inputs: dict[str, Any], writers: list[Writer], max_tokens: int) -> None:
-        end = min(self._stops)
+    def _generate(self, inputs: dict[str, Any], decoders: list[ReplyDecoder], max_tokens: int) -> None:
+        end = min(self._stop_tokens)
 
         def force(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-            chosen = [writer.next_token(row) for writer, row in zip(writers, scores, strict=True)]
+            chosen = [decoder.next_token(row) for decoder, row in zip(decoders, scores, strict=True)]
             forced = torch.full_like(scores, -torch.inf)
-            forced[range(len(writers)), [end if token is None else token for token in chosen]] = 0
+            forced[range(len(decoders)), [end if token is None else token for token in chosen]] = 0
             return forced
 
         self._model.generate(
@@ -129,5 +135,5 @@ class Engine:
             repetition_penalty=1.0,
             eos_token_id=end,
             pad_token_id=self._tokenizer.pad_token_id,
-            max_new_tokens=100 * (max_tokens + 50),  # the writers stop long before
+            max_new_tokens=100 * (max_tokens + 50),  # a bound only: each decoder applies its own cap
         )

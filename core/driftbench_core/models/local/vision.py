@@ -22,15 +22,15 @@ def _plain_attention(
 AttentionInterface.register("driftbench_plain", _plain_attention)
 
 
-class Vision:
+class ImageEncoder:
     def __init__(self, model: Any, processor: Any) -> None:
         self._model = model
         self._processor = processor
-        self.see = lru_cache(maxsize=256)(self._see)
+        self.encode = lru_cache(maxsize=256)(self._encode)
         if model.device.type == "cpu" and model.dtype == torch.bfloat16:
             model.set_attn_implementation({"vision_config": "driftbench_plain"})
 
-    def _see(self, image: bytes) -> tuple[str, torch.Tensor]:
+    def _encode(self, image: bytes) -> tuple[str, torch.Tensor]:
         """The tokens that stand for an image in a prompt, and the features that fill them."""
         inputs = self._processor(
             text=self._processor.image_token,
@@ -38,7 +38,7 @@ class Vision:
             add_special_tokens=False,
             return_tensors="pt",
         ).to(self._model.device)
-        seen = self._model.base_model.get_image_features(
+        features = self._model.base_model.get_image_features(
             inputs["pixel_values"], inputs["pixel_attention_mask"], return_dict=True
         )
-        return self._processor.tokenizer.decode(inputs["input_ids"][0]), torch.cat(list(seen.pooler_output)).cpu()
+        return self._processor.tokenizer.decode(inputs["input_ids"][0]), torch.cat(list(features.pooler_output)).cpu()

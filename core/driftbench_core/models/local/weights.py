@@ -1,4 +1,4 @@
-"""Find local weights and say exactly which they are."""
+"""Find and load local weights, and identify their exact revision."""
 
 import hashlib
 import sys

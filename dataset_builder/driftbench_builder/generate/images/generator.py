@@ -16,15 +16,15 @@ from ..recipe import STAND_IN, Arguments
 from . import stand_in
 
 
-class Job(NamedTuple):
+class ImageJob(NamedTuple):
     parent: bytes
     prompt: str | None  # None for a variation of the parent
     seed: int
 
 
 @dataclass(frozen=True)
-class Brush:
-    """One pipeline and how it is called. All of it is in the cache key of what it draws."""
+class DiffusionConfig:
+    """A diffusers pipeline and its arguments. Field names and values are in the cache keys of its images."""
 
     name: str
     revision: str
@@ -33,15 +33,15 @@ class Brush:
 
 
 @dataclass
-class Painter:
-    """Plain data until it first paints, so that it can be sent to a worker."""
+class ImageGenerator:
+    """Its pipelines load at the first image. Until then it is plain data, so it can be sent to a Ray worker."""
 
-    variation: Brush
-    invention: Brush
+    variation: DiffusionConfig
+    invention: DiffusionConfig
     device: str | None = None
     offload: bool = False
 
-    def paint(self, job: Job) -> bytes:
+    def generate(self, job: ImageJob) -> bytes:
         photo = images.decode(job.parent)
         if job.prompt is None and self.variation.name == STAND_IN:
             drawn = stand_in.vary(photo, job.seed)
@@ -51,50 +51,50 @@ class Painter:
             drawn = self._diffuse(job, photo)
         return stored_like(ImageOps.fit(drawn, photo.size, Image.Resampling.LANCZOS), job.parent)
 
-    def _diffuse(self, job: Job, photo: Image.Image) -> Image.Image:
+    def _diffuse(self, job: ImageJob, photo: Image.Image) -> Image.Image:
         import torch
 
-        brush = self.variation if job.prompt is None else self.invention
-        is_redux = job.prompt is None and type(self._varier).__name__ == "FluxPriorReduxPipeline"
-        pipeline = self._varier if job.prompt is None and not is_redux else self._inventor
-        width, height = _canvas(photo.size, brush.resolution or _native_side(pipeline))
+        config = self.variation if job.prompt is None else self.invention
+        is_redux = job.prompt is None and type(self._variation_pipeline).__name__ == "FluxPriorReduxPipeline"
+        pipeline = self._variation_pipeline if job.prompt is None and not is_redux else self._text_to_image
+        width, height = _output_size(photo.size, config.resolution or _native_side(pipeline))
         # On the CPU, so that a seed gives the same noise on every device.
         given: dict[str, Any] = {"generator": torch.Generator().manual_seed(job.seed)}
         try:
             if is_redux:
-                given |= dict(self._varier(photo))  # one image only: Redux would blend a list into one
+                given |= dict(self._variation_pipeline(photo))  # one image only: Redux would blend a list into one
             elif job.prompt is None:
                 given |= {"prompt": "", "image": photo.resize((width, height)), "strength": 0.5}
             else:
                 given |= {"prompt": job.prompt}
-            drawn: Image.Image = pipeline(width=width, height=height, **given | brush.arguments).images[0]
+            drawn: Image.Image = pipeline(width=width, height=height, **given | config.arguments).images[0]
         except (RuntimeError, ValueError, TypeError) as error:
-            raise DriftBenchError(f"{brush.name} cannot draw (for a full GPU, try --offload): {error}") from None
+            raise DriftBenchError(f"{config.name} cannot draw (for a full GPU, try --offload): {error}") from None
         return drawn
 
     @cached_property
-    def _inventor(self) -> Any:
+    def _text_to_image(self) -> Any:
         from diffusers import AutoPipelineForText2Image
 
         return self._load(AutoPipelineForText2Image, self.invention)
 
     @cached_property
-    def _varier(self) -> Any:
+    def _variation_pipeline(self) -> Any:
         from diffusers import AutoPipelineForImage2Image, DiffusionPipeline, FluxPriorReduxPipeline
 
         if self.variation.name == self.invention.name:
-            pipeline = AutoPipelineForImage2Image.from_pipe(self._inventor)  # shares the weights
+            pipeline = AutoPipelineForImage2Image.from_pipe(self._text_to_image)  # shares the weights
             pipeline.set_progress_bar_config(disable=True)
             return pipeline
         is_redux = "Redux" in DiffusionPipeline.load_config(self.variation.name)["_class_name"]
         return self._load(FluxPriorReduxPipeline if is_redux else AutoPipelineForImage2Image, self.variation)
 
-    def _load(self, kind: Any, brush: Brush) -> Any:
+    def _load(self, kind: Any, config: DiffusionConfig) -> Any:
         import torch
 
         device = weights.best_device(self.device)
         dtype = "float32" if device == "cpu" else weights.best_dtype(device)
-        pipeline = weights.load(kind, brush.name, brush.revision, dtype=getattr(torch, dtype))
+        pipeline = weights.load(kind, config.name, config.revision, dtype=getattr(torch, dtype))
         pipeline.set_progress_bar_config(disable=True)
         if self.offload:
             pipeline.enable_model_cpu_offload(device=device)
@@ -103,7 +103,7 @@ class Painter:
 
 
 def stored_like(image: Image.Image, parent: bytes) -> bytes:
-    """In the parent's format, colour mode and JPEG quality, so that the file does not give the image away."""
+    """In the parent's format, colour mode and JPEG quality, so that these do not reveal that it was generated."""
     with images.opened(parent) as file:
         kind = "JPEG" if file.format == "MPO" else file.format
         options: dict[str, Any] = {}
@@ -125,7 +125,7 @@ def _native_side(pipeline: Any) -> int:
     return int(latent * pipeline.vae_scale_factor) if latent else 1024
 
 
-def _canvas(size: tuple[int, int], side: int) -> tuple[int, int]:
+def _output_size(size: tuple[int, int], side: int) -> tuple[int, int]:
     """About `side` squared pixels in the parent's shape, in the multiples of 16 that FLUX needs."""
     stretch = math.sqrt(min(max(size[0] / size[1], 1 / 3), 3))
     return max(round(side * stretch / 16), 1) * 16, max(round(side / stretch / 16), 1) * 16

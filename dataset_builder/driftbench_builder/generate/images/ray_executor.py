@@ -1,4 +1,4 @@
-"""Spread painting over the GPUs of a machine or a cluster, with Ray."""
+"""Generate images on the GPUs of a machine or a cluster, with Ray."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -8,19 +8,19 @@ from unittest import mock
 
 from driftbench_core.errors import DriftBenchError
 
-from .generator import Job, Painter
+from .generator import ImageGenerator, ImageJob
 
 RESTARTS = 5
 
-Paint = Callable[[Sequence[str], Callable[[str], Job]], Iterator[tuple[str, bytes]]]
+Executor = Callable[[Sequence[str], Callable[[str], ImageJob]], Iterator[tuple[str, bytes]]]
 
 
 class Worker:
-    def __init__(self, painter: Painter) -> None:
-        self._painter = painter
+    def __init__(self, generator: ImageGenerator) -> None:
+        self._generator = generator
 
-    def paint(self, key: str, job: Job) -> tuple[str, bytes]:
-        return key, self._painter.paint(job)
+    def generate(self, key: str, job: ImageJob) -> tuple[str, bytes]:
+        return key, self._generator.generate(job)
 
 
 @contextmanager
@@ -32,8 +32,9 @@ def cluster(address: str) -> Iterator[int]:
     from ray._private.node import Node
 
     try:
-        # Even with the dashboard and usage statistics off, Ray starts a process that probes cloud metadata
-        # addresses. Nothing here needs it, and there is no setting that leaves it out.
+        # Ray's head node always starts its API server, whose usage module queries cloud metadata addresses before
+        # it checks whether usage statistics are off. `include_dashboard=False` still loads that module, and no
+        # public option leaves it out. Nothing here needs the server, so this private method is patched out.
         with mock.patch.object(Node, "start_api_server"):
             ray.init(address, log_to_driver=False, logging_level="ERROR")
     except (ConnectionError, ValueError, RuntimeError) as error:
@@ -44,21 +45,22 @@ def cluster(address: str) -> Iterator[int]:
         ray.shutdown()
 
 
-def spread(painter: Painter, workers: int, on_gpus: bool) -> Paint:
+def start_workers(generator: ImageGenerator, workers: int, on_gpus: bool) -> Executor:
     """A lost worker is started again and its image redrawn. Jobs are read only as workers fall free."""
     import ray
 
-    kind = ray.remote(num_cpus=1, num_gpus=int(on_gpus), max_restarts=RESTARTS, max_task_retries=RESTARTS)(Worker)
-    pool = ray.util.ActorPool([kind.remote(painter) for _ in range(workers)])
+    gpus = 1 if on_gpus else 0
+    kind = ray.remote(num_cpus=1, num_gpus=gpus, max_restarts=RESTARTS, max_task_retries=RESTARTS)(Worker)
+    pool = ray.util.ActorPool([kind.remote(generator) for _ in range(workers)])
 
-    def paint(keys: Sequence[str], job_of: Callable[[str], Job]) -> Iterator[tuple[str, bytes]]:
+    def generate(keys: Sequence[str], job_of: Callable[[str], ImageJob]) -> Iterator[tuple[str, bytes]]:
         def submit(actor: Any, key: str) -> Any:
-            return actor.paint.remote(key, job_of(key))
+            return actor.generate.remote(key, job_of(key))
 
         try:
             yield from pool.map_unordered(submit, keys)
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", error)
-            raise DriftBenchError(f"Painting on Ray failed; the images so far are cached. {cause}") from None
+            raise DriftBenchError(f"Generating images on Ray failed; the images so far are cached. {cause}") from None
 
-    return paint
+    return generate

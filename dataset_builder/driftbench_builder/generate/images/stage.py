@@ -1,9 +1,10 @@
-"""The image stage: what is cached is kept, and the rest is painted here or on Ray."""
+"""The image stage: generate the images that are not in the cache, in this process or on Ray."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -14,10 +15,13 @@ from driftbench_core.models.local import weights
 
 from ...sources.seeds import Seed
 from ..recipe import FLUX, STAND_IN, Arguments, Recipe
-from . import ray_executor as farm
-from .generator import Brush, Job, Painter
+from . import ray_executor
+from .generator import DiffusionConfig, ImageGenerator, ImageJob
 
-Order = tuple[Seed, str | None]  # a parent, and the prompt for an invention
+
+class ImageRequest(NamedTuple):
+    parent: Seed
+    prompt: str | None  # None for a variation of the parent's image
 
 
 @dataclass(frozen=True)
@@ -30,46 +34,46 @@ class Hardware:
     workers: int | None = None
 
 
-class Studio:
-    def __init__(self, recipe: Recipe, hardware: Hardware, cache: Cache, closing: ExitStack) -> None:
+class ImageStage:
+    def __init__(self, recipe: Recipe, hardware: Hardware, cache: Cache, exit_stack: ExitStack) -> None:
         self.problems: list[str] = []
         self._recipe = recipe
         self._hardware = hardware
         self._cache = cache
-        self._closing = closing
-        self._painter = Painter(
-            self._brush(recipe.variation_model or recipe.image_model, recipe.variation),
-            self._brush(recipe.image_model, recipe.invention),
+        self._exit_stack = exit_stack
+        self._generator = ImageGenerator(
+            self._config(recipe.variation_model or recipe.image_model, recipe.variation),
+            self._config(recipe.image_model, recipe.invention),
             hardware.device,
             hardware.offload,
         )
 
     @property
     def revisions(self) -> dict[str, str]:
-        return {brush.name: brush.revision for brush in (self._painter.variation, self._painter.invention)}
+        return {config.name: config.revision for config in (self._generator.variation, self._generator.invention)}
 
-    def keys(self, orders: Sequence[Order], attempt: int) -> list[str]:
+    def keys(self, requests: Sequence[ImageRequest], attempt: int) -> list[str]:
         """Where each image is, or will be, in the cache."""
-        brushes = [asdict(self._painter.variation), asdict(self._painter.invention)]
-        jobs = (self._job(order, attempt) for order in orders)
-        # Redux only makes the embedding; the other model draws from it.
-        return [digest(brushes if job.prompt is None else brushes[1], *job) for job in jobs]
+        configs = [asdict(self._generator.variation), asdict(self._generator.invention)]
+        jobs = (self._job(request, attempt) for request in requests)
+        # A variation's key covers both models: Redux only makes an embedding, from which the other model draws.
+        return [digest(configs if job.prompt is None else configs[1], *job) for job in jobs]
 
-    def paint(self, orders: Sequence[Order], attempt: int) -> list[str]:
-        keys = self.keys(orders, attempt)
-        missing = {key: order for key, order in zip(keys, orders, strict=True) if key not in self._cache}
+    def generate(self, requests: Sequence[ImageRequest], attempt: int) -> list[str]:
+        keys = self.keys(requests, attempt)
+        missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._cache}
         if missing:
-            painted = self._paint(list(missing), lambda key: self._job(missing[key], attempt))
-            for key, image in tqdm(painted, "Images", len(missing), unit="image", disable=None):
+            generated = self._executor(list(missing), lambda key: self._job(missing[key], attempt))
+            for key, image in tqdm(generated, "Images", len(missing), unit="image", disable=None):
                 self._cache.put(key, image)
                 self._cache.check_writable()
         return keys
 
     def check(self) -> None:
-        """Raise what would stop the painting."""
+        """Raise if a library or a GPU that the images need is missing."""
         if self._hardware.ray:
             require("ray", "ray")
-        if {self._painter.variation.name, self._painter.invention.name} == {STAND_IN}:
+        if {self._generator.variation.name, self._generator.invention.name} == {STAND_IN}:
             return
         require("generate", "torch", "transformers", "diffusers")
         has_gpu = self._gpus > 0 if self._hardware.ray else weights.best_device() != "cpu"
@@ -85,24 +89,25 @@ class Studio:
 
     @cached_property
     def _gpus(self) -> int:
-        return self._closing.enter_context(farm.cluster(self._hardware.ray or "local"))
+        return self._exit_stack.enter_context(ray_executor.cluster(self._hardware.ray or "local"))
 
     @cached_property
-    def _paint(self) -> farm.Paint:
+    def _executor(self) -> ray_executor.Executor:
         if self._hardware.ray:
-            return farm.spread(self._painter, self._hardware.workers or self._gpus or 1, on_gpus=self._gpus > 0)
-        return lambda keys, job_of: ((key, self._painter.paint(job_of(key))) for key in keys)
+            return ray_executor.start_workers(
+                self._generator, self._hardware.workers or self._gpus or 1, on_gpus=self._gpus > 0
+            )
+        return lambda keys, job_of: ((key, self._generator.generate(job_of(key))) for key in keys)
 
-    def _job(self, order: Order, attempt: int) -> Job:
-        seed, prompt = order
-        return Job(
-            seed.read_image(), prompt, int(digest(self._recipe.seed, seed.row.id, bool(prompt), attempt)[:15], 16)
-        )
+    def _job(self, request: ImageRequest, attempt: int) -> ImageJob:
+        parent, prompt = request
+        noise_seed = int(digest(self._recipe.seed, parent.row.id, bool(prompt), attempt)[:15], 16)
+        return ImageJob(parent.read_image(), prompt, noise_seed)
 
-    def _brush(self, name: str, arguments: Arguments | None) -> Brush:
+    def _config(self, name: str, arguments: Arguments | None) -> DiffusionConfig:
         revision = ""
         try:
             revision = "" if name == STAND_IN else weights.revision_of(name, config="model_index.json")
         except DriftBenchError as error:
             self.problems.append(str(error))
-        return Brush(name, revision, arguments or {}, self._recipe.resolution)
+        return DiffusionConfig(name, revision, arguments or {}, self._recipe.resolution)

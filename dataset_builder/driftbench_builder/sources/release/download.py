@@ -87,7 +87,7 @@ def fetch_images(folder: Path, cookies: Path | None = None) -> Path:
 
 @contextmanager
 def _cookie_options(cookies: Path | None) -> Iterator[dict[str, Any]]:
-    """gdown rewrites its cookie file, so it gets a copy. Unasked, it must not use the one that it keeps itself."""
+    """gdown rewrites its cookie file, so it gets a copy. Without --cookies, its own stored cookies are not sent."""
     if cookies is None:
         yield {"use_cookies": False}
         return

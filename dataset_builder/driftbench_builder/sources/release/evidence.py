@@ -21,7 +21,7 @@ _JOINTS = [
 
 
 def image_evidence(raw: Any) -> list[ImageEvidence]:
-    """Raises ValueError on an encoding that is not known: it must never pass for "nothing found"."""
+    """Raises ValueError on an unknown encoding, so that it is never stored as an empty search result."""
     if isinstance(raw, str):
         raw = raw.strip().removeprefix(_IMAGE_PREFIX)
     items: list[ImageEvidence] = []

@@ -104,10 +104,10 @@ def _files(place: Path) -> list[Path]:
 
 def _members(archive: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:
     """Sizes are checked before anything is inflated. Neither library reads past the size that a member declares."""
-    room = MAX_ARCHIVE_RATIO * archive.stat().st_size + MAX_IMAGE_BYTES
+    allowed_bytes = MAX_ARCHIVE_RATIO * archive.stat().st_size + MAX_IMAGE_BYTES
 
     def check(unpacked: int) -> None:
-        if unpacked > room:
+        if unpacked > allowed_bytes:
             raise DriftBenchError(
                 f"{archive} unpacks to over {MAX_ARCHIVE_RATIO} times its size, which photos do not. "
                 "If you trust it, unpack it yourself and name the folder with --images."

@@ -1,0 +1,75 @@
+"""One interface to text search and image search, on the web or in a local corpus."""
+
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from ..calls.cache import Cache
+from ..data.rows import ImageEvidence, TextEvidence
+from ..models.local.embedding import DEFAULT_EMBEDDER, open_embedder
+from .local import Corpus, Page
+from .sites import is_fact_check
+from .web import CloudVision, Serper, Service
+
+TOP = 5
+
+RetrieverName = Literal["web", "serper", "vision", "local", "none"]
+Hit = TypeVar("Hit", ImageEvidence, TextEvidence)
+
+
+@dataclass
+class Retriever:
+    """Searches return all their hits, best first. A caller filters them further, then takes the `top` ones."""
+
+    text: Serper | Corpus | None
+    image: CloudVision | Corpus | None
+    keep_fact_checks: bool
+
+    @property
+    def services(self) -> list[Service]:
+        return [source for source in (self.text, self.image) if isinstance(source, Service)]
+
+    async def search_text(self, query: str) -> list[TextEvidence]:
+        return self._allowed(await self.text.search_text(query)) if self.text else []
+
+    async def search_image(self, image: bytes) -> list[ImageEvidence]:
+        return self._allowed(await self.image.search_image(image)) if self.image else []
+
+    def _allowed(self, hits: list[Hit]) -> list[Hit]:
+        return [hit for hit in hits if hit["title"] and (self.keep_fact_checks or not is_fact_check(hit))]
+
+
+def top(hits: Iterable[Hit]) -> list[Hit]:
+    """The first five with different titles."""
+    distinct: dict[str | None, Hit] = {}
+    for hit in hits:
+        distinct.setdefault(hit["title"], hit)
+    return list(distinct.values())[:TOP]
+
+
+@asynccontextmanager
+async def open_retriever(
+    name: RetrieverName,
+    cache: Cache,
+    *,
+    pages: Sequence[Page] = (),
+    embedder: str = DEFAULT_EMBEDDER,
+    keep_fact_checks: bool = False,
+    concurrency: int | None = None,
+    dry_run: bool = False,
+) -> AsyncIterator[Retriever]:
+    if name == "local":
+        pages = [page for page in pages if keep_fact_checks or not is_fact_check(page._asdict())]
+        corpus = Corpus(pages, open_embedder(embedder, cache) if any(page.image for page in pages) else None)
+        retriever = Retriever(corpus, corpus, keep_fact_checks)
+    else:
+        retriever = Retriever(
+            Serper(cache, concurrency or 8, dry_run) if name in ("web", "serper") else None,
+            CloudVision(cache, concurrency or 8, dry_run) if name in ("web", "vision") else None,
+            keep_fact_checks,
+        )
+    async with AsyncExitStack() as stack:
+        for service in retriever.services:
+            stack.push_async_callback(service.close)
+        yield retriever

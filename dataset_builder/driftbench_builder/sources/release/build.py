@@ -1,0 +1,79 @@
+"""`build release`: the authors' benchmark."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from driftbench_core.calls.cache import cache_folder
+from driftbench_core.data.manifest import About, Dropped, Manifest
+from driftbench_core.data.rows import Row
+from driftbench_core.errors import DriftBenchError, some
+
+from ...output.writer import check_target, write
+from ..seeds import Seed, load_images
+from . import download, image_files
+from .row_files import read_rows
+
+
+def build_release(
+    out: Path,
+    *,
+    source: Path | None = None,
+    images: Sequence[Path] = (),
+    no_images: bool = False,
+    skip_missing_images: bool = False,
+    cookies: Path | None = None,
+    cache_dir: Path | None = None,
+    overwrite: bool = False,
+) -> Manifest:
+    check_target(out, "release", overwrite)
+    downloads = cache_folder(cache_dir) / "release"
+    recipe = {"commit": None if source else download.DATA_COMMIT, "blob_ids_checked": source is None}
+    about = About(name="release", source="release", recipe=recipe)
+    entries = sorted(read_rows(source or download.fetch_rows(downloads), about), key=lambda entry: entry[0].key)
+    if no_images:
+        _note_missing_poison([row for row, _ in entries], about)
+        return write((row for row, _ in entries), about, out, overwrite=overwrite)
+
+    downloads.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=downloads) as scratch:
+        wanted = {(folder.lower(), row.key): f"{folder}/{row.key}.jpg" for row, folder in entries}
+        # With --from and no --images, images are looked for in that folder, so nothing is downloaded.
+        places = images or [source or download.fetch_images(downloads / "images", cookies)]
+        found, near_names = image_files.locate(places, wanted, Path(scratch))
+        if near_names:
+            about.notes.append(f"Images came from folders named a little unlike the rows' own: {some(near_names)}.")
+        seeds = [Seed(row, found.get((folder.lower(), row.key)), f"{folder}/{row.key}.jpg") for row, folder in entries]
+        if len(found) < len(wanted):
+            seeds = _complete_articles(seeds, about, skip_missing_images)
+        _note_missing_poison([seed.row for seed in seeds], about)
+        return write(load_images(seeds), about, out, overwrite=overwrite)
+
+
+def _complete_articles(seeds: Sequence[Seed], about: About, is_allowed: bool) -> list[Seed]:
+    """Drop every row of an article that lacks an image, so that all categories keep the same articles."""
+    missing = list(dict.fromkeys(seed.origin for seed in seeds if not seed.image))
+    lacking = {seed.row.article_id: seed.origin for seed in seeds if not seed.image}
+    kept = [seed for seed in seeds if seed.row.article_id not in lacking]
+    share = f"{len(lacking):,} of {len({seed.row.article_id for seed in seeds}):,} articles"
+    if not (is_allowed and kept):
+        offer = f" --skip-missing-images builds without the {share} that they belong to." if kept else ""
+        raise DriftBenchError(
+            f"{len(missing):,} of {len({seed.origin for seed in seeds}):,} images are missing: {some(missing, 3)}. "
+            f"Get them from https://drive.google.com/drive/folders/{download.DRIVE_FOLDER} and name the folder or "
+            f"archives with --images, or build a text-only benchmark with --no-images.{offer}"
+        )
+    about.name = "release with articles missing"  # every result shows the name
+    about.notes.append(f"Partial release: {share} are left out for missing images.")
+    about.dropped += [
+        Dropped(id=seed.row.id, reason=f"its article's image {lacking[seed.row.article_id]} is missing")
+        for seed in seeds
+        if seed.row.article_id in lacking
+    ]
+    return kept
+
+
+def _note_missing_poison(rows: Sequence[Row], about: About) -> None:
+    for category in download.POISON_FILES:
+        if lacking := sum(1 for row in rows if row.category == category and not row.poison):
+            about.notes.append(f"{lacking:,} {category} rows have no planted text; `driftbench build poison` adds it.")
