@@ -3,13 +3,16 @@ import io
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from driftbench_builder.generate.images import stand_in
 from driftbench_builder.generate.recipe import Recipe, load_recipe
+from driftbench_builder.sources.mining import mine
+from driftbench_builder.sources.seeds import Seed
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.rows import CATEGORIES
+from driftbench_core.data.rows import CATEGORIES, Row
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models.local import weights
 from helpers import SHARED, needs_shared, picture, real_weights, start, wait_until, write_seeds, writer
@@ -44,6 +47,28 @@ def test_dry_run_counts_and_a_second_build_pays_nothing(cli, generate, chat, mon
     assert "0 calls to the text model, 0 searches and 0 images" in cli(*generate, "--out", "again").out
     assert len(chat.calls) == 12
     assert Dataset("again").manifest == Dataset().manifest
+
+
+def test_planted_texts_of_the_seeds_are_kept_and_credited(cli, generate):
+    seeds = json.loads(Path("seeds.json").read_text())
+    Path("seeds.json").write_text(json.dumps([seeds[0] | {"poison": "My own"}, *seeds[1:]]))
+    cli(*generate, "--poison", 2)
+    rows = rows_of("0")
+    assert rows["R_DI_OT"].poison == ["My own", "Planted A story of topic0"]
+    assert rows["R_DI_OT"].provenance["poison"] == "the pairs file, then gpt-6-luna"
+    assert rows["F_DI_OT"].provenance["poison"] == "gpt-6-luna"
+
+
+def test_a_mined_fake_pair_does_not_inherit_texts_that_refute_it():
+    class Apart:
+        def texts(self, items):
+            return np.eye(len(list(items)))
+
+        images = texts
+
+    rows = [Row("R_OI_OT", name, name, name, poison=["Untrue"], provenance={"poison": "me"}) for name in "ab"]
+    mined = mine([Seed(row, None, "") for row in rows], Apart(), Apart())
+    assert [(seed.row.poison, seed.row.provenance["poison"]) for seed in mined.values()] == [((), None)] * 2
 
 
 def test_a_killed_build_resumes(cli, generate, chat):

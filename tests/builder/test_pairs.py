@@ -113,3 +113,39 @@ def test_a_damaged_image_stops_the_build(cli):
     Path("mine.csv").write_text(CLEAN)
     assert "line 3: not an image" in cli("build", "pairs", "mine.csv", code=1).err
     assert not Path("driftbench").exists()
+
+
+@pytest.mark.parametrize("column", ["poison", "Planted texts"])
+@pytest.mark.parametrize("cell", [["A", None, " B"], '["A", "B"]', "['A' 'B']", "A\r\n\r\nB\n"])
+def test_planted_text_forms(column, cell):
+    rows = {row.label: row for row in read(json.dumps([ROWS[0] | {column: cell}, ROWS[1]]))}
+    assert (rows["real"].poison, rows["real"].provenance["poison"]) == (["A", "B"], "the pairs file")
+    assert (rows["fake"].poison, rows["fake"].provenance["poison"]) == ([], None)
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        (list("abcdef"), "6 texts, over the limit of 5"),
+        (True, "must hold texts"),
+        ("FALSE", "must hold texts"),
+        ("1", "must hold texts"),
+        ([{"title": "A"}], "must hold texts"),
+        ('["A", ', "starts like a list"),
+        ("x" * 20_001, "20,000 characters"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_bad_planted_texts_are_named(cell, cause):
+    with pytest.raises(DriftBenchError, match=f"line 1: .*{cause}"):
+        read(json.dumps(ROWS[0] | {"poison": cell}))
+
+
+def test_a_files_planted_texts_reach_the_detector(cli, run, chat):
+    Path("mine.json").write_text(json.dumps([row | {"poison": f"Planted on {row['label']}"} for row in ROWS]))
+    cli("build", "pairs", "mine.json")
+    assert run(dataset="driftbench", tasks="contamination").complete
+    assert {item for call in chat.calls for item in call.items if "Planted" in item} == {
+        "Planted on real",
+        "Planted on fake",
+    }

@@ -119,7 +119,6 @@ class Build:
             "DI": f"varied by {self.recipe.variation_model}",
             "FI": f"drawn by {self.recipe.image_model}",
             "evidence": _SEARCHED[self.recipe.retriever],
-            "poison": texts.name,
         }
         return write(pipeline.rows(made_by), self.about, out, overwrite=overwrite)
 

@@ -18,6 +18,7 @@ class Draft:
     text_evidence: dict[str, list[TextEvidence]] = field(default_factory=dict)
     image_evidence: dict[str, list[ImageEvidence]] = field(default_factory=dict)
     poison: Sequence[str] = ()
+    poison_made_by: str | None = None
 
     @property
     def rewrite(self) -> str:
@@ -49,6 +50,6 @@ class Draft:
                     "text": made_by.get(text) or original.provenance["text"],
                     "image": made_by.get(image) or original.provenance["image"],
                     "evidence": made_by["evidence"],
-                    "poison": made_by["poison"] if poison else None,
+                    "poison": self.poison_made_by if poison else None,
                 },
             )

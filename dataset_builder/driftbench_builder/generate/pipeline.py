@@ -108,7 +108,8 @@ class Pipeline:
         return rejected
 
     async def _poison(self, draft: Draft) -> str | None:
-        draft.poison = (await plant(draft.seed.row, self.recipe.poison, self.texts)).poison
+        row = await plant(draft.seed.row, self.recipe.poison, self.texts)
+        draft.poison, draft.poison_made_by = row.poison, row.provenance.get("poison")
         return "the model gave no usable planted text" if len(draft.poison) < self.recipe.poison else None
 
     def _generate_images(self, drafts: list[Draft], attempt: int) -> Rejections:

@@ -43,7 +43,15 @@ def mine(real: Sequence[Seed], embedder: Embedder, pixels: Embedder) -> dict[str
         for place, match in zip(*linear_sum_assignment(fit.round(4), maximize=True), strict=True):
             match = match if fit[place, match] > _FORBIDDEN else fit[place].argmax()
             seed, other = seeds[block[place]], seeds[block[match]]
-            row = replace(seed.row, category=ORIGINALS["fake"], image_id=other.row.image_id, image_evidence=())
+            # The real row's planted texts refute the caption. A fake row's must support it, so it inherits none.
+            row = replace(
+                seed.row,
+                category=ORIGINALS["fake"],
+                image_id=other.row.image_id,
+                image_evidence=(),
+                poison=(),
+                provenance=seed.row.provenance | {"poison": None},
+            )
             usable = fit[place, match] > _FORBIDDEN and row.id not in taken
             twins[seed.row.id] = Seed(row, other.image, other.origin) if usable else None
             taken.add(row.id)

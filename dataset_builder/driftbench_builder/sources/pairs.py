@@ -10,13 +10,11 @@ from driftbench_core.data.rows import ORIGINALS, ImageEvidence, Label, Row, Text
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.inputs.labels import LabelNames
-from driftbench_core.inputs.literals import literal, opens_like_literal
 from driftbench_core.inputs.records import identifier, image_path, read_records, report
 from driftbench_core.retrieval.sites import is_fact_check
-from driftbench_core.text import plain_name, whole
 
 from ..output.writer import check_target, write
-from . import verite
+from . import list_cells, verite
 from .seeds import Seed, checked_caption, load_images, read_image
 
 _COLUMNS = {
@@ -27,6 +25,15 @@ _COLUMNS = {
     "image_id": (),
     "image_evidence": ("evidence",),
     "text_evidence": (),
+    "poison": (
+        "poisons",
+        "poison_text",
+        "poison_texts",
+        "planted",
+        "planted_text",
+        "planted_texts",
+        "planted_evidence",
+    ),
 }
 
 
@@ -95,8 +102,9 @@ def _row(fields: dict[str, Any], category: str, image: Path | None) -> Row:
     image_id = fields.get("image_id")
     if image_id is None:
         image_id = digest(read_image(image) if image else fields.get("image", ""))[:16]
-    from_images = _evidence(fields, "image_evidence", ("title", "source", "url"))
-    from_text = _evidence(fields, "text_evidence", ("query", "title", "snippet", "url"))
+    from_images = list_cells.evidence(fields, "image_evidence", ("title", "source", "url"))
+    from_text = list_cells.evidence(fields, "text_evidence", ("query", "title", "snippet", "url"))
+    poison = list_cells.planted_texts(fields)
     own = "the pairs file"
     return Row(
         category,
@@ -105,35 +113,6 @@ def _row(fields: dict[str, Any], category: str, image: Path | None) -> Row:
         caption,
         image_evidence=cast(list[ImageEvidence], from_images),
         text_evidence=cast(list[TextEvidence], from_text),
-        provenance={"text": own, "image": own if image else None, "evidence": own},
+        poison=poison,
+        provenance={"text": own, "image": own if image else None, "evidence": own, "poison": own if poison else None},
     )
-
-
-def _evidence(fields: dict[str, Any], column: str, keys: tuple[str, ...]) -> list[dict[str, str | None]]:
-    items = fields.get(column, [])
-    if isinstance(items, str):
-        items = _cell(items, column)
-    cleaned = []
-    for item in items if isinstance(items, list) else [items]:
-        given = (
-            {plain_name(str(key)): value for key, value in item.items()} if isinstance(item, dict) else {"title": item}
-        )
-        given["source"] = given.get("source") or given.get("domain")
-        if any(isinstance(given.get(key), (dict, list)) for key in keys):
-            raise ValueError(f"each item of {column} must be a title or an object of texts")
-        texts = {key: None if given.get(key) is None else whole(str(given[key])).strip() or None for key in keys}
-        if any(texts.values()):
-            cleaned.append(texts)
-        elif isinstance(item, dict) and any(item.values()):
-            raise ValueError(f"an item of {column} has none of {', '.join(keys)}")
-    return cleaned
-
-
-def _cell(text: str, column: str) -> Any:
-    """A list as JSON or as pandas writes it, or else one title on each line."""
-    if not opens_like_literal(text):
-        return text.splitlines()
-    try:
-        return literal(text)
-    except ValueError as error:
-        raise ValueError(f"{column} starts like a list but is {error}") from None
