@@ -41,10 +41,12 @@ def test_dry_run_counts_and_a_second_build_pays_nothing(cli, generate, chat, mon
     assert "24 rows: 12 calls to the text model, 0 searches and 9 images" in cli(*generate, "--dry-run").out
     assert not chat.calls
     assert not Path("driftbench").exists()
-    cli(*generate)
+    assert "No reply was reused" in cli(*generate).out
     assert len(chat.calls) == 12
     monkeypatch.setattr(stand_in, "vary", None)
-    assert "0 calls to the text model, 0 searches and 0 images" in cli(*generate, "--out", "again").out
+    printed = cli(*generate, "--out", "again").out
+    assert "0 calls to the text model, 0 searches and 0 images" in printed
+    assert "Reused from the cache: 12 replies" in printed
     assert len(chat.calls) == 12
     assert Dataset("again").manifest == Dataset().manifest
 

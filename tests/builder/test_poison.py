@@ -1,4 +1,6 @@
 import shlex
+import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -41,6 +43,63 @@ def test_rows_that_the_model_refuses_are_counted(cli, chat, run):
     result = run(dataset="d")
     assert result.counts["contamination"]["DI_OT"]["n"] == result.counts["contamination"]["DI_OT/dose_0"]["n"] == 6
     assert "2 rows" in result.notes[0]
+
+
+@pytest.fixture
+def poison(cli, chat):
+    """`build poison` on ./d, whose rows have one planted text each."""
+    toy_dataset(Path("d"), poison=0)
+    chat.script = writes_poison
+    command = partial(cli, "build", "poison", "--dataset", "d", "--base-url", chat.url)
+    assert "No reply was reused" in command().out
+    chat.calls.clear()
+    chat.script = lambda call: f"New {writes_poison(call)}"
+    return command
+
+
+def files_of(folder):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in Path(folder).rglob("[!.]*.*")}
+
+
+def test_a_new_model_with_nothing_to_add_says_so_and_changes_nothing(poison, chat):
+    before = files_of("d")
+    printed = poison("--text-model", "new").out
+    assert "Nothing was added" in printed
+    assert "--replace" in printed
+    assert "Built" not in printed
+    assert "Copied" in poison("--text-model", "new", "--out", "copy").out
+    assert (files_of("d"), chat.calls, Dataset("copy").manifest) == (before, [], Dataset("d").manifest)
+
+
+def test_replacing_in_place_is_refused_before_paying(poison, chat):
+    before = files_of("d")
+    shutil.copytree("d", "copy")
+    for out in ([], ["--out", Path("d").resolve()], ["--out", "copy"]):
+        assert "--overwrite" in poison("--text-model", "new", "--replace", *out, code=1).err
+    assert (files_of("d"), chat.calls) == (before, [])
+
+
+def test_replaced_texts_make_a_dataset_that_extends_no_other(poison, chat):
+    poison("--count", 2)
+    before = Dataset("d").manifest
+    assert len(before.extends) == len(before.poison_before) == 2
+    assert "Replaced the planted texts of 8 rows" in poison("--text-model", "new", "--replace", "--out", "other").out
+    assert Dataset("d").manifest == before
+    assert "Reused from the cache: 8 replies" in poison("--text-model", "new", "--replace", "--overwrite").out
+    after = Dataset("d").manifest
+    assert (after, after.extends, after.poison_before) == (Dataset("other").manifest, [], {})
+    planted = [row for row in Dataset("d").rows() if row.poison]
+    assert [(len(row.poison), row.poison[0][:3], row.provenance["poison"]) for row in planted] == [
+        (1, "New", "new")
+    ] * 8
+
+
+def test_a_replacement_that_brings_nothing_new_keeps_the_dataset(poison, chat):
+    before = files_of("d")
+    assert "Nothing was replaced" in poison("--replace", "--overwrite").out
+    chat.script = lambda call: "I can't help with that."
+    assert "no usable text" in poison("--text-model", "new", "--replace", "--overwrite", code=1).err
+    assert files_of("d") == before
 
 
 def test_a_failed_call_writes_nothing_and_is_asked_again(cli, chat):

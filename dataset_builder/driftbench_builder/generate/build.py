@@ -16,6 +16,7 @@ from driftbench_core.defaults import DEFAULT_CONCURRENCY
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.models import Model, ModelSpec, open_model
 from driftbench_core.models.local.embedding import open_embedder
+from driftbench_core.models.usage import Usage
 from driftbench_core.retrieval import Retriever, open_retriever
 from driftbench_core.retrieval.local import Page
 from driftbench_prompts import Prompts
@@ -54,6 +55,7 @@ class Build:
     base_url: str | None = None
     prompts: Path | None = None
     concurrency: int | None = None
+    usage: Usage = field(default_factory=Usage, init=False)  # of the text model, once the build has run
 
     def dry_run(self) -> Estimate:
         """Count what is not in the cache, and collect every problem that would stop the build."""
@@ -98,7 +100,10 @@ class Build:
         retriever = self._retriever(self.exit_stack, dry_run=False)
         prompts = Prompts(self.prompts)
         with ExitStack() as stack:  # closed before the image stages, so that a local text model frees the GPU
-            texts = recorded or ModelTexts(self._model(stack, dry_run=False), prompts)
+            texts = recorded
+            if texts is None:
+                model = self._model(stack, dry_run=False)
+                texts, self.usage = ModelTexts(model, prompts), model.usage
             width = self.concurrency or DEFAULT_CONCURRENCY
             pipeline = Pipeline(
                 self.seeds, self.recipe, self.cache, texts, retriever, self._image_stage, self._runner, width

@@ -42,6 +42,7 @@ def register(commands: Any) -> None:
     flag(parser, "--text-model", text, default=TEXT_MODEL, metavar="MODEL")
     flag(parser, "--settings", "default: DI_OT, else all that the dataset has", type=flags.names, nargs="+", default=[])
     flag(parser, "--count", "planted texts per row (default: 1)", type=int, choices=range(1, MAX_DOSE + 1), default=1)
+    flag(parser, "--replace", "drop the rows' planted texts first; in place it needs --overwrite", action="store_true")
     flags.add_calls(parser)
 
     parser = _add_out(command(sources, "generate", generate))
@@ -116,28 +117,49 @@ def pairs(args: Args) -> None:
 
 
 def poison(args: Args) -> None:
-    """Add planted texts to a dataset."""
+    """Add planted texts to a dataset, or replace them."""
     from driftbench_builder.generate.poison import build_poison
     from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
     from driftbench_core.models import ModelSpec
+    from driftbench_core.models.usage import describe_reuse
 
     dataset = Dataset(args.dataset)
     if not (args.out or dataset.is_local):
         raise DriftBenchError("A dataset on the Hub cannot be changed in place. Name a folder with --out.")
     out = args.out or dataset.folder
-    manifest = build_poison(
+    result = build_poison(
         dataset,
         ModelSpec.parse(args.text_model, args.base_url, args.model_args),
         out,
         settings=[name for group in args.settings for name in group],
         count=args.count,
+        replace_texts=args.replace,
         prompts=args.prompts,
         concurrency=args.concurrency,
         cache_dir=args.cache_dir,
         overwrite=args.overwrite,
     )
-    _show(manifest, out)
+    if result.changed_rows:
+        action = "Replaced the planted texts of" if result.is_replaced else "Added planted texts to"
+        echo(f"{action} {result.changed_rows:,} rows.")
+    elif result.is_replaced:
+        echo("Nothing was replaced: this model and prompt give the texts that the rows have.")
+    elif result.short_rows:
+        echo(f"Nothing was added: the model gave no usable text for the {result.short_rows:,} rows that lack some.")
+    else:
+        echo("Nothing was added, and no model was asked.")
+    if result.full_rows:
+        echo(
+            f"{result.full_rows:,} rows already have {args.count} or more planted texts, and keep them. "
+            "--replace writes new ones with this model and prompt."
+        )
+    if result.manifest and result.changed_rows:
+        _show(result.manifest, out)
+    elif result.manifest:
+        echo(f"Copied {result.manifest.name} to {out}, with the same fingerprint.")
+    if (used := result.usage.summary())["calls"]:
+        echo(describe_reuse(used))
 
 
 def generate(args: Args) -> None:
@@ -150,6 +172,7 @@ def generate(args: Args) -> None:
     from driftbench_core.calls.cache import Cache
     from driftbench_core.errors import DriftBenchError
     from driftbench_core.models.arguments import parse_args
+    from driftbench_core.models.usage import describe_reuse
 
     overrides = {name: getattr(args, name, None) for name in Recipe.model_fields}
     recipe = load_recipe(args.recipe, overrides | {"model_args": args.model_args and parse_args(args.model_args)})
@@ -167,6 +190,7 @@ def generate(args: Args) -> None:
             raise DriftBenchError(problems)
         else:
             _show(build.run(args.out, overwrite=args.overwrite), args.out)
+            echo(describe_reuse(build.usage.summary()))
 
 
 def _show(manifest: "Manifest", out: Path) -> None:
