@@ -74,6 +74,30 @@ def test_unfinished_answers_of_an_older_page_go_to_their_rater(sheet, name):
     assert answers(sheet) == ["yes"]
 
 
+IS_IN_VIEW = """async () => {
+  await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
+  const shown = [document.activeElement, ...document.activeElement.closest(".card").querySelectorAll("img")];
+  return shown.map((element) => {
+    const { top, bottom, left, width } = element.getBoundingClientRect();
+    return [top + 2, bottom - 2].every((y) => document.elementFromPoint(left + width / 2, y) === element);
+  });
+}"""
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 720), (375, 667), (667, 375)])
+def test_tab_keeps_both_images_and_the_answer_in_view(cli, sample, page, width, height):
+    cli("review", "--dataset", sample, "--count", 2)
+    page.set_viewport_size({"width": width, "height": height})
+    page.goto(Path("review.html").resolve().as_uri())
+    sign_in(page, "Ann")
+    page.get_by_text("Save answers").focus()
+    for key in ["Tab"] * 8 + ["Shift+Tab"] * 7:
+        page.keyboard.press(key)
+        assert page.evaluate(IS_IN_VIEW) == [True] * 3
+        page.keyboard.press("Space")
+    assert answers(page) == ["yes"] * 8
+
+
 def test_two_raters_in_a_browser(cli, page):
     rows = (replace(row, caption=row.caption + MARKUP) for row in toy_rows(3))
     write(rows, About(name="d", source="generated"), Path("driftbench"))
