@@ -5,7 +5,7 @@ from typing import Any
 import jinja2
 import yaml
 
-from driftbench_core.data.manifest import Manifest
+from driftbench_core.data.manifest import COMPOSED, Manifest, Shard
 from driftbench_core.data.rows import CATEGORIES
 from driftbench_core.text import markdown_text
 
@@ -26,18 +26,21 @@ def result_card(**values: Any) -> str:
 def dataset_card(manifest: Manifest, **metadata: Any) -> str:
     """The README.md that `load_dataset` and the Hub read."""
 
-    def config(name: str) -> dict[str, Any]:
-        paths = [shard.path for shard in manifest.shards if name in ("default", shard.category)]
-        return {"config_name": name, "data_files": [{"split": "test", "path": paths}]}
+    def config(name: str, shards: list[Shard]) -> dict[str, Any]:
+        return {"config_name": name, "data_files": [{"split": "test", "path": [shard.path for shard in shards]}]}
+
+    configs = [config("default", manifest.shards) | {"default": True}]
+    for category in [*manifest.counts, *manifest.composed_counts]:
+        configs.append(config(category, [shard for shard in manifest.all_shards if shard.category == category]))
 
     header = {
         "pretty_name": f"DriftBench ({manifest.source})",
         "license": "other",
         "task_categories": ["text-classification" if manifest.text_only else "image-text-to-text"],
         "tags": ["misinformation", "robustness", "synthetic"],
-        "configs": [config("default") | {"default": True}, *map(config, manifest.counts)],
+        "configs": configs,
         **metadata,
     }
     return _environment.get_template("dataset.md.jinja").render(
-        header=yaml.safe_dump(header, sort_keys=False), manifest=manifest, categories=CATEGORIES
+        header=yaml.safe_dump(header, sort_keys=False), manifest=manifest, categories=CATEGORIES, composed=COMPOSED
     )

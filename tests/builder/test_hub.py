@@ -1,6 +1,7 @@
 """huggingface_hub reads its endpoint on import, so each command here is a process of its own."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,8 +19,8 @@ from servers import serving
 def hub(monkeypatch):
     server = Hub()
     with serving(server.handle) as url:
-        settings = {"HF_ENDPOINT": url, "HF_TOKEN": TOKEN, "HF_HOME": os.path.abspath("hf"), "HF_HUB_DISABLE_XET": "1"}
-        for name, value in settings.items():
+        variables = {"HF_ENDPOINT": url, "HF_TOKEN": TOKEN, "HF_HOME": os.path.abspath("hf"), "HF_HUB_DISABLE_XET": "1"}
+        for name, value in variables.items():
             monkeypatch.setenv(name, value)
         monkeypatch.delenv("HF_HUB_CACHE", raising=False)
         toy_dataset(Path("driftbench"), 2)
@@ -66,3 +67,19 @@ def test_errors_are_named_and_change_nothing(hub, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_wrong")
     assert "401" in command("push", REPO, code=1)
     assert "hf auth login" in command("eval", "--model", "gpt-6-luna", "--dataset", REPO, code=1)
+
+
+def test_composed_rows_are_pushed_and_load_but_eval_does_not_fetch_them(hub, chat, sample):
+    command("push", REPO, "--dataset", sample)
+    command("eval", "--model", "m", "--base-url", chat.url, "--dataset", REPO, "--limit", 1)
+    assert {path.name[:7] for path in Path("hf").rglob("*.parquet")} == set(Dataset(sample).manifest.counts)
+    loads = f'import datasets; assert len(datasets.load_dataset("{REPO}", "F_DI_DT", split="test")) == 8'
+    subprocess.run([sys.executable, "-c", loads], check=True)
+    command("push", REPO)
+    assert not any("F_DI_DT" in name for name in hub.files)
+
+
+def test_a_missing_composed_file_stops_the_push(hub, sample):
+    next(shutil.copytree(sample, Path("copy")).glob("data/F_OI_DT*")).unlink()
+    assert "is missing or was changed" in command("push", REPO, "--dataset", "copy", code=1)
+    assert not hub.commits

@@ -10,6 +10,10 @@ from .rows import category_of
 
 MANIFEST = "manifest.json"
 Source = Literal["release", "pairs", "generated", "sample"]
+COMPOSED = {
+    "F_OI_DT": "fake: original image, out of context, paraphrased caption",
+    "F_DI_DT": "fake: redrawn image, out of context, paraphrased caption",
+}
 STAND_IN_WARNING = "Generated images come from stand-in, a few Pillow operations, not from a model."
 
 
@@ -55,6 +59,13 @@ class Manifest(About):
     poison: dict[str, int]  # planted items stored per row, by category
     provenance: dict[str, list[str]]
     shards: list[Shard]
+    # Reworded fake posts for `load_dataset`, composed from the rows above. They are in no count and no fingerprint.
+    composed_counts: dict[str, int] = {}
+    composed_shards: list[Shard] = []
+
+    @property
+    def all_shards(self) -> list[Shard]:
+        return [*self.shards, *self.composed_shards]
 
     @property
     def stand_in_images(self) -> bool:

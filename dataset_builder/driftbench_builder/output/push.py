@@ -9,6 +9,7 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ge
 from driftbench_cards import dataset_card
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import MANIFEST
+from driftbench_core.data.shard_reader import ShardReader
 from driftbench_core.errors import DriftBenchError
 
 from .shards import SHARD_NAME
@@ -29,6 +30,8 @@ def push(dataset: Dataset, repo: str, *, public: bool = False, gated: Literal["a
         raise DriftBenchError(f"Name the repository as org/name, not '{repo}'.")
     if not get_token():
         raise DriftBenchError("Log in first: run `hf auth login`, or set HF_TOKEN to a token that may write.")
+    for shard in dataset.manifest.composed_shards:
+        ShardReader(dataset.folder, shard)  # raises if the file is missing or damaged; `Dataset` checks only the others
     api = HfApi()
     try:
         api.create_repo(repo, repo_type="dataset", private=True, exist_ok=True)
@@ -37,7 +40,7 @@ def push(dataset: Dataset, repo: str, *, public: bool = False, gated: Literal["a
             raise DriftBenchError(f"{repo} is public already. Pass --public to publish there.")
         if gated:
             api.update_repo_settings(repo, repo_type="dataset", gated=gated)
-        paths = [MANIFEST, *(shard.path for shard in dataset.manifest.shards)]
+        paths = [MANIFEST, *(shard.path for shard in dataset.manifest.all_shards)]
         card = dataset_card(dataset.manifest, **(_GATE if gated or found.gated else {}))
         theirs = api.list_repo_files(repo, repo_type="dataset", revision=found.sha)
         commit = api.create_commit(

@@ -1,5 +1,6 @@
 """The parquet files of one category."""
 
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -8,7 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from driftbench_core.data.manifest import Shard
 from driftbench_core.data.rows import LABELS, Row
+from driftbench_core.files import digest
 
 # Readers hold one row group of every category at a time, so groups are small in bytes too.
 GROUP_ROWS = 100
@@ -40,7 +43,7 @@ SCHEMA = pa.schema(
 )
 
 
-def record(row: Row) -> dict[str, Any]:
+def _record(row: Row) -> dict[str, Any]:
     """Every column but the image."""
     fields = {name: getattr(row, name) for name in SCHEMA.names if name != "image"}
     provenance = {part: row.provenance.get(part) for part in PROVENANCE}
@@ -49,13 +52,23 @@ def record(row: Row) -> dict[str, Any]:
 
 class Shards:
     def __init__(self, folder: Path, category: str) -> None:
-        self.paths: list[Path] = []
-        self._stem = folder / category
+        self.count = 0
+        self._paths: list[Path] = []
+        self._folder = folder
+        self._category = category
+        self._hash = hashlib.sha256()
         self._file: Any = None
         self._group: list[dict[str, Any]] = []
         self._group_bytes = 0
 
-    def add(self, fields: dict[str, Any], image: bytes | None) -> None:
+    @property
+    def content_hash(self) -> str:
+        return self._hash.hexdigest()
+
+    def add(self, row: Row) -> None:
+        fields, image = _record(row), row.image
+        self._hash.update(digest(fields, image or b"").encode())
+        self.count += 1
         # No file name is stored with an image: it could give the label away.
         self._group.append(fields | {"image": image and {"bytes": image, "path": None}})
         self._group_bytes += len(image or b"")
@@ -67,16 +80,24 @@ class Shards:
         if self._file:
             self._file.close()
 
+    def rename(self, fingerprint: str) -> list[Shard]:
+        """Move the closed files to their final names.
+
+        `datasets` caches by file name, not by content: without the fingerprint it would serve stale rows.
+        """
+        paths = [path.rename(self._folder / "data" / f"{path.name}-{fingerprint[:16]}.parquet") for path in self._paths]
+        return [Shard(category=self._category, path=f"data/{path.name}", size=path.stat().st_size) for path in paths]
+
     def _flush(self) -> None:
         if not self._group:
             return
         if self._file is None:
-            self.paths.append(Path(f"{self._stem}-{len(self.paths):03}"))
+            self._paths.append(self._folder / f"{self._category}-{len(self._paths):03}")
             self._file = pq.ParquetWriter(
-                self.paths[-1], SCHEMA, use_dictionary=False, write_page_index=True, write_page_checksum=True
+                self._paths[-1], SCHEMA, use_dictionary=False, write_page_index=True, write_page_checksum=True
             )
         group, self._group, self._group_bytes = self._group, [], 0
         self._file.write_table(pa.Table.from_pylist(group, SCHEMA))
-        if self.paths[-1].stat().st_size >= SHARD_BYTES:
+        if self._paths[-1].stat().st_size >= SHARD_BYTES:
             self._file.close()
             self._file = None

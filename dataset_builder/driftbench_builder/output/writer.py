@@ -1,21 +1,22 @@
 """Write rows as a dataset folder. Every source uses this writer."""
 
-import hashlib
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from driftbench_cards import dataset_card
-from driftbench_core.data.manifest import MANIFEST, About, Manifest, Shard, Source, read_manifest
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.manifest import COMPOSED, MANIFEST, About, Manifest, Source, read_manifest
 from driftbench_core.data.rows import CATEGORIES, Row
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, write_text
 
-from .shards import PROVENANCE, SHARD_NAME, Shards, record
+from .composed import composed_rows
+from .shards import PROVENANCE, SHARD_NAME, Shards
 
 _LOCK, _STAGING = ".build.lock", ".staging"
 _LOCK_SECONDS = 2  # long enough for an audit to write the card, so that it never stops a build
@@ -51,10 +52,11 @@ def write(rows: Iterable[Row], about: About, out: Path, *, overwrite: bool = Fal
             manifest = _stage(rows, about, staging)
             if not overwrite and (out / MANIFEST).exists():
                 found = read_manifest(out)
-                if found.fingerprint in about.extends:
+                if found.fingerprint in (manifest.fingerprint, *about.extends):
                     manifest.audit = found.audit or manifest.audit  # an audit may have ended since `about` was read
-                elif found.source != "sample" and found.fingerprint != manifest.fingerprint:
+                elif found.source != "sample":
                     raise _holds_another_dataset(out, found)
+            _stage_composed(manifest, staging)
             _publish(manifest, staging, out)
         finally:
             shutil.rmtree(out if is_new and not (out / MANIFEST).exists() else staging)
@@ -85,53 +87,56 @@ def _locked(folder: Path) -> Iterator[None]:
         raise DriftBenchError(f"Another build is writing to {folder}.") from None
 
 
+@contextmanager
+def _open_shards(staging: Path, categories: Iterable[str]) -> Iterator[dict[str, Shards]]:
+    with ExitStack() as stack:
+        yield {category: stack.enter_context(closing(Shards(staging, category))) for category in categories}
+
+
 def _stage(rows: Iterable[Row], about: About, staging: Path) -> Manifest:
-    shards = {category: Shards(staging, category) for category in CATEGORIES}
-    hashes = {category: hashlib.sha256() for category in CATEGORIES}
     makers: dict[str, set[str]] = {part: set() for part in PROVENANCE}
-    counts: Counter[str] = Counter()
     poison: Counter[str] = Counter()
     last_key: dict[str, str] = {}
     text_only = True
-    with ExitStack() as files:
-        for category_shards in shards.values():
-            files.callback(category_shards.close)
+    with _open_shards(staging, CATEGORIES) as shards:
         for row in rows:
             if row.key <= last_key.get(row.category, ""):
                 raise DriftBenchError(f"The id {row.id} is repeated or out of order.")
             last_key[row.category] = row.key
-            fields = record(row)
-            shards[row.category].add(fields, row.image)
-            hashes[row.category].update(digest(fields, row.image or b"").encode())
-            counts[row.category] += 1
+            shards[row.category].add(row)
             poison[row.category] = max(poison[row.category], len(row.poison))
             if row.image is not None:
                 text_only = False
             for part, maker in row.provenance.items():
                 makers[part].update([maker] if maker else [])
-    if not counts:
+    if not last_key:
         raise DriftBenchError("There are no rows to write.")
-    fingerprint = digest([category_hash.hexdigest() for category_hash in hashes.values()])
-    # `datasets` caches by file name, not by content: without the fingerprint it would serve stale rows.
-    staged = [
-        (category, path.rename(staging / "data" / f"{path.name}-{fingerprint[:16]}.parquet"))
-        for category in CATEGORIES
-        for path in shards[category].paths
-    ]
+    fingerprint = digest([files.content_hash for files in shards.values()])
     return Manifest(
         **about.model_dump(),
         fingerprint=fingerprint,
         text_only=text_only,
-        counts={category: counts[category] for category in CATEGORIES if counts[category]},
+        counts={category: files.count for category, files in shards.items() if files.count},
         poison={category: poison[category] for category in CATEGORIES if poison[category]},
         provenance={part: sorted(names) for part, names in makers.items()},
-        shards=[Shard(category=name, path=f"data/{path.name}", size=path.stat().st_size) for name, path in staged],
+        shards=[shard for files in shards.values() for shard in files.rename(fingerprint)],
     )
+
+
+def _stage_composed(manifest: Manifest, staging: Path) -> None:
+    """Read the staged rows back, so that memory holds one article and not the whole dataset."""
+    write_text(staging / MANIFEST, manifest.model_dump_json())
+    with _open_shards(staging, COMPOSED) as shards:
+        for row in composed_rows(Dataset(staging.resolve())):
+            shards[row.category].add(row)
+    manifest.composed_counts = {category: files.count for category, files in shards.items() if files.count}
+    # The dataset's fingerprint does not cover these rows, so their files are named by their own content.
+    manifest.composed_shards = [shard for files in shards.values() for shard in files.rename(files.content_hash)]
 
 
 def _publish(manifest: Manifest, staging: Path, out: Path) -> None:
     (out / "data").mkdir(exist_ok=True)
-    current = {(staging / shard.path).replace(out / shard.path) for shard in manifest.shards}
+    current = {(staging / shard.path).replace(out / shard.path) for shard in manifest.all_shards}
     _write_card_and_manifest(manifest, out)
     for path in set(out.glob("data/*")) - current:
         if SHARD_NAME.fullmatch(f"data/{path.name}"):

@@ -197,6 +197,9 @@ def _show(manifest: "Manifest", out: Path) -> None:
     kind = " (text-only)" if manifest.text_only else ""
     echo(f"Built {manifest.name}{kind} in {out}: {sum(manifest.counts.values()):,} rows.")
     echo("  " + ", ".join(f"{category} {count:,}" for category, count in manifest.counts.items()))
+    if manifest.composed_counts:
+        composed = ", ".join(f"{category} {count:,}" for category, count in manifest.composed_counts.items())
+        echo(f"  Reworded fake posts for load_dataset, composed from these: {composed}")
     for note in manifest.notes:
         echo(f"  {note}")
     if manifest.dropped:
