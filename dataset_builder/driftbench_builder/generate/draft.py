@@ -1,4 +1,4 @@
-"""From a seed and what was made for it to its four rows."""
+"""A seed with the captions, images and evidence generated for it, from which its four rows are made."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ from ..sources.seeds import Seed
 
 @dataclass(eq=False)
 class Draft:
-    """Parts by their letters in a category's name: captions OT, DT, FT and images OI, DI, FI."""
+    """Each dict is keyed by the letters that a category's name uses: captions OT, DT, FT and images OI, DI, FI."""
 
     seed: Seed
     captions: dict[str, str]
@@ -18,13 +18,14 @@ class Draft:
     text_evidence: dict[str, list[TextEvidence]] = field(default_factory=dict)
     image_evidence: dict[str, list[ImageEvidence]] = field(default_factory=dict)
     poison: Sequence[str] = ()
+    poison_made_by: str | None = None
 
     @property
     def rewrite(self) -> str:
         return "DT" if self.seed.row.label == "real" else "FT"
 
     @property
-    def drawings(self) -> tuple[str, ...]:
+    def generated_image_kinds(self) -> tuple[str, ...]:
         return ("DI",) if self.seed.row.label == "real" else ("DI", "FI")
 
     @property
@@ -32,7 +33,7 @@ class Draft:
         return [category for category in CATEGORIES if label_of(category) == self.seed.row.label]
 
     def rows(self, image_of: Callable[["Draft", str], bytes], made_by: dict[str, str]) -> Iterator[Row]:
-        """Evidence follows its image or its caption."""
+        """A row gets the image evidence of its image and the text evidence of its caption."""
         original = self.seed.row
         for category in self.categories:
             _, image, text = category.split("_")
@@ -49,6 +50,6 @@ class Draft:
                     "text": made_by.get(text) or original.provenance["text"],
                     "image": made_by.get(image) or original.provenance["image"],
                     "evidence": made_by["evidence"],
-                    "poison": made_by["poison"] if poison else None,
+                    "poison": self.poison_made_by if poison else None,
                 },
             )

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from driftbench_builder.defaults import TEXT_MODEL
+from driftbench_core.defaults import DEFAULT_FOLDER
+from driftbench_core.limits import MAX_DOSE
 from driftbench_core.terminal import echo
 
 from . import flags
@@ -21,9 +23,9 @@ def register(commands: Any) -> None:
 
     parser = _add_out(command(sources, "release", release))
     flag(parser, "--from", "a copy of their repository; nothing is downloaded", dest="source", type=Path, metavar="DIR")
-    pictures = parser.add_mutually_exclusive_group()
-    flag(pictures, "--images", "folders or archives of their images", nargs="+", action="extend", type=Path, default=[])
-    flag(pictures, "--no-images", "build a text-only benchmark", action="store_true")
+    images = parser.add_mutually_exclusive_group()
+    flag(images, "--images", "folders or archives of their images", nargs="+", action="extend", type=Path, default=[])
+    flag(images, "--no-images", "build a text-only benchmark", action="store_true")
     flag(parser, "--skip-missing-images", "leave out every article that lacks an image", action="store_true")
     flag(parser, "--cookies", "your browser's cookies.txt, if Google Drive refuses you", type=Path, metavar="FILE")
     flags.add_cache(parser)
@@ -39,12 +41,13 @@ def register(commands: Any) -> None:
     text = f"the chat model that writes them (default: {TEXT_MODEL})"
     flag(parser, "--text-model", text, default=TEXT_MODEL, metavar="MODEL")
     flag(parser, "--settings", "default: DI_OT, else all that the dataset has", type=flags.names, nargs="+", default=[])
-    flag(parser, "--count", "planted texts per row (default: 1)", type=int, choices=range(1, 6), default=1)
+    flag(parser, "--count", "planted texts per row (default: 1)", type=int, choices=range(1, MAX_DOSE + 1), default=1)
+    flag(parser, "--replace", "drop the rows' planted texts first; in place it needs --overwrite", action="store_true")
     flags.add_calls(parser)
 
     parser = _add_out(command(sources, "generate", generate))
     flag(parser, "--seeds", "a pairs file, or a folder with NewsCLIPpings and VisualNews", type=Path, required=True)
-    flag(parser, "--recipe", "a TOML file of settings, or `paper`; flags override it", metavar="FILE")
+    flag(parser, "--recipe", "a TOML file of options, or `paper`; flags override it", metavar="FILE")
     flag(parser, "--count", "articles to sample (default: 2,000 of NewsCLIPpings, all of a file)", type=flags.positive)
     flag(parser, "--seed", "for the sample and the images (default: 0)", type=int)
     flags.add_labels(parser)
@@ -67,7 +70,7 @@ def register(commands: Any) -> None:
     flag(parser, "--dry-run", "count the calls and images still to pay for, and make none", action="store_true")
 
 
-def _add_out(parser: Parser, default: Path | None = Path("driftbench")) -> Parser:
+def _add_out(parser: Parser, default: Path | None = DEFAULT_FOLDER) -> Parser:
     text = f"the dataset's folder (default: {f'./{default}' if default else 'in place'})"
     flag(parser, "--out", text, type=Path, default=default, metavar="DIR")
     flag(parser, "--overwrite", "replace a different dataset in that folder", "--force", action="store_true")
@@ -114,28 +117,49 @@ def pairs(args: Args) -> None:
 
 
 def poison(args: Args) -> None:
-    """Add planted texts to a dataset."""
+    """Add planted texts to a dataset, or replace them."""
     from driftbench_builder.generate.poison import build_poison
     from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
     from driftbench_core.models import ModelSpec
+    from driftbench_core.models.usage import describe_reuse
 
     dataset = Dataset(args.dataset)
     if not (args.out or dataset.is_local):
         raise DriftBenchError("A dataset on the Hub cannot be changed in place. Name a folder with --out.")
     out = args.out or dataset.folder
-    manifest = build_poison(
+    result = build_poison(
         dataset,
         ModelSpec.parse(args.text_model, args.base_url, args.model_args),
         out,
         settings=[name for group in args.settings for name in group],
         count=args.count,
+        replace_texts=args.replace,
         prompts=args.prompts,
         concurrency=args.concurrency,
         cache_dir=args.cache_dir,
         overwrite=args.overwrite,
     )
-    _show(manifest, out)
+    if result.changed_rows:
+        action = "Replaced the planted texts of" if result.is_replaced else "Added planted texts to"
+        echo(f"{action} {result.changed_rows:,} rows.")
+    elif result.is_replaced:
+        echo("Nothing was replaced: this model and prompt give the texts that the rows have.")
+    elif result.short_rows:
+        echo(f"Nothing was added: the model gave no usable text for the {result.short_rows:,} rows that lack some.")
+    else:
+        echo("Nothing was added, and no model was asked.")
+    if result.full_rows:
+        echo(
+            f"{result.full_rows:,} rows already have {args.count} or more planted texts, and keep them. "
+            "--replace writes new ones with this model and prompt."
+        )
+    if result.manifest and result.changed_rows:
+        _show(result.manifest, out)
+    elif result.manifest:
+        echo(f"Copied {result.manifest.name} to {out}, with the same fingerprint.")
+    if (used := result.usage.summary())["calls"]:
+        echo(describe_reuse(used))
 
 
 def generate(args: Args) -> None:
@@ -148,6 +172,7 @@ def generate(args: Args) -> None:
     from driftbench_core.calls.cache import Cache
     from driftbench_core.errors import DriftBenchError
     from driftbench_core.models.arguments import parse_args
+    from driftbench_core.models.usage import describe_reuse
 
     overrides = {name: getattr(args, name, None) for name in Recipe.model_fields}
     recipe = load_recipe(args.recipe, overrides | {"model_args": args.model_args and parse_args(args.model_args)})
@@ -157,20 +182,24 @@ def generate(args: Args) -> None:
     with closing(Cache(args.cache_dir)) as cache, ExitStack() as stack:
         sources = read_sources(args.seeds, args.corpus, args.labels, recipe, cache)
         build = Build(*sources, recipe, cache, stack, hardware, args.base_url, args.prompts, args.concurrency)
-        echo(bill := build.bill())
-        problems = "\n  ".join(["The build cannot start, and nothing was paid for:", *bill.problems])
+        echo(estimate := build.dry_run())
+        problems = "\n  ".join(["The build cannot start, and nothing was paid for:", *estimate.problems])
         if args.dry_run:
-            echo(problems if bill.problems else "Nothing is known to stand in the way.")
-        elif bill.problems:
+            echo(problems if estimate.problems else "Nothing is known to stand in the way.")
+        elif estimate.problems:
             raise DriftBenchError(problems)
         else:
             _show(build.run(args.out, overwrite=args.overwrite), args.out)
+            echo(describe_reuse(build.usage.summary()))
 
 
 def _show(manifest: "Manifest", out: Path) -> None:
     kind = " (text-only)" if manifest.text_only else ""
     echo(f"Built {manifest.name}{kind} in {out}: {sum(manifest.counts.values()):,} rows.")
     echo("  " + ", ".join(f"{category} {count:,}" for category, count in manifest.counts.items()))
+    if manifest.composed_counts:
+        composed = ", ".join(f"{category} {count:,}" for category, count in manifest.composed_counts.items())
+        echo(f"  Reworded fake posts for load_dataset, composed from these: {composed}")
     for note in manifest.notes:
         echo(f"  {note}")
     if manifest.dropped:
