@@ -114,6 +114,18 @@ def test_a_text_model_fills_any_form_and_one_bad_row_fails_alone():
     assert first.text != again.text
 
 
+def test_reused_prefixes_change_no_reply(monkeypatch):
+    from driftbench_core.models.local.prefix_cache import PrefixCache
+
+    opening = "Name one thing, in a few words. It must be "
+    asked = [Request(opening + end) for end in ("red.", "red and round.", "an animal of the sea.", "red. Be brief.")]
+    options = {"dtype": "float32", "max_tokens": 8}
+    reusing = answers(TEXT_MODEL, asked, "a", batch_size=3, **options)
+    monkeypatch.setattr(PrefixCache, "suits", lambda model: False)
+    assert answers(TEXT_MODEL, asked, "b", **options) == reusing
+    assert len({reply.text for reply in reusing}) > 1
+
+
 def test_a_text_model_does_not_pass_over_images(toy):
     with pytest.raises(DriftBenchError, match="takes no images"):
         evaluate(TEXT_MODEL, dataset=toy)

@@ -16,6 +16,7 @@ from ..chat import Reply, Request
 from . import vision, weights
 from .decoding import ReplyDecoder, reply_prefix
 from .options import LocalOptions
+from .prefix_cache import PrefixCache
 
 RETRY_TEMPERATURE = 0.7  # greedy decoding would repeat the rejected reply, so later attempts sample
 
@@ -45,6 +46,7 @@ class Engine:
         self._vision = (
             vision.ImageEncoder(self._model, self._processor) if config.model_type in vision.REUSABLE else None
         )
+        self._prefixes = PrefixCache(self._model) if not self._takes_images and PrefixCache.suits(self._model) else None
         self._name = name
         self._options = options
 
@@ -67,6 +69,8 @@ class Engine:
             self._decoder(request, min(max_tokens, self._context - length))
             for (request, max_tokens), length in zip(jobs, lengths, strict=True)
         ]
+        if self._prefixes:
+            inputs["past_key_values"] = self._prefixes.prefill(inputs["input_ids"], inputs["attention_mask"])
         self._generate(inputs, decoders, max(max_tokens for _, max_tokens in jobs))
         return [
             Reply(whole(decoder.text), "length" if decoder.cut_off else "stop", False, length, decoder.tokens)
