@@ -31,6 +31,7 @@ class Reply(NamedTuple):
     max_tokens: int | None = None  # the cap that it was written under; None for the most that the model can write
     parameters: dict[str, Any] | None = None  # as they were sent
     received: str | None = None  # the UTC date
+    fake_probability: float | None = None  # where it chose between the labels real and fake, and the odds are known
 
     @property
     def cut_off(self) -> bool:

@@ -4,6 +4,7 @@ from typing import Any
 
 from ...text import whole
 from ..chat import Reply
+from .logprobs import fake_probability
 
 # What servers list about their weights: vLLM and SGLang a path, llama.cpp sizes, some others a hash.
 _WEIGHT_FIELDS = ("id", "root", "parent", "meta", "digest", "sha", "revision", "quantization")
@@ -46,6 +47,7 @@ def reply_in(answer: Any) -> Reply:
         model=whole(str(answer.get("model") or "")) or None,
         reasoning=whole(reasoning),
         thinking_tokens=max(listed, unlisted),
+        fake_probability=fake_probability((choice.get("logprobs") or {}).get("content") or []),
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ...data.rows import LABELS
 from ..chat import Field
 
 _CLOSING_QUOTE = re.compile(r'(?<!\\)(?:\\\\)*(")')
@@ -38,6 +39,7 @@ class ReplyDecoder:
         self.text = ""
         self.tokens = 0
         self.cut_off = False
+        self.fake_probability: float | None = None
         self._tokenizer = tokenizer
         self._stop_tokens = stop_tokens
         self._max_tokens = max_tokens
@@ -73,6 +75,9 @@ class ReplyDecoder:
 
     def _choose(self, choices: Sequence[str | int], last: bool) -> Generator[int, None, str | int]:
         rests = {choice: self._encode(json.dumps(choice).removeprefix('"') + ",") for choice in choices}
+        if set(LABELS) <= rests.keys() and rests["real"][0] != rests["fake"][0]:
+            first_tokens = [rests["real"][0], rests["fake"][0]]
+            self.fake_probability = float(self._scores[first_tokens].double().softmax(-1)[1])
         while len(rests) > 1:
             allowed = sorted({tokens[0] for tokens in rests.values()})
             token = allowed[self._pick(self._scores[allowed])]

@@ -70,10 +70,16 @@ class Engine:
             for (request, max_tokens), length in zip(jobs, lengths, strict=True)
         ]
         if self._prefixes:
-            inputs["past_key_values"] = self._prefixes.prefill(inputs["input_ids"], inputs["attention_mask"])
+            inputs["cache"] = self._prefixes.prefill(inputs["input_ids"], inputs["attention_mask"])
         self._generate(inputs, decoders, max(max_tokens for _, max_tokens in jobs))
         return [
-            Reply(whole(decoder.text), "length" if decoder.cut_off else "stop", False, length, decoder.tokens)
+            Reply(
+                whole(decoder.text),
+                "length" if decoder.cut_off else "stop",
+                input_tokens=length,
+                output_tokens=decoder.tokens,
+                fake_probability=decoder.fake_probability,
+            )
             for decoder, length in zip(decoders, lengths, strict=True)
         ]
 

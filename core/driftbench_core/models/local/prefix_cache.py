@@ -43,7 +43,7 @@ class PrefixCache:
         for number, (keys, values) in enumerate(layers if shared else ()):
             cache.update(keys[:, :, :shared], values[:, :, :shared], number)
         if shared < len(tokens):
-            self._model.base_model(input_ids=torch.tensor([tokens[shared:]]), past_key_values=cache, use_cache=True)
+            self._model.base_model(input_ids=torch.tensor([tokens[shared:]]), cache=cache, use_cache=True)
         layers = [(layer.keys, layer.values) for layer in cache.layers]
         self._recent.append((tokens, layers))
         while sum(len(known) for known, _ in self._recent) > _KEPT_TOKENS:
