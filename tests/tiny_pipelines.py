@@ -1,4 +1,4 @@
-"""The real FLUX, Redux and Stable Diffusion pipeline classes, with tiny random weights."""
+"""The real FLUX, Redux and Stable Diffusion pipeline classes, and a text encoder, with tiny random weights."""
 
 import diffusers
 import tokenizers
@@ -67,3 +67,12 @@ def save_stable_diffusion(folder):
     diffusers.StableDiffusionPipeline(
         _vae(4), _clip(8), _tokenizer(), unet, scheduler, None, None, None, False
     ).save_pretrained(folder)
+
+
+def save_text_encoder(folder):
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        vocab_size=8, hidden_size=8, intermediate_size=8, num_hidden_layers=1, num_attention_heads=2
+    )
+    transformers.BertModel(config).save_pretrained(folder)
+    _tokenizer().save_pretrained(folder)

@@ -7,14 +7,18 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
+import numpy as np
 import pytest
 import requests
 
 from driftbench_builder.sources.pairs import build_pairs
+from driftbench_core.calls.batches import cached_vectors
 from driftbench_core.calls.cache import Cache
 from driftbench_core.calls.caller import CallFailed
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models import Field, ModelSpec, Request, open_model
+from driftbench_core.models.local import weights
+from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, SentenceEncoder, unit
 from driftbench_core.models.local.weights import revision_of
 from driftbench_harness import Run, evaluate
 from driftbench_harness.contracts.verdict import VERDICT_FORM
@@ -117,6 +121,53 @@ def test_a_text_model_fills_any_form_and_one_bad_row_fails_alone():
 def test_a_text_model_does_not_pass_over_images(toy):
     with pytest.raises(DriftBenchError, match="takes no images"):
         evaluate(TEXT_MODEL, dataset=toy)
+
+
+def test_a_sentence_embedder_has_its_own_pooling_and_no_vector_of_another(monkeypatch):
+    import transformers
+    from sentence_transformers import SentenceTransformer
+
+    from tiny_pipelines import save_text_encoder
+
+    monkeypatch.setattr(weights, "best_dtype", lambda device: "float32")
+    save_text_encoder("bert")
+    SentenceTransformer("bert", device="cpu").save("cls", create_model_card=False)
+    pooling = Path("cls/1_Pooling/config.json")
+    pooling.write_text(pooling.read_text().replace('"mean"', '"cls"'))
+    inputs = transformers.AutoTokenizer.from_pretrained("cls")("false story", return_tensors="pt")
+    first_token = transformers.AutoModel.from_pretrained("cls")(**inputs).last_hidden_state[0, 0].detach().numpy()
+
+    cache, texts = Cache("cache"), ["false story"]
+    mean_pooled = [{"name": "cls", "revision": revision_of("cls"), "dtype": "float32"}, "text"]
+    cached_vectors(cache, mean_pooled, texts, lambda _: np.ones((1, 8)), 1)
+    assert SentenceEncoder("cls", cache).texts(texts)[0] == pytest.approx(unit(first_token), abs=1e-5)
+
+
+def test_the_default_sentence_embedder_keeps_its_cached_vectors(monkeypatch):
+    name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    identity = {"name": name, "revision": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42", "dtype": "float32"}
+    monkeypatch.setattr(weights, "best_dtype", lambda device: identity["dtype"])
+    monkeypatch.setattr(weights, "revision_of", lambda name: identity["revision"])
+    cached_vectors(cache := Cache("cache"), [identity, "text"], ["A text"], lambda _: np.ones((1, 2)), 1)
+    assert SentenceEncoder(name, cache).texts(["A text"]).tolist() == [[1, 1]]
+
+
+def test_offline_a_sentence_embedders_pooling_is_not_guessed(monkeypatch):
+    from huggingface_hub import constants
+
+    snapshot = Path("hub/models--org--embedder/snapshots", revision := "0" * 40)
+    snapshot.mkdir(parents=True)
+    (snapshot / "config.json").write_text('{"model_type": "bert"}')
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(Path("hub").resolve()))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(weights, "revision_of", lambda name: revision)
+    with pytest.raises(DriftBenchError, match=r"modules\.json of 'org/embedder' is not downloaded"):
+        SentenceEncoder("org/embedder", Cache("cache")).texts(["A text"])
+
+
+def test_an_image_model_is_no_sentence_embedder():
+    with pytest.raises(DriftBenchError, match="not a sentence embedder"):
+        SentenceEncoder(DEFAULT_EMBEDDER, Cache("cache")).texts(["A text"])
 
 
 def test_a_folder_is_known_by_its_content():

@@ -14,6 +14,14 @@ from . import weights
 
 DEFAULT_EMBEDDER = "google/siglip-base-patch16-224"
 
+# Caches may hold text vectors that were mean-pooled over 128 tokens, whatever the model. sentence-transformers gives
+# the same vectors for this model and precision, so its keys are unchanged. All others also name the library.
+_EQUAL_TO_MEAN_POOLING = {
+    "name": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "revision": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+    "dtype": "float32",
+}
+
 
 class Embedder(Protocol):
     identity: dict[str, str]
@@ -64,29 +72,46 @@ class _Encoder:
     def _embed_texts(self, texts: list[str]) -> Vectors:
         raise NotImplementedError
 
+
+class SentenceEncoder(_Encoder):
+    """A sentence-transformers model, with the pooling and the text length that its own files name."""
+
+    def __init__(self, name: str, cache: Cache) -> None:
+        require("local", "torch", "transformers", "sentence_transformers")
+        super().__init__(name, cache)
+        if self.identity != _EQUAL_TO_MEAN_POOLING:
+            self.identity["library"] = "sentence-transformers"
+
+    @cached_property
+    def _model(self) -> Any:
+        from sentence_transformers import SentenceTransformer
+        from transformers import AutoConfig
+
+        name, revision, dtype = self.identity["name"], self.identity["revision"], self.identity["dtype"]
+        if hasattr(weights.load(AutoConfig, name, revision), "vision_config"):
+            raise DriftBenchError(f"{name} is an image and text model, not a sentence embedder. See docs/models.md.")
+        # Offline and without this file, the library would silently use mean pooling and another text length.
+        weights.check_reachable(name, revision, "modules.json")
+        return weights.load_with(
+            SentenceTransformer, name, revision, device=self._device, model_kwargs={"dtype": dtype}
+        )
+
+    def _embed_texts(self, texts: list[str]) -> Vectors:
+        return unit(self._model.encode(texts, show_progress_bar=False))
+
+
+class DualEncoder(_Encoder):
+    """A SigLIP or CLIP model."""
+
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         from transformers import AutoModel, AutoProcessor
 
         name, revision = self.identity["name"], self.identity["revision"]
         model = weights.load(AutoModel, name, revision, dtype=self.identity["dtype"], device_map=self._device)
-        if hasattr(model, "get_text_features") != isinstance(self, DualEncoder):
+        if not hasattr(model, "get_text_features"):
             raise DriftBenchError(f"{name} is the wrong kind of embedder. See docs/models.md.")
         return model.requires_grad_(False), weights.load(AutoProcessor, name, revision)
-
-
-class SentenceEncoder(_Encoder):
-    """A sentence-transformers model with mean pooling."""
-
-    def _embed_texts(self, texts: list[str]) -> Vectors:
-        model, tokenizer = self._loaded
-        inputs = tokenizer(texts, padding=True, truncation=True, max_length=128, return_tensors="pt").to(model.device)
-        tokens = model(**inputs).last_hidden_state.float() * inputs["attention_mask"][..., None]
-        return unit(tokens.sum(1).cpu().numpy())
-
-
-class DualEncoder(_Encoder):
-    """A SigLIP or CLIP model."""
 
     def images(self, images: Iterable[bytes]) -> Vectors:
         return cached_vectors(self._cache, [self.identity, "image"], images, self._embed_images, 8)

@@ -2,6 +2,8 @@
 
 import hashlib
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,17 +32,34 @@ def revision_of(name: str, revision: str | None = None, config: str = "config.js
         ) from None
 
 
+def check_reachable(name: str, revision: str, file: str) -> None:
+    """Raise if a Hub model's file is not downloaded and the Hub cannot be asked for it. The model may lack the file."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
+
+    if Path(name).expanduser().is_dir():
+        return
+    try:
+        with suppress(RemoteEntryNotFoundError):
+            hf_hub_download(name, file, revision=revision)
+    except LocalEntryNotFoundError:
+        raise DriftBenchError(f"{file} of '{name}' is not downloaded. Run once with access to the Hub.") from None
+
+
 def load(kind: Any, name: str, revision: str, **options: Any) -> Any:
-    """`kind.from_pretrained`, pinned to the revision that was recorded."""
+    return load_with(kind.from_pretrained, name, revision, **options)
+
+
+def load_with(loader: Callable[..., Any], name: str, revision: str, **options: Any) -> Any:
+    """Call a loader on a folder, or on a Hub model at the revision that was recorded."""
     import transformers
 
     transformers.logging.set_verbosity_error()
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()
     folder = Path(name).expanduser()
-    source = {"pretrained": str(folder)} if folder.is_dir() else {"pretrained": name, "revision": revision}
     try:
-        return kind.from_pretrained(source.pop("pretrained"), **source, **options)
+        return loader(str(folder), **options) if folder.is_dir() else loader(name, revision=revision, **options)
     except (OSError, ValueError, ImportError, RuntimeError) as error:
         raise DriftBenchError(f"Cannot load '{name}': {error}") from None
 
