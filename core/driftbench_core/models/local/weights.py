@@ -43,7 +43,10 @@ def check_reachable(name: str, revision: str, file: str) -> None:
         with suppress(RemoteEntryNotFoundError):
             hf_hub_download(name, file, revision=revision)
     except LocalEntryNotFoundError:
-        raise DriftBenchError(f"{file} of '{name}' is not downloaded. Run once with access to the Hub.") from None
+        raise DriftBenchError(
+            f"{file} of '{name}' is not downloaded, and could not be fetched. Run once with access to the Hub, "
+            "or name a folder that holds the model."
+        ) from None
 
 
 def load(kind: Any, name: str, revision: str, **options: Any) -> Any:
