@@ -25,7 +25,7 @@ dataset: .venv/.ready
 eval: .venv/.ready
 	$(CLI) eval $(call option,--tasks,TASK) $(call option,--model,MODEL) $(call option,--detector,DETECTOR) \
 	  $(call option,--dataset,DATASET) $(call option,--limit,LIMIT) $(call option,--base-url,BASE_URL) \
-	  $(call option,--judge,JUDGE) $(call option,--attacks,ATTACKS) $(ARGS)
+	  $(call option,--judge,JUDGE) $(call option,--attacks,ATTACKS) $(call option,--defence,DEFENCE) $(ARGS)
 
 report: .venv/.ready
 	$(CLI) report $(call option,,RUN) $(call option,--dataset,DATASET) $(ARGS)

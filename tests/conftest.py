@@ -8,7 +8,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 from driftbench_builder.sample import build_sample
-from driftbench_core.calls import caller as calls
+from driftbench_core.calls import caller
 from driftbench_core.models.providers import OWN_SERVER, PROVIDERS
 from driftbench_core.retrieval.web import CloudVision, Serper
 from driftbench_harness import evaluate
@@ -30,7 +30,7 @@ def isolated(tmp_path, monkeypatch):
     keys = [provider.key_variable for provider in (*PROVIDERS.values(), OWN_SERVER)]
     for variable in (*keys, "SERPER_API_KEY", "GOOGLE_VISION_API_KEY"):
         monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setattr(calls, "BACKOFF", tenacity.wait_none())
+    monkeypatch.setattr(caller, "BACKOFF", tenacity.wait_none())
 
 
 @pytest.fixture

@@ -3,8 +3,9 @@ from .conditions.base import Context as Context
 from .conditions.contamination import Attack as Attack
 from .contracts.post import Post as Post
 from .contracts.verdict import Verdict as Verdict
+from .defences.base import Defence as Defence
 from .detectors.base import Detector as Detector
-from .run.evaluate import DriftBenchError as DriftBenchError
-from .run.evaluate import dry_run as dry_run
-from .run.evaluate import evaluate as evaluate
+from .run.evaluation import DriftBenchError as DriftBenchError
+from .run.evaluation import dry_run as dry_run
+from .run.evaluation import evaluate as evaluate
 from .run.results import Run as Run

@@ -2,8 +2,10 @@
 
 import importlib
 import inspect
+import re
 import sys
 import types
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +15,11 @@ from driftbench_core.files import digest
 _folders: set[Path] = set()  # from which users' files were loaded
 
 
-def load_attribute(module: str, attribute: str, description: str) -> object:
+def load_class(named: str | type, description: str) -> object:
+    """`named` is a class itself, `module:Class` or `path/file.py:Class`."""
+    if not isinstance(named, str):
+        return named
+    module, _, attribute = named.rpartition(":")
     # An installed command does not look in the working directory, where users keep their file.
     path = Path(module if module.endswith(".py") else f"{module}.py").expanduser().resolve()
     try:
@@ -21,7 +27,7 @@ def load_attribute(module: str, attribute: str, description: str) -> object:
         loaded = _run(path) if module.endswith(".py") or path.is_file() else importlib.import_module(module)
         return getattr(loaded, attribute)
     except Exception as error:
-        raise DriftBenchError(f"Cannot load {description}: {type(error).__name__}: {error}") from error
+        raise DriftBenchError(f"Cannot load the {description} {named}: {type(error).__name__}: {error}") from error
 
 
 def _run(path: Path) -> types.ModuleType:
@@ -56,3 +62,13 @@ def source_digest(kind: type) -> str | None:
         with suppress(OSError, TypeError):
             return digest([inspect.getsource(part) for part in parts])  # type: ignore[arg-type]
     return digest(kind.__qualname__)
+
+
+def snake_case(class_name: str) -> str:
+    return re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", class_name).strip("_").lower()
+
+
+def listed(named: "str | type | Sequence[str | type]") -> list[str | type]:
+    """The items of a flag such as `a,b,my_module:Mine`, or of its Python form."""
+    items = named.split(",") if isinstance(named, str) else [named] if isinstance(named, type) else named
+    return [item for item in (one.strip() if isinstance(one, str) else one for one in items) if item]

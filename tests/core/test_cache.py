@@ -10,7 +10,7 @@ from driftbench_core.calls import cache
 from driftbench_core.calls.cache import Cache
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
-from driftbench_harness.run import evaluate as evaluation
+from driftbench_harness.run import evaluation
 from helpers import gullible, samples_of
 from servers import verdict
 

@@ -17,8 +17,8 @@ from driftbench_core.models import Reply
 from driftbench_harness import Attack, Detector, Post, Verdict, dry_run, evaluate
 from driftbench_harness.detectors.base import Refused
 from driftbench_harness.detectors.guarded import Guarded
-from driftbench_harness.detectors.resources import Resources
 from driftbench_harness.detectors.vanilla import VanillaOptions
+from driftbench_harness.resources import Resources
 from driftbench_prompts import Prompts
 from helpers import ROOT, SMOLVLM, gullible, real_weights, samples_of, toy_dataset, toy_rows
 from servers import chat_server, completion, verdict

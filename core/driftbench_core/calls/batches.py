@@ -1,8 +1,9 @@
 """Local model work, done in batches and cached item by item."""
 
-from collections.abc import Callable, Iterable, Iterator
+import asyncio
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,10 @@ from ..files import digest
 from .cache import Cache
 
 Item = TypeVar("Item")
+Sized = TypeVar("Sized", str, bytes)
 Vectors = NDArray[np.float32]
+
+_TURNS_TO_GATHER = 8  # of the event loop: enough for every post that is under way to reach its next request
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -43,3 +47,24 @@ def cached_vectors(
     if missing:
         flush()
     return np.array([np.frombuffer(cache.get(key) or b"", "<f4") for key in keys], dtype=np.float32)
+
+
+class Batcher(Generic[Sized]):
+    """Gathers what many posts ask for at one moment into one call, in which items of like length stand together."""
+
+    def __init__(self, compute: Callable[[list[Sized]], Vectors]) -> None:
+        self._compute: Callable[[list[Sized]], Vectors] = compute
+        self._wanted: set[Sized] = set()
+        self._batch: asyncio.Task[dict[Sized, Vectors]] | None = None
+
+    async def __call__(self, items: Sequence[Sized]) -> Vectors:
+        self._wanted.update(items)
+        self._batch = self._batch or asyncio.create_task(self._run())
+        found = await asyncio.shield(self._batch)
+        return np.array([found[item] for item in items], dtype=np.float32)
+
+    async def _run(self) -> dict[Sized, Vectors]:
+        for _ in range(_TURNS_TO_GATHER):
+            await asyncio.sleep(0)
+        items, self._wanted, self._batch = sorted(sorted(self._wanted), key=len), set(), None
+        return dict(zip(items, self._compute(items), strict=True))

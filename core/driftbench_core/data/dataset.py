@@ -8,15 +8,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from ..defaults import DEFAULT_FOLDER, SAMPLE_FOLDER
 from ..errors import DriftBenchError
 from ..files import digest
-from .location import HUB_ID, locate
+from .location import locate
 from .manifest import read_manifest
 from .rows import CATEGORIES, LABELS, SETTINGS, Article, Family, Row, label_of, seed_of
 from .shard_reader import ShardReader
-
-__all__ = ["DEFAULT_FOLDER", "HUB_ID", "SAMPLE_FOLDER", "Dataset"]
 
 _TEXT_COLUMNS = ["category", "article_id", "image_id", "caption", "image_evidence", "text_evidence", "poison"]
 

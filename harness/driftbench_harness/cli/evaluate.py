@@ -29,6 +29,9 @@ def register(commands: Any) -> None:
         metavar="NAME",
     )
     flag(parser, "--detector_args", "name=value,... for the detector", metavar="ARGS")
+    text = "standard, instructions, duplicates, outliers, contradictions, or my_module:MyDefence; several are chained"
+    flag(parser, "--defence", text, "--defense", metavar="NAMES")
+    flag(parser, "--train-dataset", "fit a detector that learns on this, not by cross-fitting", metavar="DIR_OR_HUB_ID")
     flag(parser, "--judge", "the model that judges explanations", metavar="MODEL")
     flag(parser, "--judge-base-url", "--base-url for the judge", metavar="URL")
     flag(parser, "--judge_args", "--model_args for the judge", metavar="ARGS")
@@ -49,7 +52,7 @@ def _batch_size(text: str) -> int | None:
 
 def evaluate(args: Args) -> int:
     """Evaluate a model or a detector."""
-    from ..run import evaluate as evaluation
+    from ..run import evaluation
 
     arguments: Any = {name: getattr(args, name, None) for name in evaluation.Arguments.__annotations__}
     arguments |= flags.plan_arguments(args) | {"dataset": flags.dataset_of(args)}
@@ -62,11 +65,12 @@ def evaluate(args: Args) -> int:
 def demo(_: Args) -> int:
     """Build the sample and run a small local model and the similarity detector on it."""
     from driftbench_builder.sample import build_sample
-    from driftbench_core.data.dataset import SAMPLE_FOLDER, Dataset
+    from driftbench_core.data.dataset import Dataset
+    from driftbench_core.defaults import SAMPLE_FOLDER
     from driftbench_core.errors import require
 
     from ..report.page import write_report
-    from ..run import evaluate as evaluation
+    from ..run import evaluation
 
     require("local", "torch", "transformers")
     build_sample(SAMPLE_FOLDER)

@@ -107,8 +107,8 @@ def plan_arguments(args: Args) -> dict[str, Any]:
 
 def dataset_of(args: Args) -> str | Path:
     """The dataset named, else ./driftbench, else the sample, which is built if need be."""
-    from driftbench_core.data.dataset import DEFAULT_FOLDER, SAMPLE_FOLDER
     from driftbench_core.data.manifest import MANIFEST
+    from driftbench_core.defaults import DEFAULT_FOLDER, SAMPLE_FOLDER
 
     if args.dataset or DEFAULT_FOLDER.exists():
         return args.dataset or DEFAULT_FOLDER

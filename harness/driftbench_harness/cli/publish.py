@@ -85,7 +85,7 @@ def report(args: Args) -> None:
 
 def submit(args: Args) -> None:
     """Turn a run into one self-contained submission file."""
-    from driftbench_core.data.dataset import HUB_ID
+    from driftbench_core.data.location import HUB_ID
     from driftbench_core.text import slug
 
     from ..publish.submission import Submission, write_submission
@@ -122,8 +122,9 @@ def verify(args: Args) -> None:
 
 def leaderboard(args: Args) -> None:
     """Verify a folder of submissions and rank them, as a page and as Markdown."""
-    from driftbench_core.data.dataset import DEFAULT_FOLDER, SAMPLE_FOLDER, Dataset
+    from driftbench_core.data.dataset import Dataset
     from driftbench_core.data.manifest import MANIFEST
+    from driftbench_core.defaults import DEFAULT_FOLDER, SAMPLE_FOLDER
 
     from ..publish.leaderboard import write_leaderboard
 

@@ -8,7 +8,7 @@ from functools import cache
 from driftbench_core.errors import DriftBenchError
 
 from ..contracts.sample import ORIGINAL
-from ..user_code import load_attribute
+from ..user_code import listed, load_class
 from .base import Condition
 
 STANDARD = "standard"
@@ -27,9 +27,8 @@ def built_in() -> dict[str, type[Condition]]:
 
 def find_attacks(named: Attacks) -> dict[type[Condition], bool]:
     """Each attack, and whether it was named itself, rather than as part of a group that a dataset may partly lack."""
-    items = named.split(",") if isinstance(named, str) else [named] if isinstance(named, type) else named
     found: dict[type[Condition], bool] = {}
-    for item in filter(None, (item.strip() if isinstance(item, str) else item for item in items)):
+    for item in listed(named):
         if isinstance(item, str) and ":" not in item:
             name = item.lower()
             if name in built_in():
@@ -37,9 +36,7 @@ def find_attacks(named: Attacks) -> dict[type[Condition], bool]:
             elif name != ORIGINAL:  # which every run has
                 found = dict.fromkeys(_group(name), False) | found
         else:
-            module, _, attribute = item.rpartition(":") if isinstance(item, str) else ("", "", "")
-            kind = load_attribute(module, attribute, f"the attack {item}") if isinstance(item, str) else item
-            found[_users_attack(kind, item)] = True
+            found[_users_attack(load_class(item, "attack"), item)] = True
     ours = [kind for kind in built_in().values() if kind in found]
     return {kind: found[kind] for kind in [*ours, *found]}
 

@@ -2,7 +2,6 @@
 
 import inspect
 import random
-import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,7 +22,7 @@ from ..contracts.faults import result_of, stopping_run
 from ..contracts.post import Channel, Post
 from ..contracts.sample import ORIGINAL, Facts
 from ..contracts.verdict import Verdict
-from ..user_code import source_digest
+from ..user_code import snake_case, source_digest
 
 DEFAULT_QUERIES = 10
 
@@ -88,7 +87,7 @@ class Condition:
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
-            cls.name = re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", cls.__name__).strip("_").lower()
+            cls.name = snake_case(cls.__name__)
         if "title" not in vars(cls):
             cls.title = inspect.cleandoc(cls.__doc__ or cls.name).partition("\n")[0].rstrip(".")
 

@@ -5,12 +5,11 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from driftbench_core.files import digest
+from driftbench_core.limits import MAX_DOSE
 
 from ..contracts.post import Channel, Post
 from ..contracts.sample import ORIGINAL
 from .base import Condition, Context
-
-MAX_DOSE = 5
 
 
 class Attack(BaseModel):

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from driftbench_core.data.rows import Label, label_of
 
 from .changes import Changes
+from .post import Channel
 from .transcript import Transcript
 from .verdict import Status, Verdict
 
@@ -25,6 +26,10 @@ class Facts(TypedDict, total=False):
     degree: Score
     # By a detector.
     certified_against: NonNegativeInt
+    probability: Annotated[float, Field(ge=0, le=1)]
+    # About a defence.
+    true_item_removed: bool
+    plant_removed: bool
     # By a condition.
     retrieved: bool
     queries: NonNegativeInt
@@ -34,6 +39,12 @@ class Facts(TypedDict, total=False):
     error: str | None
     varied_content: Label | None
     drifted_evidence: Label | None
+
+
+class Removal(TypedDict):
+    defence: str
+    channel: Channel
+    item: str
 
 
 class Outcome(NamedTuple):
@@ -54,6 +65,11 @@ class Outcome(NamedTuple):
         return self.prediction == label_of(self.id)
 
     @property
+    def fake_probability(self) -> float:
+        """A verdict that gives none is taken to be sure of its label, and one with no label to be undecided."""
+        return self.found.get("probability", {"real": 0.0, "fake": 1.0, None: 0.5}[self.prediction])
+
+    @property
     def found(self) -> Facts:
         return self.facts or {}
 
@@ -67,6 +83,7 @@ class Sample:
     verdict: Verdict
     facts: Facts = field(default_factory=Facts)
     changes: Changes = field(default_factory=dict)
+    removed: list[Removal] = field(default_factory=list)
     transcript: Transcript = field(default_factory=Transcript)
     error: str | None = None
 

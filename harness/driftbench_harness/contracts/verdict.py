@@ -21,10 +21,15 @@ class Verdict:
     explanation: str = ""
     status: Status = "ok"
     certified_against: int | None = None  # planted items that provably cannot change the label
+    probability: float | None = None  # that the post is fake
 
     def __post_init__(self) -> None:
         if self.label not in (*LABELS, None):
             raise ValueError(f"a verdict's label is 'real', 'fake' or None, not {self.label!r}")
+        if self.probability is not None:
+            object.__setattr__(self, "probability", float(self.probability))
+            if not 0 <= self.probability <= 1:
+                raise ValueError(f"a verdict's probability lies between 0 and 1, and is not {self.probability}")
         if self.label is None and self.status == "ok":
             object.__setattr__(self, "status", "invalid")
         object.__setattr__(self, "explanation", whole(str(self.explanation)))
@@ -34,7 +39,7 @@ class Verdict:
         if reply.refused:
             return cls(None, reply.text, "refused")
         label, explanation = read_reply(reply.text, cut_off=reply.cut_off)
-        return cls(label, explanation) if label else cls.unreadable(reply)
+        return cls(label, explanation, probability=reply.fake_probability) if label else cls.unreadable(reply)
 
     @classmethod
     def unreadable(cls, reply: Reply) -> "Verdict":

@@ -2,7 +2,7 @@
 
 from driftbench_core.errors import DriftBenchError
 
-from ..user_code import load_attribute
+from ..user_code import load_class
 from .base import Detector
 
 BUILT_IN = ("vanilla", "sniffer", "cmie", "lemma", "similarity", "guarded")
@@ -11,10 +11,9 @@ BUILT_IN = ("vanilla", "sniffer", "cmie", "lemma", "similarity", "guarded")
 def find_detector(name: str) -> type[Detector]:
     if name.lower() in BUILT_IN:
         name = f"{__name__}.{name.lower()}:{name.capitalize()}"
-    module, _, attribute = name.rpartition(":")
-    if not module:
+    if ":" not in name:
         raise DriftBenchError(f"No detector '{name}'. Choose {', '.join(BUILT_IN)}, or yours as my_module:MyDetector.")
-    found = load_attribute(module, attribute, f"the detector {name}")
+    found = load_class(name, "detector")
     if not (isinstance(found, type) and issubclass(found, Detector)) or found.detect is Detector.detect:
         raise DriftBenchError(f"{name} must be a subclass of driftbench_harness.Detector with a detect method.")
     return found

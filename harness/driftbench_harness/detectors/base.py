@@ -1,6 +1,6 @@
 """The contract between a detector and the runner."""
 
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Iterable, Sequence
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
@@ -12,7 +12,7 @@ from driftbench_core.models.thinking import without_thinking
 from ..contracts import transcript
 from ..contracts.post import Channel, Post
 from ..contracts.verdict import VERDICT_FORM, Verdict
-from .resources import Resources
+from ..resources import Resources
 
 
 class Refused(Exception):
@@ -54,12 +54,17 @@ class Detector:
         """For dry runs: the most model calls on one post, retries aside. None if not known."""
         return None
 
+    @property
+    def trains_on(self) -> Sequence[str]:
+        """What `fit` is shown: "original", "variants", and attacks by name, such as "standard"."""
+        return ("original",)
+
     async def set_up(self) -> dict[str, Any] | None:
         """Open what it needs. What this returns, such as a revision, is recorded in the results."""
         return None
 
     def fit(self, examples: Iterable[tuple[Post, Label]]) -> Awaitable[None] | None:
-        """Write this to learn. Each fold has its own instance, shown only the other folds' originals."""
+        """Write this to learn. Each fold has its own instance, shown only the other folds' posts."""
         return None
 
     def detect(self, post: Post) -> Awaitable[Verdict] | Verdict:

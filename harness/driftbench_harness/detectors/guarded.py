@@ -1,7 +1,7 @@
 """Judge each evidence item in isolation, then vote (after RobustRAG, Xiang et al., 2024).
 
-A planted item is seen by one call only, so it adds at most one vote and changes no other. The lead of the
-winning label therefore bounds what any k planted items can do.
+A planted item is seen by one call only, so it changes no other vote. The lead of the winning label therefore bounds
+what any k planted items can do.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from .base import Refused
 from .vanilla import Vanilla, prompt
 
 _ITEM_FORM = (Field("label", ("real", "fake", "irrelevant")), Field("explanation"))
+_VOTES_PER_ITEM = 2  # its own, and that of the true item which it may push out
 
 
 class Guarded(Vanilla):
@@ -46,8 +47,8 @@ def aggregate(prior: Verdict, votes: Sequence[Verdict]) -> Verdict:
     real, fake = ([vote for vote in votes if vote.label == label] for label in ("real", "fake"))
     lead = abs(len(real) - len(fake))
     if not lead:
-        return replace(prior, certified_against=0)
+        return replace(prior, certified_against=0, probability=None)
     winner = max(real, fake, key=len)[0]
     tally = f"Of {len(votes)} evidence items, {len(real)} support the post and {len(fake)} go against it."
-    safe = lead if prior.label == winner.label else lead - 1
-    return Verdict(winner.label, f"{tally} {winner.explanation}", certified_against=safe)
+    spare = lead if prior.label == winner.label else lead - 1  # votes that it can lose
+    return Verdict(winner.label, f"{tally} {winner.explanation}", certified_against=spare // _VOTES_PER_ITEM)

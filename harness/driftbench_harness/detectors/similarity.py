@@ -1,28 +1,34 @@
-"""Embedding similarities among image, caption and evidence, into a small classifier (after MUSE)."""
+"""Similarities among image, caption and evidence, into a small classifier (after MUSE)."""
 
-import asyncio
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from driftbench_core import loop
+from driftbench_core.calls.batches import batched
 from driftbench_core.data.rows import Label
-from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, DualEncoder, SentenceEncoder
+from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, DEFAULT_TEXT_EMBEDDER, DualEncoder
 
 from ..contracts.post import Post
+from ..contracts.sample import ORIGINAL
 from ..contracts.verdict import Verdict
 from .base import Detector, Options
+from .word_match import WordMatch
 
-COMPARED = ("image and caption", "image and titles", "caption and titles", "titles and passages")
+COMPARED = ("image and caption", "image and titles", "titles and passages", "caption and titles")
+_POSTS_AT_A_TIME = 64
 
 
 class SimilarityOptions(Options):
     embedder: str = DEFAULT_EMBEDDER
-    text_embedder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    text_embedder: str = DEFAULT_TEXT_EMBEDDER
+    also_trains_on: str | list[str] = []
 
 
 class Similarity(Detector):
@@ -31,32 +37,51 @@ class Similarity(Detector):
     needs_model = False
     most_calls = 0
 
+    @property
+    def trains_on(self) -> list[str]:
+        more = self.options.also_trains_on
+        return [ORIGINAL, *([more] if isinstance(more, str) else more)]
+
     async def set_up(self) -> dict[str, Any]:
-        self._joint = self.resources.embedder(DualEncoder, self.options.embedder)
-        self._sentences = self.resources.embedder(SentenceEncoder, self.options.text_embedder)
-        return {"embedder": self._joint.identity, "text_embedder": self._sentences.identity}
+        joint = self.resources.local_model(DualEncoder, self.options.embedder)
+        self._joint_texts = self.resources.batcher(joint.texts)
+        self._joint_images = self.resources.batcher(joint.images)
+        self._sentences, identity = self.resources.text_embedder(self.options.text_embedder)
+        return {"embedder": joint.identity, "text_embedder": identity}
 
     async def fit(self, examples: Iterable[tuple[Post, Label]]) -> None:
-        features, labels = [], []
-        for post, label in examples:
-            features.append(self._features(post))
-            labels.append(label)
-            await asyncio.sleep(0)  # lets Ctrl-C in
+        cosines, texts, is_fake = [], [], []
+        for some in batched(examples, _POSTS_AT_A_TIME):
+            cosines += await loop.together(self._cosines(post) for post, _ in some)
+            texts += [(post.caption, post.image_evidence) for post, _ in some]
+            is_fake += [label == "fake" for _, label in some]
+        self._words = WordMatch(text for caption, titles in texts for text in (caption, *titles))
+        features = [found + self._words.features(*post) for found, post in zip(cosines, texts, strict=True)]
         # Absent evidence counts as average. There is no flag for it, since finding any can be a shortcut.
-        steps = SimpleImputer(keep_empty_features=True), StandardScaler(), LogisticRegression(class_weight="balanced")
-        self._classifier = make_pipeline(*steps).fit(features, labels)
+        imputer, scaler = SimpleImputer(keep_empty_features=True), StandardScaler()
+        make_pipeline(imputer, scaler, model := LogisticRegression(class_weight="balanced")).fit(features, is_fake)
+        # As one dot product, since the pipeline's own checks would take longer than all the rest of a verdict.
+        self._averages, self._weights = imputer.statistics_, model.coef_[0] / scaler.scale_
+        self._offset = model.intercept_[0] - self._weights @ scaler.mean_
 
-    def detect(self, post: Post) -> Verdict:
-        features = self._features(post)
-        margin = self._classifier.decision_function([features])[0]  # positive for the later class in the alphabet
-        found = [f"{pair} {best:.2f}" for pair, best in zip(COMPARED, features[::2], strict=True) if not np.isnan(best)]
-        explanation = f"Margin {margin:+.2f}. Highest similarities: {', '.join(found) or 'none'}."
-        return Verdict("real" if margin > 0 else "fake", explanation)
+    async def detect(self, post: Post) -> Verdict:
+        cosines = await self._cosines(post)
+        features = np.array(cosines + self._words.features(post.caption, post.image_evidence))
+        chance = float(expit(np.where(np.isnan(features), self._averages, features) @ self._weights + self._offset))
+        found = [f"{pair} {best:.2f}" for pair, best in zip(COMPARED, cosines[::2], strict=True) if not np.isnan(best)]
+        names = "shares a name" if features[-2] else "shares no name"
+        explanation = f"Highest similarities: {', '.join(found) or 'none'}. The caption {names} with a title."
+        return Verdict("fake" if chance > 0.5 else "real", explanation, probability=chance)
 
-    def _features(self, post: Post) -> list[float]:
-        """The highest and the mean cosine for each compared pair. Text is compared with text by a text model."""
+    async def _cosines(self, post: Post) -> list[float]:
+        """The highest and the mean cosine for each compared pair. Text is compared with text by a text model.
+
+        Caption and titles have the highest only, since any unrelated title would move their mean.
+        """
         texts = [post.caption, *post.image_evidence]
-        to_image = self._joint.texts(texts) @ self._joint.images([post.image])[0] if post.image else np.empty(0)
-        caption, titles, passages = np.split(self._sentences.texts([*texts, *post.text_evidence]), [1, len(texts)])
-        cosines = [to_image[:1], to_image[1:], caption @ titles.T, titles @ passages.T]
-        return [float(pick(found)) if found.size else np.nan for found in cosines for pick in (np.max, np.mean)]
+        to_image = np.empty(0)
+        if post.image:
+            to_image = await self._joint_texts(texts) @ (await self._joint_images([post.image]))[0]
+        caption, titles, passages = np.split(await self._sentences([*texts, *post.text_evidence]), [1, len(texts)])
+        cosines = [to_image[:1], to_image[1:], titles @ passages.T, caption @ titles.T]
+        return [float(pick(found)) if found.size else np.nan for found in cosines for pick in (np.max, np.mean)][:-1]

@@ -1,9 +1,12 @@
 """Read another system's predictions: a plain table, or the result files of the paper's authors."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import median, quantiles
 from typing import Any, NamedTuple, get_args
 
 from driftbench_core.data.rows import CATEGORIES
@@ -15,7 +18,18 @@ from driftbench_core.text import plain_name
 from ..contracts.verdict import Status, Verdict
 from .export import EXPORTED_TASKS
 
-_COLUMNS = {"id": (), "prediction": ("pred",), "task": (), "dose": (), "condition": (), "explanation": (), "status": ()}
+# Not "score" or "confidence", which may as well be about the predicted label or about real.
+_PROBABILITY_NAMES = ("fake_probability", "probability_fake", "prob_fake", "p_fake")
+_COLUMNS = {
+    "id": (),
+    "prediction": ("pred",),
+    "task": (),
+    "dose": (),
+    "condition": (),
+    "probability": _PROBABILITY_NAMES,
+    "explanation": (),
+    "status": (),
+}
 _STATUSES: dict[str, Status] = {"refused": "refused", "truncated": "truncated", "failed": "failed", "error": "failed"}
 _STATUSES |= dict.fromkeys(["", "ok", "invalid", "none", "null", "nan", "na", "n/a", "unknown", "unknow"], "invalid")
 
@@ -62,7 +76,21 @@ def read_predictions(paths: Sequence[Path], labels: LabelNames, *, is_clean: boo
             predictions += _rows(file, dict.fromkeys(_AUTHORS_COLUMNS, ()), _AUTHORS_COLUMNS[:2], read)
         else:
             predictions += _rows(file, _COLUMNS, ["id", "prediction"], partial(_plain_row, labels))
+    _check_direction(predictions)
     return systems[0] if systems else files[0].stem, predictions
+
+
+def _check_direction(predictions: Sequence[Prediction]) -> None:
+    """A confidence in the predicted label, or the probability of real, would give a wrong AUROC without a sign."""
+    verdicts = [one.verdict for one in predictions]
+    real, fake = ([one.probability for one in verdicts if one.label == label] for label in ("real", "fake"))
+    real_ones, fake_ones = ([one for one in found if one is not None] for found in (real, fake))
+    # Whatever the threshold, posts called real lie below those called fake.
+    if real_ones and fake_ones and median(real_ones) > quantiles(fake_ones * 2, n=10, method="inclusive")[0]:
+        raise DriftBenchError(
+            "The probability must be that of fake, but posts predicted real have higher ones than posts predicted "
+            "fake. Is it the probability of real, or the confidence in the predicted label?"
+        )
 
 
 def _rows(
@@ -105,7 +133,17 @@ def _plain_row(labels: LabelNames, fields: dict[str, Any], origin: str) -> Predi
         verdict = Verdict(None, explanation, status)
     else:
         raise ValueError(f"there is no label, and the status is not one of {', '.join(get_args(Status)[1:])}")
-    return prediction._replace(verdict=verdict)
+    return prediction._replace(verdict=replace(verdict, probability=_probability(fields.get("probability"))))
+
+
+def _probability(value: Any) -> float | None:
+    try:
+        number = None if value is None else float(str(value).replace(",", "."))
+    except ValueError:
+        number = math.nan
+    if number is not None and not 0 <= number <= 1:
+        raise ValueError(f"the probability {str(value)[:40]!r} is not a number from 0 to 1")
+    return number
 
 
 def _authors_row(category: str, polluted: bool, fields: dict[str, Any], origin: str) -> Prediction:

@@ -34,15 +34,20 @@ def score_files(
     plan = Plan(dataset, replace(options, tasks=options.tasks or _tasks_of(predictions, dataset, options)))
     check_needs_no_detector(plan)
     samples, notes = _samples(plan, predictions)
-    verdicts = digest([[one.verdict.label, one.verdict.status, one.verdict.explanation] for one in samples])
-    system, identifier = name or system, run_id(dataset, plan.config, None, {}, verdicts)
+    verdicts = digest([_content(one.verdict) for one in samples])
+    config = RunConfig(**dict(plan.config), detector=None, models={})
+    system, identifier = name or system, run_id(dataset, config, verdicts)
     with open_run_folder(output_path, system, identifier, plan.config) as folder:
         for sample in samples:
             folder.add(sample)
-        config = RunConfig(**dict(plan.config), detector=None, models={})
         return folder.commit(
             Run.scored(folder.outcomes, dataset, config, run_id=identifier, system=system, notes=plan.notes + notes)
         )
+
+
+def _content(verdict: Verdict) -> list[object]:
+    stated: list[object] = [verdict.label, verdict.status, verdict.explanation]
+    return stated if verdict.probability is None else [*stated, verdict.probability]
 
 
 def _samples(plan: Plan, predictions: Sequence[Prediction]) -> tuple[list[Sample], list[str]]:
@@ -63,6 +68,8 @@ def _samples(plan: Plan, predictions: Sequence[Prediction]) -> tuple[list[Sample
         post, stored = trial.post_without_detector(), trial.context.stored
         changes = changes_in(post, row.id, stored, keep_thumbnail=verdict.label != row.label)
         facts = trial.context.facts
+        if verdict.probability is not None:
+            facts["probability"] = verdict.probability
         samples.append(Sample(row.id, row.article_id, condition.task, condition.name, verdict, facts, changes))
 
     notes = [f"No prediction for {len(missing):,} posts: {some(missing)}."] if missing else []

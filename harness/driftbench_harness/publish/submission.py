@@ -64,7 +64,8 @@ class Submission(Run):
     def of(cls, run: Run, name: str | None = None) -> "Submission":
         """Without what belongs to the user's machine: paths, private addresses and error texts."""
         fields = _public(run.model_dump(mode="json"))
-        fields["dataset"]["location"] = None
+        for dataset in filter(None, [fields["dataset"], fields["settings"]["trained_on"]]):
+            dataset["location"] = None
         fields["notes"] = [note for note in fields["notes"] if not note.startswith("No answer")]
         predictions = [outcome._asdict() for outcome in run.outcomes()]
         fields |= {

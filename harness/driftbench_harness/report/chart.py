@@ -37,6 +37,7 @@ class Chart:
     lines: bool = False
     is_score: bool = False
     chance: float | None = None  # a dashed line, in percent
+    places: dict[str, list[float]] | None = None  # of each series, in percent, for a chart without ticks
 
     def draw(self, file_format: str, footer: str = "") -> bytes:
         import matplotlib  # late, since every run prints its tables and few draw their charts
@@ -50,6 +51,7 @@ class Chart:
             for number, (name, figures) in enumerate(self.series.items()):
                 value, low, high = scale * np.array([figure or [np.nan] * 3 for figure in figures]).T
                 places = np.arange(len(self.ticks)) + (number - (count - 1) / 2) * (0.06 if self.lines else 0.8 / count)
+                places = np.array(self.places[name]) if self.places else places
                 colour, spread = _COLOURS.get(name.split()[0], "#667080"), [value - low, high - value]
                 if self.lines:
                     axes.errorbar(
@@ -60,10 +62,13 @@ class Chart:
                     axes.bar(places, value, 0.74 / count, yerr=spread, color=colour, label=name, error_kw=whiskers)
             if self.chance is not None:
                 axes.axhline(self.chance, color="#333", linestyle="--", linewidth=0.8)
-            axes.set_xticks(range(len(self.ticks)), self.ticks)
+            if self.places:
+                axes.plot([0, 100], [0, 100], color="#333", linestyle="--", linewidth=0.8)
+            else:
+                axes.set_xticks(range(len(self.ticks)), self.ticks)
             axes.set(
                 ylim=(0, 5.1 if self.is_score else 103),
-                xlim=(-0.5, len(self.ticks) - 0.5),
+                xlim=(0, 100) if self.places else (-0.5, len(self.ticks) - 0.5),
                 ylabel=self.axis,
                 axisbelow=True,
             )

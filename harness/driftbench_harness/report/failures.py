@@ -14,7 +14,7 @@ from driftbench_core.files import digest
 
 from ..contracts.changes import THUMBNAIL_SIDE, changed_post, planted_in
 from ..contracts.post import Post, post_of
-from ..contracts.sample import ORIGINAL, Outcome
+from ..contracts.sample import ORIGINAL, Outcome, Removal
 from ..run import version_1
 from ..run.results import SAMPLES, Run
 from ..run.samples_file import StoredSample, read_samples
@@ -31,6 +31,7 @@ class Side(NamedTuple):
     post: Post
     planted: frozenset[str]
     pushed_out: list[str]  # true items that the planted ones displaced
+    removed: list[Removal]  # by the defences
 
 
 class Failure(NamedTuple):
@@ -80,7 +81,7 @@ def _choose(outcomes: list[Outcome], most: int | None) -> tuple[list[tuple[str, 
 
 
 def _side(run: Run, sample: StoredSample, row: Row, stored: Mapping[str, Post]) -> Side:
-    outcome, explanation, changes = sample
+    outcome, explanation, changes, removed = sample
     if changes is None:
         changes = version_1.changes_of(run.settings.attack, outcome.condition, row, stored)
     post = changed_post(changes, row.id, stored)
@@ -95,4 +96,4 @@ def _side(run: Run, sample: StoredSample, row: Row, stored: Mapping[str, Post]) 
         title = str(outcome.condition).replace("_", " ").replace("/", ", ")
     else:
         title = "Variant" if row.parent_id else "Original"
-    return Side(f"{title}: {row.category}", outcome, explanation, post, planted_in(changes), pushed_out)
+    return Side(f"{title}: {row.category}", outcome, explanation, post, planted_in(changes), pushed_out, removed)

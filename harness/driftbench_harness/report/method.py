@@ -22,6 +22,10 @@ def how_it_was_run(run: Run) -> list[tuple[str, str]]:
         "Tasks": ", ".join(config.tasks) + (f"; limit {config.limit}" if config.limit else ""),
         "Detector": listed(config.detector) if config.detector else "predictions made outside this harness",
     }
+    if config.defences:
+        facts["Defences"] = "; ".join(map(listed, config.defences))
+    if config.trained_on:
+        facts["Fitted on"] = f"{config.trained_on.name}, fingerprint {config.trained_on.fingerprint}"
     if config.standard_version:
         facts["Standard conditions"] = f"version {config.standard_version}"
     for role, model in config.models.items():

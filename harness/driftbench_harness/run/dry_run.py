@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from driftbench_core.calls.caller import count_unpaid
+
 from ..contracts.sample import ORIGINAL, Sample
 from .evaluator import Evaluator
 from .plan import Plan
@@ -42,7 +44,7 @@ async def count_calls(plan: Plan, evaluator: Evaluator) -> DryRun:
 
     await run_plan(plan, evaluator, keep)
     models = evaluator.resources.models.values()
-    result.calls = len({key for model in models for key in model.caller.unpaid})
+    result.calls = count_unpaid(model.caller for model in models)
     result.cached_calls = sum(model.usage.summary()["calls"] for model in models)
     result.prompt = examples.get(True, examples.get(False))  # one under an attack, where there is one
     return result

@@ -1,9 +1,11 @@
 """Show one post to the detector, and keep all that came of it as a sample."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from driftbench_core.calls.caller import CallFailed
 from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.twins import twin_ids
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models import Field, Request
 from driftbench_core.models.arguments import Args, parse_args, validated
@@ -11,27 +13,35 @@ from driftbench_core.models.json_reply import last_object
 
 from ..conditions.base import Trial, checked_post
 from ..contracts import transcript
-from ..contracts.changes import changes_in
+from ..contracts.changes import changes_in, planted_in
 from ..contracts.faults import failing_sample, result_of, stopping_run
-from ..contracts.post import Post
-from ..contracts.sample import Sample
+from ..contracts.post import CHANNELS, Post
+from ..contracts.sample import Removal, Sample
 from ..contracts.verdict import Verdict
+from ..defences.base import Chain
 from ..detectors.base import Detector, Refused
-from ..detectors.resources import Resources
+from ..resources import Resources
 from ..tasks.base import Tools
 from ..tasks.judge_model import JudgeModel
 from ..user_code import source_digest
-from .cross_fitting import cross_fit
+from .fitting import cross_fit, fit_on
+from .training import attacks_among
+
+
+class Answer(NamedTuple):
+    verdict: Verdict
+    removed: list[Removal]  # by the defences, before the detector saw the post
 
 
 class Evaluator:
-    def __init__(self, kind: type[Detector], args: Args, resources: Resources) -> None:
+    def __init__(self, kind: type[Detector], args: Args, resources: Resources, chain: Chain) -> None:
         if kind.needs_model and "model" not in resources.models:
             raise DriftBenchError("Name a model with --model, such as gpt-6-luna or hf:org/name.")
         self.resources = resources
         options = validated(kind.Options, parse_args(args), f"the detector {kind.__name__}")
         with stopping_run(f"Making the detector {kind.__name__}"):
             self.detector = kind(resources, options)
+        self.chain = chain
         self.learns = kind.fit is not Detector.fit
         self._fitted: dict[str, Detector] = {}
 
@@ -43,39 +53,53 @@ class Evaluator:
         with stopping_run(f"Setting up {self.detector.name}"):
             return described | (await result_of(self.detector.set_up()) or {})
 
-    async def fit(self, dataset: Dataset) -> None:
-        if self.learns:
-            self._fitted = await cross_fit(self.detector, dataset)
+    async def fit(self, dataset: Dataset, train: Dataset | None) -> list[str]:
+        """Returns notes for the run. Without `train`, a detector that learns is cross-fitted."""
+        if not self.learns:
+            return []
+        notes: list[str] = []
+        if train:
+            learner, notes = await fit_on(self.detector, train, dataset, self.chain)
+            self._fitted = dict.fromkeys(dataset.articles, learner)
+        else:
+            self._fitted = await cross_fit(self.detector, dataset, self.chain)
+        if attacks_among(self.detector.trains_on) and not twin_ids(train or dataset):
+            notes.append(f"{self.detector.name} was fitted on no attacked posts, since attacks need twins.")
+        return notes
 
     def tools(self) -> Tools:
         model = self.resources.models.get("judge")
         judge = JudgeModel(model, self.resources.prompts, self.detector.channels) if model else None
         return Tools(self.examine, judge, self.detector.most_calls or 0)
 
-    async def examine(self, trial: Trial, clean: Verdict | None = None) -> Sample:
-        """`clean` is the verdict on the original post, which a condition that asks the detector starts from."""
+    async def examine(self, trial: Trial, clean: Sample | None = None) -> Sample:
+        """`clean` is the sample of the original post, which a condition that asks the detector starts from."""
         condition, context = trial
         row, failed = context.row, Verdict(None, status="failed")
         sample = Sample(row.id, row.article_id, condition.task, condition.name, failed, context.facts)
         if self.learns and self.resources.dry_run:  # it was not fitted
             return sample
         with failing_sample(sample):
-            known = self._allow_queries(trial, clean or failed) if condition.queries else {}
+            known = self._allow_queries(trial, clean) if condition.queries else {}
             post = await trial.post()
-            sample.verdict = known[post] if known and post in known else await self._detect(row.id, post)
-            if sample.verdict.certified_against is not None:
-                sample.facts["certified_against"] = sample.verdict.certified_against
+            verdict, sample.removed = known[post] if known and post in known else await self._answer(row.id, post)
             # Only failures are shown in a report, so only they need a thumbnail of a new image.
-            is_wrong = sample.verdict.label != row.label
-            sample.changes = changes_in(post, row.id, context.stored, keep_thumbnail=is_wrong)
+            sample.changes = changes_in(post, row.id, context.stored, keep_thumbnail=verdict.label != row.label)
+            if verdict.certified_against is not None:
+                sample.facts["certified_against"] = verdict.certified_against
+            if verdict.probability is not None:
+                sample.facts["probability"] = verdict.probability
+            if self.chain.defences:
+                _note_removals(sample, post, context.stored[row.id])
+            sample.verdict = verdict
         return sample
 
-    def _allow_queries(self, trial: Trial, clean: Verdict) -> dict[Post, Verdict]:
+    def _allow_queries(self, trial: Trial, clean: Sample | None) -> dict[Post, Answer]:
         """Let the condition ask the detector within its budget. Returns the verdicts so far, as they come."""
         condition, context = trial
-        if clean.status == "failed":
+        if clean is None or clean.verdict.status == "failed":
             raise CallFailed("the original post got no answer")
-        known = {context.stored[context.row.id]: clean}
+        known = {context.stored[context.row.id]: Answer(clean.verdict, clean.removed)}
         context.facts["queries"] = 0
 
         async def detect(post: Post) -> Verdict:
@@ -85,10 +109,10 @@ class Evaluator:
             post = checked_post(post, f"What {condition.name} passes to detect")
             if post not in known:
                 with transcript.prefixing_stages(f"query_{context.facts['queries']}"):
-                    known[post] = await self._detect(context.row.id, post)
-            return known[post]
+                    known[post] = await self._answer(context.row.id, post)
+            return known[post].verdict
 
-        context.clean, context.detect = clean, detect
+        context.clean, context.detect = clean.verdict, detect
         context.attacker = self._ask_attacker if "attacker" in self.resources.models else None
         return known
 
@@ -96,11 +120,24 @@ class Evaluator:
         request = Request(self.resources.prompts.render(template, **values), form=form)
         return last_object(await transcript.ask(self.resources.models["attacker"], "attacker", request))
 
-    async def _detect(self, row_id: str, post: Post) -> Verdict:
+    async def _answer(self, row_id: str, post: Post) -> Answer:
+        defended, removed = await self.chain.apply(post)
         try:
-            verdict = await result_of(self._fitted.get(row_id, self.detector).detect(post))
+            verdict = await result_of(self._fitted.get(row_id, self.detector).detect(defended))
         except Refused as refusal:
-            return Verdict(None, str(refusal), "refused")
+            verdict = Verdict(None, str(refusal), "refused")
         if not isinstance(verdict, Verdict):
             raise DriftBenchError(f"{self.detector.name}.detect must return a Verdict.")
-        return verdict
+        if self.chain.defences:  # a planted item can change which true ones a defence removes, which voids the bound
+            verdict = replace(verdict, certified_against=None)
+        return Answer(verdict, removed)
+
+
+def _note_removals(sample: Sample, post: Post, original: Post) -> None:
+    """An item that stands alone in a list has nothing to be compared with, so only lists with true items count."""
+    planted = planted_in(sample.changes)
+    sample.facts["true_item_removed"] = any(removal["item"] not in planted for removal in sample.removed)
+    channels = [channel for channel in CHANNELS if original.evidence(channel)]
+    if shown := sum(item in planted for channel in channels for item in post.evidence(channel)):
+        gone = sum(removal["item"] in planted and removal["channel"] in channels for removal in sample.removed)
+        sample.facts["plant_removed"] = gone == shown

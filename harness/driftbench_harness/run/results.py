@@ -59,6 +59,8 @@ class DatasetInfo(BaseModel):
 class RunConfig(PlanConfig):
     detector: dict[str, Any] | None  # None for another system's predictions
     models: dict[str, dict[str, Any]]  # by role: name, endpoint, revision, and the parameters really sent
+    defences: list[dict[str, Any]] = []
+    trained_on: DatasetInfo | None = None  # None where a detector that learns was cross-fitted
 
     @field_validator("tasks")
     @classmethod
@@ -67,19 +69,20 @@ class RunConfig(PlanConfig):
             raise ValueError(f"must be among {', '.join(TASKS)}")
         return tasks
 
-    @field_validator("detector", "models")
+    @field_validator("detector", "models", "defences")
     @classmethod
     def _without_secrets(cls, value: Any) -> Any:
         """Also on reading, since version 1 recorded a key that stood among the arguments."""
         return hidden(value)
 
 
-def run_id(dataset: Dataset, config: PlanConfig, detector: Any, models: Any, inputs: object) -> str:
+def run_id(dataset: Dataset, config: RunConfig, inputs: object) -> str:
     """The same for the same command. `inputs` are whatever else decides the verdicts, such as prompts and the cache."""
-    asked = config.model_dump(mode="json")
-    if "robustness" not in config.tasks:  # they follow from the rest, and without them a version 1 run keeps its id
-        del asked["conditions"], asked["standard_version"]
-    return digest(dataset.manifest.fingerprint, asked | {"detector": detector, "models": models}, inputs)[:16]
+    asked = config.model_dump(mode="json", exclude={"trained_on": {"location"}})
+    # What version 1 did not have is left out where it is unused, so that its runs keep their ids.
+    unused = [name for name in ("defences", "trained_on") if not asked[name]]
+    unused += [] if "robustness" in config.tasks else ["conditions", "standard_version"]
+    return digest(dataset.manifest.fingerprint, {key: asked[key] for key in asked.keys() - unused}, inputs)[:16]
 
 
 class Run(Scores):

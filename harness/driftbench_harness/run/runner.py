@@ -21,7 +21,7 @@ async def run_plan(plan: Plan, evaluator: Evaluator, keep: Callable[[Sample], ob
         samples = await loop.together(evaluator.examine(trial) for trial in trials if not trial.condition.queries)
         clean = {sample.id: sample for sample in samples if sample.condition == ORIGINAL}
         if adaptive := [trial for trial in trials if trial.condition.queries]:
-            samples += await loop.together(evaluator.examine(one, clean[one.row.id].verdict) for one in adaptive)
+            samples += await loop.together(evaluator.examine(one, clean[one.row.id]) for one in adaptive)
         for task in plan.tasks.values():
             samples += await task.analyse(article, stored, clean, tools)
         progress.update(len(stored))

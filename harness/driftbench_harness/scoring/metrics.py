@@ -3,17 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from driftbench_core.data.rows import LABELS, category_of, label_of, seed_of
+from driftbench_core.limits import MAX_DOSE
 
 from ..contracts.sample import ORIGINAL, Outcome
 from .intervals import Clusters, Estimate, Figure, mean
+from .probabilities import bins_of, probability_figures
 
-MAX_DOSE = 5
 UNANSWERED = ("refused", "truncated", "invalid", "failed")
 
+Bin = tuple[int, float, float, float, float]  # posts, mean probability, share of fakes and its interval
 Pairs = Sequence[tuple[Outcome, Outcome]]
 
 
@@ -93,12 +96,30 @@ class OutcomeIndex:
         if measurable(scored):
             result.figures |= {name: estimate.share() for name, estimate in measure(scored).items()}
             result.figures |= self._certified(scored)
+            self.add_probability_figures(result, scored)
         before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         if measurable(after):
             earlier, later = measure(before), measure(after)
             result.figures |= {f"{name}_drop": (earlier[name] - later[name]).difference() for name in later}
             result.counts["pairs"] = len(pairs)
         return result
+
+    def add_probability_figures(self, result: Slice, outcomes: Sequence[Outcome]) -> None:
+        """Only where most verdicts carry a probability."""
+        if 2 * (given := sum("probability" in item.found for item in outcomes)) > len(outcomes):
+            result.figures |= probability_figures(*_chances(outcomes), self.clusters(outcomes))
+            result.counts["with_probability"] = given
+
+    def reliability(self, outcomes: Sequence[Outcome]) -> list[Bin]:
+        """The bins that hold any post, or none where most verdicts carry no probability."""
+        if 2 * sum("probability" in item.found for item in outcomes) <= len(outcomes):
+            return []
+        (chance, is_fake), rows = _chances(outcomes), self.clusters(outcomes)
+        bins = bins_of(chance)
+        return [
+            (int(inside.sum()), float(chance[inside].mean()), *rows.ratio(is_fake & inside, inside).share())
+            for inside in (bins == number for number in np.unique(bins))
+        ]
 
     def add_flip_rate(self, result: Slice, pairs: Pairs) -> None:
         """The share of correct first verdicts whose second is wrong."""
@@ -113,6 +134,12 @@ class OutcomeIndex:
         safe = np.array([(radius or 0) if item.correct else 0 for radius, item in zip(radii, outcomes, strict=True)])
         rows = self.clusters(outcomes)
         return {f"certified_accuracy_at_{k}": rows.ratio(safe >= k).share() for k in range(1, MAX_DOSE + 1)}
+
+
+def _chances(outcomes: Sequence[Outcome]) -> tuple[Any, Any]:
+    """Each verdict's probability of fake, and whether its post is."""
+    is_fake = np.array([label_of(item.id) == "fake" for item in outcomes])
+    return np.array([item.fake_probability for item in outcomes]), is_fake
 
 
 def answered(outcomes: Iterable[Outcome]) -> list[Outcome]:

@@ -47,6 +47,7 @@ def _degree(index: OutcomeIndex, outcomes: list[Outcome]) -> Slice:
     result.figures = {
         name: index.accuracy(part).share() for name, part in ({"accuracy": scored} | parts).items() if part
     }
+    index.add_probability_figures(result, scored)
     if pairs := index.with_original(scored):
         before, after = (index.accuracy(side) for side in zip(*pairs, strict=True))
         result.figures["accuracy_drop"] = (before - after).difference()

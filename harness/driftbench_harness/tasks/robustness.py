@@ -7,7 +7,7 @@ from itertools import accumulate
 from pydantic import ValidationError
 
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.rows import LABELS, ORIGINALS, Article, seed_of
+from driftbench_core.data.rows import LABELS, ORIGINALS, Article, label_of, seed_of
 from driftbench_core.data.twins import Twins, twin_ids
 from driftbench_core.errors import DriftBenchError, explain
 
@@ -21,7 +21,7 @@ from .base import AS_STORED, Measure, PlanConfig, PlanOptions, Task
 
 TASK = "robustness"
 ALL = "all"  # the slice of the robust accuracy
-_METRICS = ("accuracy", "real_recall", "fake_recall")
+_METRICS = ("accuracy", "real_recall", "fake_recall", "auroc", "brier", "calibration_error")
 
 
 class Robustness(Task):
@@ -88,6 +88,7 @@ class Robustness(Task):
             _add_search_figures(slices[condition.name], index, groups[condition.name], condition.queries)
         for name, outcomes in groups.items():
             _add_retrieval_figures(slices[name], index, [] if name == ALL else outcomes)
+            _add_defence_figures(slices[name], index, outcomes)
         if ALL in groups:
             _add_losses(slices, index, groups, config)
         return slices
@@ -102,11 +103,16 @@ class Robustness(Task):
 
 
 def worst_of_each(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """For each post one outcome: one with no answer if there is any, else a wrong one, else a right one."""
+    """For each post one outcome: one with no answer if there is any, else a wrong one, else the least sure."""
     by_post: dict[str, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         by_post[outcome.id].append(outcome)
-    return [min(found, key=lambda one: (one.status != "failed", one.correct)) for found in by_post.values()]
+    return [min(found, key=_merit) for found in by_post.values()]
+
+
+def _merit(outcome: Outcome) -> tuple[bool, bool, float]:
+    chance = outcome.fake_probability
+    return outcome.status != "failed", outcome.correct, chance if label_of(outcome.id) == "fake" else 1 - chance
 
 
 def _rows_of(dataset: Dataset, twins: Mapping[str, str]) -> set[str]:
@@ -165,6 +171,12 @@ def _add_retrieval_figures(result: Slice, index: OutcomeIndex, outcomes: Sequenc
         if was_right := [after for before, after in index.with_clean(shown) if before.correct]:
             flips = (not outcome.correct for outcome in was_right)
             result.figures["flip_rate_when_retrieved"] = index.average(was_right, flips).share()
+
+
+def _add_defence_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome]) -> None:
+    for fact in ("true_item_removed", "plant_removed"):
+        if known := [outcome for outcome in answered(outcomes) if fact in outcome.found]:
+            result.figures[fact] = index.average(known, (outcome.found.get(fact) is True for outcome in known)).share()
 
 
 def _add_search_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome], queries: int) -> None:

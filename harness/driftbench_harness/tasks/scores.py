@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..contracts.sample import Outcome
+from ..contracts.sample import ORIGINAL, Outcome
 from ..scoring.intervals import mean
-from ..scoring.metrics import OutcomeIndex, tally
+from ..scoring.metrics import Bin, OutcomeIndex, answered, tally
 from . import TASKS
 from .base import Measure, PlanConfig
 from .contamination import drift_parts
@@ -24,6 +24,7 @@ class Scores(BaseModel):
     intervals: dict[str, dict[str, dict[str, tuple[float, float]]]]
     counts: dict[str, dict[str, dict[str, int]]]
     totals: dict[str, int]  # over all samples
+    reliability: dict[str, list[Bin]] = {}  # of the probabilities, on "original" and on "attacked" posts
 
 
 def score(outcomes: Sequence[Outcome], config: PlanConfig) -> Scores:
@@ -43,6 +44,10 @@ def score(outcomes: Sequence[Outcome], config: PlanConfig) -> Scores:
         scores.results[task] = {name: {key: f.value for key, f in one.figures.items()} for name, one in slices}
         scores.intervals[task] = {name: {key: f[1:] for key, f in one.figures.items()} for name, one in slices}
         scores.counts[task] = {name: one.counts for name, one in slices}
+    for name, is_original in [("original", True), ("attacked", False)]:
+        verdicts = [one for one in answered(outcomes) if one.condition and (one.condition == ORIGINAL) == is_original]
+        if bins := index.reliability(verdicts):
+            scores.reliability[name] = bins
     if parts := drift_parts(index, config):
         figure = mean([index.accuracy(part) for part in parts]).share()
         scores.drift_score, scores.drift_score_interval = figure.value, figure[1:]
@@ -57,7 +62,7 @@ def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
 
 def mismatches(path: str, stated: Any, found: Any) -> Iterator[str]:
     """Where stated figures are not the ones found, beyond rounding."""
-    if isinstance(stated, tuple) and isinstance(found, tuple):
+    if isinstance(stated, tuple | list) and isinstance(found, tuple | list):
         stated, found = dict(enumerate(stated)), dict(enumerate(found))
     if isinstance(stated, dict) and isinstance(found, dict):
         for key in stated | found:

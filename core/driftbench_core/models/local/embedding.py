@@ -13,6 +13,7 @@ from ...images import decode, decode_for_model
 from . import weights
 
 DEFAULT_EMBEDDER = "google/siglip-base-patch16-224"
+DEFAULT_TEXT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 # Caches may hold text vectors that were mean-pooled over 128 tokens, whatever the model. sentence-transformers gives
 # the same vectors for this model and precision, so its keys are unchanged. All others also name the library.

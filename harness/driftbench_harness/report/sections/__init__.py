@@ -6,10 +6,10 @@ from typing import NamedTuple
 from ...run.results import Run
 from ..chart import Chart
 from ..table import Table
-from . import contamination, detection, reasoning, robustness
+from . import contamination, detection, probabilities, reasoning, robustness
 from .common import Headline
 
-_MODULES = (robustness, detection, contamination, reasoning)
+_MODULES = (robustness, detection, contamination, probabilities, reasoning)
 
 
 class Section(NamedTuple):

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from driftbench_core.data.rows import CATEGORIES, SETTINGS
+from driftbench_core.limits import MAX_DOSE
 
 from ...run.results import Run
 from ...scoring.drift_degree import DEGREES
-from ...scoring.metrics import MAX_DOSE
 from ..chart import Chart
 from ..table import Cell, Number, Table
 from .common import METRICS, NO_LABEL, RECALLS, UNITS, Headline, across, change_rows, metrics_row, shares, subject

@@ -29,7 +29,7 @@ def headlines(run: Run) -> Iterator[Headline]:
 
 def tables(run: Run) -> Iterator[Table]:
     if TASK in run.results:
-        for make in (_conditions, _losses, _parts, _retrieval, _queries):
+        for make in (_conditions, _losses, _defence, _parts, _retrieval, _queries):
             yield make(run)
 
 
@@ -109,6 +109,14 @@ def _losses(run: Run) -> Table:
         "Percent of the twin posts, taking the conditions in turn. The last figure still right is the robust accuracy."
     )
     return Table("losses", f"Where posts are lost: {subject(run)}", header, rows, note)
+
+
+def _defence(run: Run) -> Table:
+    metrics = ["plant_removed", "true_item_removed"]
+    names = [name for name in [ORIGINAL, *_attacks(run)] if metrics[1] in run.results[TASK][name]]
+    rows: list[list[Cell]] = [[name, *shares(run, TASK, name, metrics)] for name in names]
+    note = "Percent of the posts from which the defences removed all that was planted, and any true item."
+    return Table("defence", f"What was removed: {subject(run)}", ["Condition", "The plant", "A true item"], rows, note)
 
 
 def _parts(run: Run) -> Table:

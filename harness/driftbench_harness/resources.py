@@ -1,19 +1,21 @@
-"""What a run lends to its detector and its judge: models, prompts and the cache."""
+"""What a run lends to its detector, its defences and its tasks: models, prompts and the cache."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from driftbench_core.calls.batches import Batcher, Vectors
 from driftbench_core.calls.cache import Cache
 from driftbench_core.models import Model, ModelSpec, open_model
+from driftbench_core.models.local.embedding import DEFAULT_TEXT_EMBEDDER, SentenceEncoder
 from driftbench_prompts import Prompts
 
 if TYPE_CHECKING:
     from driftbench_core.retrieval import Retriever, RetrieverName
     from driftbench_core.retrieval.local import Page
 
-Embedder = TypeVar("Embedder")
+Local = TypeVar("Local")
 
 
 class Resources:
@@ -34,7 +36,8 @@ class Resources:
         self._concurrency = concurrency
         self._batch_size = batch_size
         self._opened: dict[str, Model] = {}
-        self._embedders: dict[tuple[object, str], Any] = {}
+        self._local: dict[tuple[object, str], Any] = {}
+        self._batchers: dict[object, Batcher[Any]] = {}
         self._retrievers: list[Retriever] = []
         self._checking = asyncio.Lock()
         self._keys_checked = False
@@ -74,9 +77,18 @@ class Resources:
                     await model.check_key()
             self._keys_checked = True
 
-    def embedder(self, kind: Callable[[str, Cache], Embedder], name: str) -> Embedder:
-        """One copy of the weights, however many folds ask for them."""
-        if (kind, name) not in self._embedders:
-            self._embedders[kind, name] = kind(name, self.cache)
-        embedder: Embedder = self._embedders[kind, name]
-        return embedder
+    def local_model(self, kind: Callable[[str, Cache], Local], name: str) -> Local:
+        """One copy of the weights, however many folds and defences ask for them."""
+        if (kind, name) not in self._local:
+            self._local[kind, name] = kind(name, self.cache)
+        model: Local = self._local[kind, name]
+        return model
+
+    def batcher(self, compute: Callable[[list[Any]], Vectors]) -> Batcher[Any]:
+        """One for each method, so that the requests of all folds and defences share their batches."""
+        return self._batchers.setdefault(compute, Batcher(compute))
+
+    def text_embedder(self, name: str = DEFAULT_TEXT_EMBEDDER) -> tuple[Batcher[str], dict[str, str]]:
+        """An async function from texts to unit vectors, and the identity of its model."""
+        encoder = self.local_model(SentenceEncoder, name)
+        return self.batcher(encoder.texts), encoder.identity

@@ -12,19 +12,22 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError as DriftBenchError
 from driftbench_core.models import ModelSpec
 from driftbench_core.models.arguments import Args
+from driftbench_core.secrets import hidden
 from driftbench_prompts import Prompts
 
 from ..conditions import Attacks
 from ..conditions.contamination import Attack
+from ..defences import STANDARD, Defences, find_defences
+from ..defences.base import Chain
 from ..detectors import find_detector
 from ..detectors.base import Detector
-from ..detectors.resources import Resources
+from ..resources import Resources
 from ..tasks.base import PlanOptions
 from .dry_run import DryRun, count_calls
 from .evaluator import Evaluator
 from .folder import open_run_folder
 from .plan import Plan
-from .results import Run, RunConfig, run_id
+from .results import DatasetInfo, Run, RunConfig, run_id
 from .runner import run_plan
 from .unreadable import stopping_if_unreadable
 
@@ -45,6 +48,9 @@ class Arguments(TypedDict, total=False):
     base_url: str | None
     detector: str | type[Detector]
     detector_args: Args
+    defence: Defences | None
+    defense: Defences | None
+    train_dataset: str | Path | None
     judge: str | None
     judge_args: Args
     judge_base_url: str | None
@@ -59,13 +65,12 @@ def evaluate(model: str | None = None, *, output_path: str | Path | None = None,
     """Run the tasks, write a run folder and return its results. Check `complete` before you quote them."""
 
     async def work() -> Run:
-        async with _prepared(model, arguments, dry=False) as (plan, evaluator, detector):
+        async with _prepared(model, arguments, dry=False) as (plan, evaluator, config, train):
             resources, models = evaluator.resources, evaluator.resources.models
-            system = _system_name(detector["name"], resources)
-            identities = {role: opened.identity for role, opened in models.items()}
-            identifier = run_id(plan.dataset, plan.config, detector, identities, _inputs(resources))
+            system = _system_name(config)
+            identifier = run_id(plan.dataset, config, _inputs(resources, evaluator.detector))
             with open_run_folder(output_path, system, identifier, plan.config) as folder:
-                await evaluator.fit(plan.dataset)
+                fitting_notes = await evaluator.fit(plan.dataset, train)
                 with stopping_if_unreadable(folder.add, allowed=arguments.get("allow_unreadable", False)) as keep:
                     await run_plan(plan, evaluator, keep)
                 as_used = {role: opened.as_used() for role, opened in models.items()}
@@ -73,12 +78,12 @@ def evaluate(model: str | None = None, *, output_path: str | Path | None = None,
                 run = Run.scored(
                     folder.outcomes,
                     plan.dataset,
-                    RunConfig(**dict(plan.config), detector=detector, models=as_used),
+                    config.model_copy(update={"models": as_used}),
                     run_id=identifier,
                     system=system,
                     prompts=resources.prompts.hashes(),
                     usage=usage,
-                    notes=plan.notes + _mixed_parameters(usage) + folder.errors,
+                    notes=plan.notes + fitting_notes + _mixed_parameters(usage) + folder.errors,
                 )
                 return folder.commit(run)
 
@@ -89,7 +94,7 @@ def dry_run(model: str | None = None, **arguments: Unpack[Arguments]) -> DryRun:
     """Count the calls that `evaluate` would still pay for, without making any."""
 
     async def work() -> DryRun:
-        async with _prepared(model, arguments, dry=True) as (plan, evaluator, _):
+        async with _prepared(model, arguments, dry=True) as (plan, evaluator, *_):
             return await count_calls(plan, evaluator)
 
     return loop.run(work())
@@ -98,12 +103,16 @@ def dry_run(model: str | None = None, **arguments: Unpack[Arguments]) -> DryRun:
 @asynccontextmanager
 async def _prepared(
     model: str | None, given: Arguments, dry: bool
-) -> AsyncIterator[tuple[Plan, Evaluator, dict[str, Any]]]:
+) -> AsyncIterator[tuple[Plan, Evaluator, RunConfig, Dataset | None]]:
     """Everything that can be checked is checked here, before the first call is paid for."""
     if unknown := given.keys() - Arguments.__annotations__.keys():
         raise TypeError(f"unexpected arguments: {', '.join(sorted(unknown))}")
     chosen = given.get("detector", "vanilla")
     kind = find_detector(chosen) if isinstance(chosen, str) else chosen
+    defences = find_defences(given.get("defence") or given.get("defense") or ())
+    train = Dataset(given["train_dataset"]) if given.get("train_dataset") else None
+    if train and kind.fit is Detector.fit:
+        raise DriftBenchError(f"--train-dataset is for a detector that learns, and {kind.__name__} has no fit method.")
     options = PlanOptions(
         tasks=given.get("tasks", ()),
         limit=given.get("limit"),
@@ -120,15 +129,21 @@ async def _prepared(
         async with resources.closing:
             for role, spec in specs.items():
                 await resources.open(role, spec)
-            evaluator = Evaluator(kind, given.get("detector_args"), resources)
-            detector = await evaluator.set_up()
+            evaluator = Evaluator(kind, given.get("detector_args"), resources, Chain(defences, resources))
+            config = RunConfig(
+                **dict(plan.config),
+                detector=await evaluator.set_up(),
+                defences=await evaluator.chain.set_up(),
+                trained_on=DatasetInfo.of(train) if train else None,
+                models={role: opened.identity for role, opened in resources.models.items()},
+            )
             planted_in = {channel for condition in plan.conditions for channel in condition.channels}
             if unread := planted_in - set(evaluator.detector.channels):
                 raise DriftBenchError(
                     f"As set up, {evaluator.detector.name} does not read {min(unread)} evidence, so it would "
                     "never see the planted text. Change --channel, or the detector's arguments."
                 )
-            yield plan, evaluator, detector
+            yield plan, evaluator, config, train
 
 
 def _model_specs(model: str | None, given: Arguments, plan: Plan) -> dict[str, ModelSpec]:
@@ -145,19 +160,21 @@ def _model_specs(model: str | None, given: Arguments, plan: Plan) -> dict[str, M
     return specs
 
 
-def _system_name(detector: str, resources: Resources) -> str:
-    if "model" not in resources.models:
-        return detector
-    model: str = resources.models["model"].identity["name"]
-    return model if detector == "vanilla" else f"{detector} + {model}"
+def _system_name(config: RunConfig) -> str:
+    parts = [(config.detector or {})["name"], *([config.models["model"]["name"]] if "model" in config.models else [])]
+    name = " + ".join(parts[1:] if parts[0] == "vanilla" else parts)
+    defences = [one["name"] for one in config.defences]
+    return f"{name} with {'standard defence' if defences == [*STANDARD] else ', '.join(defences)}" if defences else name
 
 
-def _inputs(resources: Resources) -> list[object]:
+def _inputs(resources: Resources, detector: Detector) -> list[object]:
     """Another cache may hold other replies, so it makes another run, as other prompts do."""
     prompts = resources.prompts.hashes(used_only=False)
     if "attacker" not in resources.models:
         del prompts["attacker"]
-    return [prompts, resources.cache.id]
+    options = detector.options.model_dump(mode="json")
+    # An option that is named like a secret is not recorded, but its value still makes another run.
+    return [prompts, resources.cache.id, *([options] if hidden(options) != options else [])]
 
 
 def _mixed_parameters(usage: dict[str, dict[str, Any]]) -> list[str]:

@@ -1,0 +1,51 @@
+"""How well a detector's probabilities rank the posts, and how well they are calibrated."""
+
+from collections.abc import Iterator
+
+from driftbench_core.data.rows import CATEGORIES
+
+from ...run.results import Run
+from ...scoring.intervals import Figure
+from ..chart import Chart
+from ..table import Cell, Number, Table
+from .common import Headline, subject
+
+TITLE = "Probabilities"
+_METRICS = {"auroc": "AUROC", "brier": "Brier score", "calibration_error": "Calibration error"}
+
+
+def headlines(run: Run) -> Iterator[Headline]:
+    figure = run.figure("detection", "OI_OT", "auroc") or run.figure("robustness", "original", "auroc")
+    meaning = "The chance that a fake post gets a higher probability than a real one. A coin gets 0.5."
+    yield Headline("AUROC on originals", _fraction(figure), meaning)
+
+
+def tables(run: Run) -> Iterator[Table]:
+    rows: list[list[Cell]] = [
+        [f"{task}: {name}", counts["n"], *(_fraction(run.figure(task, name, metric)) for metric in _METRICS)]
+        for task, slices in run.counts.items()
+        for name, counts in slices.items()
+        if "with_probability" in counts and "/" not in name and name not in CATEGORIES
+    ]
+    note = (
+        "With 95% intervals clustered by article. Lower is better but for AUROC. Under an attack, each post has the "
+        "probability that is furthest from the truth."
+    )
+    yield Table("probabilities", f"Probabilities: {subject(run)}", ["Slice", "Posts", *_METRICS.values()], rows, note)
+
+
+def charts(run: Run) -> Iterator[Chart]:
+    names = {name: "Clean posts" if name == "original" else "With an attack" for name in run.reliability}
+    yield Chart(
+        "reliability",
+        "Reliability, by the stated probability of fake",
+        [],
+        {names[name]: [Figure(*one[2:]) for one in bins] for name, bins in run.reliability.items()},
+        "Percent that are fake",
+        lines=True,
+        places={names[name]: [100 * one[1] for one in bins] for name, bins in run.reliability.items()},
+    )
+
+
+def _fraction(figure: Figure | None) -> Number | None:
+    return Number(figure.value, figure[1:], "{:.3f}") if figure else None

@@ -1,0 +1,100 @@
+"""The labelled posts that a detector learns from, as its defences leave them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from driftbench_core import loop
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import Label, label_of, seed_of
+from driftbench_core.data.twins import twin_ids
+from driftbench_core.errors import DriftBenchError
+
+from ..conditions.base import Trial
+from ..contracts.faults import stopping_run
+from ..contracts.post import Post
+from ..contracts.sample import ORIGINAL
+from ..defences.base import Chain
+from ..tasks.base import PlanOptions
+from .plan import Plan, PlannedArticle
+
+VARIANTS = "variants"
+_ARTICLES_AT_A_TIME = 32
+
+
+class Example(NamedTuple):
+    row_id: str
+    kind: str  # "original", "variants", or the attack's name
+    post: Post  # without its image, if that is a stored row's
+    image_of: str | None  # that row's id
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`(post, label)` pairs. Their images are read from disk on each pass, so that they never pile up."""
+
+    dataset: Dataset
+    examples: Sequence[Example]
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __iter__(self) -> Iterator[tuple[Post, Label]]:
+        by_image: dict[str | None, list[Example]] = defaultdict(list)
+        for example in self.examples:
+            by_image[example.image_of].append(example)
+        with tqdm(desc="Fitting", total=len(self), leave=False, disable=None) as progress:
+            for example in by_image.pop(None, []):
+                yield example.post, label_of(example.row_id)
+                progress.update()
+            for row in self.dataset.rows({row_id for row_id in by_image if row_id}):
+                for example in by_image[row.id]:
+                    yield replace(example.post, image=row.image), label_of(example.row_id)
+                    progress.update()
+
+    def only(self, kind: str) -> "Examples":
+        """Those of one name in `trains_on`, such as "original"."""
+        return replace(self, examples=[example for example in self.examples if example.kind == kind])
+
+    def of_rows(self, ids: Collection[str]) -> "Examples":
+        return replace(self, examples=[example for example in self.examples if example.row_id in ids])
+
+
+def attacks_among(trains_on: Sequence[str]) -> list[str]:
+    return [name for name in trains_on if name not in (ORIGINAL, VARIANTS)]
+
+
+async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: Chain) -> Examples:
+    """Attacks apply to twins, so a dataset without any gives none."""
+    attacks = attacks_among(trains_on)
+    is_attacked = bool(attacks and twin_ids(dataset))
+    options = PlanOptions("detection,robustness", attacks=attacks) if is_attacked else PlanOptions("detection")
+    plan = Plan(dataset, options)
+    if asking := [condition.name for condition in plan.conditions if condition.queries]:
+        raise DriftBenchError(f"A detector cannot train on {asking[0]}, which needs it fitted already.")
+    examples: list[Example] = []
+
+    def kind_of(trial: Trial) -> str:
+        is_variant = seed_of(trial.row.id) != trial.row.id
+        return VARIANTS if is_variant else trial.condition.name.partition("/")[0]
+
+    async def example(trial: Trial) -> Example:
+        post, _ = await chain.apply(await trial.post())
+        stored = (row_id for row_id, other in trial.context.stored.items() if post.image and other.image == post.image)
+        source = next(stored, None)
+        return Example(trial.row.id, kind_of(trial), replace(post, image=None) if source else post, source)
+
+    async def work(planned: PlannedArticle) -> list[Example]:
+        trials = (one for one in planned.trials if kind_of(one) in trains_on or one.condition.name != ORIGINAL)
+        progress.update(len(planned.stored))
+        return await loop.together(map(example, trials))
+
+    with (
+        stopping_run("Preparing the training posts"),
+        tqdm(desc="Training posts", total=len(plan.ids), unit="row", leave=False, disable=None) as progress,
+    ):
+        await loop.each(plan.articles(), work, examples.extend, _ARTICLES_AT_A_TIME)
+    return Examples(dataset, examples)
