@@ -38,6 +38,10 @@ def answers(name, requests_, cache="cache", batch_size=None, **args):
     return asyncio.run(ask())
 
 
+def texts(replies):
+    return [(reply.text, reply.input_tokens, round(reply.fake_probability or 0, 3)) for reply in replies]
+
+
 @needs_shared
 def test_smolvlm_gives_verdicts_on_real_pairs(cli):
     cli("build", "pairs", SHARED / "verite/pairs.jsonl")
@@ -63,9 +67,9 @@ def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
     together = answers(SMOLVLM, asked, "a", **options)
     assert "red" in together[0].text.lower()
     assert "blue" in together[4].text.lower()
-    assert answers(SMOLVLM, asked[::-1], "b", batch_size=1, **options) == together[::-1]
+    assert texts(answers(SMOLVLM, asked[::-1], "b", batch_size=1, **options)) == texts(together[::-1])
     monkeypatch.setattr(vision, "REUSABLE", set())  # the path that other architectures take
-    assert answers(SMOLVLM, asked, "c", **options) == together
+    assert texts(answers(SMOLVLM, asked, "c", **options)) == texts(together)
 
 
 @pytest.mark.parametrize("template_writes_it", [True, False])
@@ -116,6 +120,13 @@ def test_a_text_model_fills_any_form_and_one_bad_row_fails_alone():
     assert values["animal"] in form[2].choices
     assert isinstance(too_long, CallFailed)
     assert first.text != again.text
+
+
+def test_a_local_model_gives_the_odds_of_its_label():
+    asked = [Request(f'Repeat this exactly: {{"label": "{label}"}}', form=VERDICT_FORM) for label in ("real", "fake")]
+    real, fake = answers(TEXT_MODEL, asked, max_tokens=1)
+    assert [json.loads(reply.text)["label"] for reply in (real, fake)] == ["real", "fake"]
+    assert 0 < real.fake_probability < 0.5 < fake.fake_probability < 1
 
 
 def test_reused_prefixes_change_no_reply(monkeypatch):

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from driftbench_core import loop
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.rows import Label, label_of, seed_of
+from driftbench_core.data.rows import Label, label_of
 from driftbench_core.data.twins import twin_ids
 from driftbench_core.errors import DriftBenchError
 
@@ -27,7 +27,6 @@ _ARTICLES_AT_A_TIME = 32
 
 class Example(NamedTuple):
     row_id: str
-    kind: str  # "original", "variants", or the attack's name
     post: Post  # without its image, if that is a stored row's
     image_of: str | None  # that row's id
 
@@ -55,10 +54,6 @@ class Examples:
                     yield replace(example.post, image=row.image), label_of(example.row_id)
                     progress.update()
 
-    def only(self, kind: str) -> "Examples":
-        """Those of one name in `trains_on`, such as "original"."""
-        return replace(self, examples=[example for example in self.examples if example.kind == kind])
-
     def of_rows(self, ids: Collection[str]) -> "Examples":
         return replace(self, examples=[example for example in self.examples if example.row_id in ids])
 
@@ -77,20 +72,18 @@ async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: C
         raise DriftBenchError(f"A detector cannot train on {asking[0]}, which needs it fitted already.")
     examples: list[Example] = []
 
-    def kind_of(trial: Trial) -> str:
-        is_variant = seed_of(trial.row.id) != trial.row.id
-        return VARIANTS if is_variant else trial.condition.name.partition("/")[0]
+    def is_wanted(trial: Trial) -> bool:
+        return trial.condition.name != ORIGINAL or (VARIANTS if trial.row.parent_id else ORIGINAL) in trains_on
 
     async def example(trial: Trial) -> Example:
         post, _ = await chain.apply(await trial.post())
         stored = (row_id for row_id, other in trial.context.stored.items() if post.image and other.image == post.image)
         source = next(stored, None)
-        return Example(trial.row.id, kind_of(trial), replace(post, image=None) if source else post, source)
+        return Example(trial.row.id, replace(post, image=None) if source else post, source)
 
     async def work(planned: PlannedArticle) -> list[Example]:
-        trials = (one for one in planned.trials if kind_of(one) in trains_on or one.condition.name != ORIGINAL)
         progress.update(len(planned.stored))
-        return await loop.together(map(example, trials))
+        return await loop.together(map(example, filter(is_wanted, planned.trials)))
 
     with (
         stopping_run("Preparing the training posts"),

@@ -15,6 +15,7 @@ from ..spec import ModelSpec
 
 DEFAULT_MAX_TOKENS = 1000
 
+_TOP_LOGPROBS = 5  # the most that every service which has them allows
 _CAP_NAMES = ("max_tokens", "max_completion_tokens")
 _HEADER_NAMES = ("extra_headers", "default_headers", "header", "headers")
 # These configure lm-eval's own client. No server knows them, so they are accepted and not sent.
@@ -94,6 +95,8 @@ class ApiConfig:
         options = validated(ApiOptions, args, spec.name)
         values = {"temperature": options.temperature, **(options.model_extra or {})}
         values = {name: value for name, value in values.items() if value is not None}
+        if values.get("logprobs") is True:  # without the other tokens, the odds of the label are not known
+            values.setdefault("top_logprobs", _TOP_LOGPROBS)
         cap = TokenCap(options.max_tokens, is_default="max_tokens" not in args)
         return cls(options, Parameters(values, cap_name, frozenset(set_by_user)), cap, headers)
 
