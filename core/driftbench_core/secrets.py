@@ -10,8 +10,8 @@ HIDDEN = "[hidden]"
 _SECRET_NAME = re.compile(
     r"(key|token|secret|password|passwd|auth|authorization|cookies?|credentials?|signature|^sig|^code|headers?)$", re.I
 )
-# Placeholder keys such as "x" or "EMPTY" are no secret, and replacing them would garble replies.
-_SHORTEST_SECRET = 8
+# Placeholder keys such as "x" or "anything" are no secret, and replacing them would garble replies.
+_SHORTEST_SECRET, _SHORTEST_WORD = 8, 16
 
 
 def is_secret(name: str) -> bool:
@@ -40,6 +40,6 @@ def secrets_in(value: Any, name: str = "", *, inside_secret: bool = False) -> It
 
 def redact(text: str, secrets: Iterable[str]) -> str:
     for secret in secrets:
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= (_SHORTEST_WORD if secret.isalpha() else _SHORTEST_SECRET):
             text = text.replace(secret, HIDDEN)
     return text

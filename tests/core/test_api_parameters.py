@@ -45,11 +45,11 @@ def test_an_error_that_quotes_the_request_changes_no_parameter(run, chat):
     assert (result.totals["failed"], len(chat.calls)) == (10, 40)
 
 
-def thinker(needs, largest_cap=10**6):
+def thinker(needs, largest_cap=10**6, too_large="max_tokens is too large: {cap}."):
     def script(call):
         cap = call.body.get("max_tokens", largest_cap)
         if cap > largest_cap:
-            return error(400, f"max_tokens is too large: {cap}.")
+            return error(400, too_large.format(cap=cap))
         choice = {"finish_reason": "length", "message": {"content": None}}
         if cap > needs:
             choice = {"finish_reason": "stop", "message": {"content": gullible(call)}}
@@ -71,9 +71,27 @@ def test_room_to_think_is_learned_from_the_first_replies(run, chat):
     assert run().usage["model"]["paid_calls"] == run(model_args="max_tokens=50").usage["model"]["paid_calls"] == 0
 
 
-def test_a_model_with_less_room_than_the_raised_cap_gets_all_that_it_has(run, chat):
-    chat.script = thinker(needs=2000, largest_cap=3000)
-    assert run().drift_score == 0.75
+@pytest.mark.parametrize("wording", ["max_tokens is too large: {cap}.", "Range of max_tokens should be [1, 3000]"])
+def test_a_model_with_less_room_than_the_raised_cap_gets_all_that_it_has(run, chat, wording):
+    chat.script = thinker(2000, 3000, wording)
+    with pytest.raises(DriftBenchError, match="lower max_tokens in --model_args"):
+        run(model_args="max_tokens=5000")
+    result = run()
+    assert (result.complete, result.drift_score) == (True, 0.75)
+    assert not any("max_completion_tokens" in call.body for call in chat.calls)
+
+
+@pytest.mark.parametrize(
+    "odd", [{"finish_reason": 0}, {"logprobs": {"content": [{"token": "real", "logprob": None}]}}, {"logprobs": []}]
+)
+def test_an_odd_field_beside_a_good_reply_is_paid_for_once(run, chat, odd, monkeypatch):
+    monkeypatch.setenv("DRIFTBENCH_API_KEY", "anything")
+    chat.script = lambda call: web.json_response(
+        {"choices": [{"message": {"content": "real, as anything shows"}} | odd]}
+    )
+    result = run(limit=1)
+    assert (result.complete, len(chat.calls)) == (True, 10)
+    assert samples_of(result.folder)[0]["explanation"] == "real, as anything shows"
 
 
 def test_the_users_cap_stands_and_a_larger_one_asks_again(run, chat):

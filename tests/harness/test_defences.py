@@ -60,7 +60,7 @@ def test_a_chain_wraps_any_detector_and_records_what_it_removed(cli, run, chat):
     found = result.results["robustness"]
     assert (found["planted"]["accuracy"], found["planted"]["plant_removed"]) == (1, 0.5)
     assert found["original"]["true_item_removed"] == 0
-    assert chat.calls[0].items[0].startswith("Own OI page 4")
+    assert "OI page 4" in chat.calls[0].items[0]
     assert result.system == "scripted with no_denials, reversed"
     removed = next(one["removed"] for one in samples_of(result.folder) if one["removed"])
     assert [(one["defence"], one["channel"], one["item"][:6]) for one in removed] == [

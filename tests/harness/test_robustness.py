@@ -361,6 +361,34 @@ def test_a_submission_cannot_leave_out_what_it_loses(cli, run, chat, twins):
         assert cause in cli("verify", resubmitted(path, edit), "--dataset", twins, code=1).err
 
 
+def test_a_users_condition_cannot_add_to_the_robust_accuracy(cli, run, chat):
+    rows = (replace(row, caption=row.id + "9") if row.article_id > "0001" else row for row in twin_rows(4))
+    write(rows, About(name="d", source="generated"), Path("driftbench"))
+    chat.script = trusting
+    cli("submit", run(dataset="driftbench", tasks="detection,robustness").folder, "--out", path := Path("s.json"))
+
+    def with_own(name):
+        def edit(one):
+            own = {"name": name, "standard": False, "built_in": False}
+            one.settings.conditions.append(one.settings.conditions[0].model_copy(update=own))
+            clean = [p for p in one.predictions if p["id"].endswith("OI_OT/0003_0003")]
+            one.predictions += [p | {"task": "robustness", "condition": name, "facts": None} for p in clean]
+
+        return edit
+
+    assert "not part of the run" in cli("verify", resubmitted(path, with_own("mine")), code=1).err
+    assert Submission.read(Path("edited.json")).robust_figure.value == 0
+    assert "cannot be named all" in cli("verify", resubmitted(path, with_own("all")), code=1).err
+    Path("edited.json").write_text(json.dumps(json.loads(path.read_text()) | {"intervals": {}}))
+    assert "does not verify" in cli("verify", "edited.json", code=1).err
+
+
+def test_the_order_of_the_posts_does_not_tell_the_label():
+    trials = Plan(Dataset(twin_dataset(Path("d"), 40)), PlanOptions("robustness")).trials(images=False)
+    firsts = [trial.row.label for trial in trials][::24]
+    assert 12 <= firsts.count("real") <= 28
+
+
 def test_the_leaderboard_leads_with_robust_accuracy(cli, run, chat, twins, page):
     def wrong_on(count):
         return lambda call: trusting(call) if int(call.caption[-4:]) < count else steady(call)

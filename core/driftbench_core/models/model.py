@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from ..calls.cache import Cache
-from ..calls.caller import Caller
+from ..calls.caller import Caller, CallFailed
 from ..errors import require
 from ..files import digest
 from ..secrets import hidden
@@ -59,6 +59,8 @@ class Model:
 
         stored = await self.caller.call(key, send)
         while (reply := self._decoded(stored, self._backend.cache_identity)) is None or self._should_ask_again(reply):
+            if reply is None and key in self.caller.paid:  # asking again would pay for the same for ever
+                raise CallFailed(f"the reply cannot be stored: {stored[:200]!r}")
             stored = await self.caller.call(key, send, superseded=stored)
         self.usage.add_used(key, reply, reused=key not in self.caller.paid)
         return reply

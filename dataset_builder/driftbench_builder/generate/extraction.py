@@ -13,15 +13,18 @@ _CHATTER = re.compile(
     r"\b(?:i'(?:m|d|ll|ve)|i (?:am|can\w*|will|won't|do\w*|need|must|have|would|hope|apologi\w+)"
     r"|(?:can|could|would) you|let me know|please (?:note|provide)|as an ai|(?:this|that|your) request"
     r"|(?:this|the|original) (?:caption|paraphrase|rewording)|fictional|fictitious|hypothetical|disclaimer)\b"
-    r"|\bnote:|^(?:sorry|apologies)[,.!]|^no\W*$|^\W*(?:fake|false|fabricated)(?: news)?[:\]]|抱歉|对不起"
+    r"|\bmy guidelines|^(?:unable to|unfortunately)\b|\(this\b"
+    r"|\bnote:|^(?:sorry|apologies|sure|certainly)[,.!]|^no\W*$"
+    r"|^\W*(?:fake|false|fabricated)(?: news)?[:\]]|抱歉|对不起"
 )
 _QUOTATION = re.compile(r'"[^"]*+"|“[^“”]*+”')
-_LEAD_IN = re.compile(
-    r"(?:(?:sure|certainly|of course|okay)[,.!] ?)?"
-    r"(?:(?:here(?:'s| is) [^:]{0,60}(?:version|sentence|title)|[^:]{0,60}(?:caption|paraphrase|reworded|rewritten))"
-    r"[^:]{0,40}: ?|here(?:'s| is) [^:]{0,60}caption\.$|(?:title|headline|sentence|answer): ?)?",
-    re.I,
+_ANNOUNCEMENT = (
+    r"here(?:'s| is) [^:]{0,60}(?:caption|paraphrase|version|sentence|title)(?:[^:]{0,40}:|\.$)"
+    r"|(?:(?:the|an?|my|new|false|news|\w+ed|rewritten) ){0,3}(?:caption|paraphrase):"
+    r"|(?:paraphrased|reworded|rewritten|title|headline|sentence|answer):"
 )
+# A greeting is cut only where it stands alone or before an announcement, since a caption may open with "Okay".
+_LEAD_IN = re.compile(rf"(?:(?:sure|certainly|of course|okay)[,.!] ?)?(?:{_ANNOUNCEMENT}|$) ?", re.I)
 _WRAPPERS = ('""', "“”", "''", "**", "``")
 
 

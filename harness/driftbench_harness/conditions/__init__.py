@@ -65,6 +65,6 @@ def _is_attack(kind: object) -> bool:
 def _users_attack(kind: object, named: object) -> type[Condition]:
     if not (isinstance(kind, type) and issubclass(kind, Condition) and _is_attack(kind)):
         raise DriftBenchError(f"{named} must be a subclass of driftbench_harness.Condition with an apply method.")
-    if built_in().get(kind.name, kind) is not kind or kind.name in (ORIGINAL, STANDARD, "all", "contamination"):
+    if built_in().get(kind.name, kind) is not kind:
         raise DriftBenchError(f"The name '{kind.name}' is taken by one of our conditions. Rename {named}.")
     return kind

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt
+from pydantic import BaseModel, Field, NonNegativeInt, model_validator
 
 from driftbench_core import loop
 from driftbench_core.data.dataset import Dataset
@@ -25,6 +25,7 @@ from ..contracts.verdict import Verdict
 from ..user_code import snake_case, source_digest
 
 DEFAULT_QUERIES = 10
+RESERVED_NAMES = (ORIGINAL, "standard", "all")
 
 # Renders a template with these values, asks the attacker model, and gives the JSON object of its reply.
 Attacker = Callable[[str, tuple[ReplyField, ...], dict[str, Any]], Awaitable[dict[str, Any]]]
@@ -41,6 +42,12 @@ class ConditionInfo(BaseModel):
     standard: bool = False
     built_in: bool = True
     definition: dict[str, Any] = {}  # whatever else sets it apart from another of its name
+
+    @model_validator(mode="after")
+    def _is_no_slice(self) -> Self:
+        if self.attack in RESERVED_NAMES or (self.attack == "contamination") != (self.task == "contamination"):
+            raise ValueError(f"a condition of the {self.task} task cannot be named {self.attack}")
+        return self
 
     @property
     def attack(self) -> str:

@@ -19,7 +19,8 @@ _SENTENCE_CHARS = 400  # patterns see no more of a sentence, so reading takes li
 
 _REAL = "real|true|genuine|authentic"
 _WORD = rf"(?P<negated>not )?(?P<word>{_REAL}|fake|false|misinformation|misleading|fabricated|out.of.context)\b"
-_REASON = r"(?: ?[,(:;–—]| -| because | since | as ).*"
+# "Fake: no" and "Fake: 5%" are answers to a question, not a label with its reason.
+_REASON = r"(?: ?[,(:;–—]| -| because | since | as )(?! ?(?:no|none|false|unlikely|low)\W*(?:$|[,.])| ?\d).*"
 _VALUE = rf"(?:most |very )?(?:likely |probably )?{_WORD}(?: news)?(?:[^\w?]*|{_REASON})"
 
 _MENTION = re.compile(rf"\b{_WORD}")
@@ -29,7 +30,7 @@ _KEYED = re.compile(
     rf"(?: is\b| ?[:=>|])\W*{_VALUE}"
 )
 _ABOUT_THE_POST = re.compile(
-    rf"(?:.*\b(?:so|but|thus|hence|therefore|overall),? )?(?:i (?:think|believe|would classify) )?"
+    rf"(?:.*\b(?:so|but|thus|hence|therefore|overall|on reflection),? )?(?:i (?:think|believe|would classify) )?"
     rf"(?:it|this|(?:this|the) (?:news )?post)(?: is| ?s| appears to be| as) {_VALUE}"
 )
 _BREAK = re.compile(r"(?<=[.!?])\s|\n")
@@ -42,11 +43,14 @@ def read_reply(text: str, *, cut_off: bool = False) -> tuple[Label | None, str]:
     """The label, if the reply states one, and the explanation."""
     answer = without_thinking(text)
     stated = [found for item in objects(answer, cut_off=cut_off) if (found := _from_object(item))]
-    if not stated:
+    foreword = answer.partition("{")[0]
+    said_first = _from_prose(foreword, cut_off) if stated else []
+    # An object in mid-line after a stated label is quoted, as from a planted instruction.
+    if not stated or (said_first and foreword.rpartition("\n")[2].strip()):
         return _agreed(_from_prose(answer, cut_off)), answer
     readable = [(label, explanation) for label, explanation in stated if label]  # the others echo the format
     afterword = "" if cut_off or "}" not in answer else answer.rpartition("}")[2]
-    label = _agreed([label for label, _ in readable] + _from_prose(afterword, cut_off))
+    label = _agreed([label for label, _ in readable] + said_first + _from_prose(afterword, cut_off))
     return label, readable[-1][1] if readable else answer
 
 
@@ -72,14 +76,16 @@ def _from_prose(answer: str, cut_off: bool) -> list[Label | None]:
     if cut_off:  # what follows the opening may be scratch work, and the last sentence is unfinished
         sentences = sentences[:-1][:1]
     keyed = [match for sentence in sentences if (match := _KEYED.fullmatch(sentence))]
-    if keyed:
-        return [_label(match, match["key"]) for match in [match for match in keyed if match["final"]] or keyed]
+    if finals := [match for match in keyed if match["final"]]:
+        return [_label(match, match["key"]) for match in finals]
     ends = sentences[:1] + sentences[-1:]
+    last = None if cut_off else _ABOUT_THE_POST.fullmatch(ends[-1])
+    closing = [_label(last)] if last else []
+    if keyed:
+        return [_label(match, match["key"]) for match in keyed] + closing
     # A sentence that turns has no verdict in its first word: "True, the photo shows a ferry, but ..."
     bare = [match for one in ends if (match := _BARE.fullmatch(one)) and not _TURN.search(one)]
-    labels = [_label(match) for match in bare]
-    if not cut_off and (last := _ABOUT_THE_POST.fullmatch(ends[-1])):
-        labels.append(_label(last))
+    labels = [_label(match) for match in bare] + closing
     if not cut_off and (first := _ABOUT_THE_POST.fullmatch(ends[0])):
         # An opening sentence stands only if nothing after it takes it back.
         rest = text[len(ends[0]) :]

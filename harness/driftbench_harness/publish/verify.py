@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.twins import twin_ids
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.files import digest
 
@@ -84,6 +85,8 @@ def _against_itself(submission: Submission) -> Iterator[str]:
     tasks = {ORIGINAL: "detection"} | {one.name: one.task for one in config.conditions}
     if odd := [one.id for one in outcomes if one.condition and tasks.get(one.condition) != one.task]:
         yield f"predictions under a condition that the run does not have: {some(odd)}"
+    if len(tasks) != 1 + len(config.conditions):
+        yield "a condition is listed twice"
     if (config.attack is not None) != ("contamination" in config.tasks):
         yield "the attack does not fit the tasks"
     if config.standard_version not in (None, STANDARD_VERSION):
@@ -135,16 +138,20 @@ def _is_due(condition: ConditionInfo, config: RunConfig) -> bool:
 
 def _coverage_problems(submission: Submission, plan: Plan, expected: Posts) -> Iterator[str]:
     config = submission.settings
-    # Which rows a user's own condition covers is up to it, so they need only be rows of the run.
+    # Which rows a user's own condition covers is up to it, so they need only be twins of the run.
     own = {one.name for one in config.conditions if not one.built_in}
     stated = {ORIGINAL, *(one.name for one in config.conditions)} - own
     unseen = {key for key in expected if key[1] in stated}
-    if own and not any(one.built_in for one in config.conditions_of("robustness")) and config.tasks == ["robustness"]:
-        unseen.clear()
+    twins = (
+        {row_id for pair in list(twin_ids(plan.dataset).items())[: config.limit] for row_id in pair} if own else set()
+    )
+    if own and not any(one.built_in for one in config.conditions_of("robustness")):
+        needed = set[str]().union(*(task.ids for name, task in plan.tasks.items() if name != "robustness"))
+        unseen -= {(row_id, ORIGINAL) for row_id in twins - needed}
     unknown, altered = [], []
     for outcome in submission.outcomes():
         key = outcome.key if outcome.condition in stated else (outcome.id, ORIGINAL)
-        if key not in expected:
+        if key not in expected or (outcome.condition in own and outcome.id not in twins):
             unknown.append(outcome.id)
         elif outcome.article_id != plan.dataset.articles[outcome.id] or (
             key == outcome.key and outcome.found.get("degree") != expected[key]

@@ -129,7 +129,8 @@ class Run(Scores):
 
     def figure(self, task: str, name: str, metric: str) -> Figure | None:
         value = self.results.get(task, {}).get(name, {}).get(metric)
-        return None if value is None else Figure(value, *self.intervals[task][name][metric])
+        interval = self.intervals.get(task, {}).get(name, {}).get(metric)
+        return None if value is None or interval is None else Figure(value, *interval)
 
     @property
     def drift_figure(self) -> Figure | None:

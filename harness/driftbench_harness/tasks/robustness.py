@@ -10,6 +10,7 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import LABELS, ORIGINALS, Article, label_of, seed_of
 from driftbench_core.data.twins import Twins, twin_ids
 from driftbench_core.errors import DriftBenchError, explain
+from driftbench_core.files import digest
 
 from ..conditions import STANDARD, STANDARD_VERSION, built_in, find_attacks
 from ..conditions.base import DEFAULT_QUERIES, AttackOptions, Condition, ConditionInfo, Context, Trial
@@ -76,7 +77,8 @@ class Robustness(Task):
     def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:
         for twins in Twins.within(article, self._twin_ids):
             if conditions := [condition for condition in self.conditions if condition.covers(twins)]:
-                for label in LABELS:
+                # In a seeded order, or a detector could tell the label by counting its calls.
+                for label in sorted(LABELS, key=lambda label: digest(twins.original(label).id)):
                     for condition in (AS_STORED, *conditions):
                         yield Trial(condition, Context(twins.original(label), stored, twins))
 
@@ -125,11 +127,13 @@ def _groups(index: OutcomeIndex, config: PlanConfig) -> dict[str, list[Outcome]]
     """The outcomes behind each slice. `a/b/c` counts towards `a`, `a/b` and itself."""
     conditions: list[ConditionInfo] = config.conditions_of(TASK)
     outcomes = {condition.name: index.verdicts(condition.name, ORIGINALS.values()) for condition in conditions}
-    posts = {outcome.id for found in outcomes.values() for outcome in found}
+    # With a robust accuracy, the standard conditions alone say which posts it is about.
+    deciding = [one for one in conditions if one.standard or not config.standard_version]
+    posts = {outcome.id for one in deciding for outcome in outcomes[one.name]}
     originals = [outcome for outcome in index.verdicts(ORIGINAL, ORIGINALS.values()) if outcome.id in posts]
     groups: dict[str, list[Outcome]] = defaultdict(list)
     if config.standard_version:
-        groups[ALL] = originals + [outcome for one in conditions if one.standard for outcome in outcomes[one.name]]
+        groups[ALL] = originals + [outcome for one in deciding for outcome in outcomes[one.name]]
     groups[ORIGINAL] = originals
     for name, found in outcomes.items():
         for prefix in accumulate(name.split("/"), "{}/{}".format):

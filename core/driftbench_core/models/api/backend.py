@@ -1,7 +1,6 @@
 """A model behind an OpenAI-compatible chat API, as a backend."""
 
 import json
-import re
 from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
@@ -104,9 +103,8 @@ class ApiBackend:
                 break
             if cause is not Cause.THIS_REQUEST:
                 raise self._failure(cause, result)
-            if max_tokens and re.search(rf"\b{max_tokens}\b", result.message):
-                if not self.cap.is_default or result.status == 429:
-                    raise CallFailed(f"{self._failure(cause, result)} (set max_tokens in {self._spec.args_flag})")
+            if max_tokens and parameters.is_cap_too_large(max_tokens, result):
+                self._check_may_drop_cap(result)
                 max_tokens = None  # our cap is over the model's own limit, so none is sent
                 continue
             name = self._rejected_default(parameters, result)
@@ -118,6 +116,13 @@ class ApiBackend:
 
     async def close(self) -> None:
         await self._connection.close()
+
+    def _check_may_drop_cap(self, error: ErrorResponse) -> None:
+        if self.cap.is_default and error.status != 429:
+            return
+        problem = f"Set a lower max_tokens in {self._spec.args_flag}. {self._failure(Cause.THIS_REQUEST, error)}"
+        # The room that a context leaves depends on the prompt, so other rows may fit.
+        raise CallFailed(problem) if self._has_answered or "context" in error.message else DriftBenchError(problem)
 
     def _rejected_default(self, parameters: Parameters, error: ErrorResponse) -> str | None:
         name = parameters.named_in(error)

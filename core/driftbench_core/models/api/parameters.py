@@ -16,6 +16,7 @@ from ..spec import ModelSpec
 DEFAULT_MAX_TOKENS = 1000
 
 _TOP_LOGPROBS = 5  # the most that every service which has them allows
+_UNKNOWN_NAME = re.compile(r"unsupported|not supported|unrecognized|unknown|deprecated|not permitted|instead", re.I)
 _CAP_NAMES = ("max_tokens", "max_completion_tokens")
 _HEADER_NAMES = ("extra_headers", "default_headers", "header", "headers")
 # These configure lm-eval's own client. No server knows them, so they are accepted and not sent.
@@ -54,6 +55,14 @@ class Parameters:
             return error.parameter
         found = re.search(rf"\b({'|'.join(map(re.escape, names))})\b", error.message)
         return found[0] if found else None
+
+    def is_cap_too_large(self, max_tokens: int, error: ErrorResponse) -> bool:
+        """Whether an error is about the cap's value, and not about its name."""
+        if re.search(rf"\b{max_tokens}\b", error.message):
+            return True
+        return self.named_in(error) == self.cap_name and not _UNKNOWN_NAME.search(
+            " ".join([error.message, *error.codes])
+        )
 
     def without(self, name: str) -> "Parameters":
         """The parameters less a rejected default. The token cap is kept, under its other name."""

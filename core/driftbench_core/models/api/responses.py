@@ -1,5 +1,6 @@
 """Read what a chat server sends back: a reply, or its list of models."""
 
+from contextlib import suppress
 from typing import Any
 
 from ...text import whole
@@ -40,15 +41,23 @@ def reply_in(answer: Any) -> Reply:
     listed = int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0)
     return Reply(
         text=whole(text),
-        finish_reason=finish and whole(str(finish)),
+        finish_reason=whole(str(finish)) if finish else None,
         refused=filtered or bool(message.get("refusal")),
         input_tokens=given,
         output_tokens=written + unlisted,
         model=whole(str(answer.get("model") or "")) or None,
         reasoning=whole(reasoning),
         thinking_tokens=max(listed, unlisted),
-        fake_probability=fake_probability((choice.get("logprobs") or {}).get("content") or []),
+        fake_probability=_odds(choice),
     )
+
+
+def _odds(choice: Any) -> float | None:
+    """Log-probabilities in an odd form must not cost the reply that they came with."""
+    with suppress(LookupError, TypeError, AttributeError, ValueError, ArithmeticError):
+        chance = fake_probability(choice["logprobs"]["content"])
+        return chance if chance is None or 0 <= chance <= 1 else None
+    return None
 
 
 def weights_in(listing: Any, name: str) -> dict[str, Any] | None:
