@@ -54,7 +54,9 @@ def server(latency, faults=False):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    process = subprocess.Popen([sys.executable, HERE / "server.py", str(port), str(latency), *["faults"] * faults])
+    process = subprocess.Popen(
+        [sys.executable, HERE / "server.py", str(port), str(latency), *(["faults"] if faults else [])]
+    )
     try:
         for _ in range(200):
             with suppress(requests.ConnectionError):
