@@ -20,47 +20,64 @@ class Fold(NamedTuple):
 
 
 def folds(dataset: Dataset) -> list[Fold]:
-    """Every row is held out once, with its whole article.
+    """Every row is held out once, with its whole article."""
+    return Groups(dataset).folds()
+
+
+class Groups:
+    """The articles of a dataset, and the images that link them.
 
     An image that is real in one article may be fake in another, so a learner that has seen it is misled.
-    Articles that share images are therefore held out together. Where such a group is too large for one fold, as in
-    a mined dataset, it is cut, and the rows that share an image across the cut are not trained on.
     """
-    families: list[tuple[str, set[str], set[Image]]] = []
-    shown_by: dict[Image, set[str]] = defaultdict(set)
-    for family in dataset.families():
-        first = family.rows[0]
-        images = {("id", first.image_id), *(("content", digest(row.image)) for row in family.rows if row.image)}
-        families.append((first.article_id, {row.id for row in family.rows}, images))
-        for image in images:
-            shown_by[image].add(first.article_id)
-    articles = sorted(set(dataset.articles.values()), key=digest)
-    # What nearly every article shows is a placeholder, such as the one id of a file without images. Keeping it on
-    # one side would leave nothing to train on.
-    most = max(2, len(articles) * (FOLDS - 1) / FOLDS)
-    shared = {image: found for image, found in shown_by.items() if 1 < len(found) <= most}
 
-    size = ceil(len(articles) / FOLDS)
-    parts: list[set[str]] = [set() for _ in range(FOLDS)]
-    pieces = [piece for component in _components(articles, shared) for piece in batched(component, size)]
-    for piece in sorted(pieces, key=len, reverse=True):
-        min(parts, key=len).update(piece)
+    def __init__(self, dataset: Dataset) -> None:
+        self._families: list[tuple[str, set[str], set[Image]]] = []
+        shown_by: dict[Image, set[str]] = defaultdict(set)
+        for family in dataset.families():
+            first = family.rows[0]
+            images = {("id", first.image_id), *(("content", digest(row.image)) for row in family.rows if row.image)}
+            self._families.append((first.article_id, {row.id for row in family.rows}, images))
+            for image in images:
+                shown_by[image].add(first.article_id)
+        self.articles = set(dataset.articles.values())
+        # What nearly every article shows is a placeholder, such as the one id of a file without images. Keeping it on
+        # one side would leave nothing to train on.
+        most = max(2, len(self.articles) * (FOLDS - 1) / FOLDS)
+        self.shared = {image: found for image, found in shown_by.items() if 1 < len(found) <= most}
+        self.placeholders = {image for image, found in shown_by.items() if len(found) > most}
 
-    result = []
-    for part in filter(None, parts):
-        barred = {image for image, found in shared.items() if not found.isdisjoint(part)}
-        fold = Fold(set(), set())
-        for article, ids, images in families:
-            if article in part:
-                fold.held_out.update(ids)
-            elif barred.isdisjoint(images):
-                fold.training.update(ids)
-        result.append(fold)
-    return result
+    def components(self, seed: object = None) -> Iterator[list[str]]:
+        """The articles that shared images connect, in an order that the seed decides."""
+        order = sorted(self.articles, key=lambda article: digest(article) if seed is None else digest(seed, article))
+        return _components(order, self.shared)
+
+    def folds(self, seed: object = None) -> list[Fold]:
+        """Articles that share images are held out together.
+
+        Where such a group is too large for one fold, as in a mined dataset, it is cut, and the rows that share an
+        image across the cut are not trained on.
+        """
+        size = ceil(len(self.articles) / FOLDS)
+        parts: list[set[str]] = [set() for _ in range(FOLDS)]
+        pieces = [piece for component in self.components(seed) for piece in batched(component, size)]
+        for piece in sorted(pieces, key=len, reverse=True):
+            min(parts, key=len).update(piece)
+
+        result = []
+        for part in filter(None, parts):
+            barred = {image for image, found in self.shared.items() if not found.isdisjoint(part)}
+            fold = Fold(set(), set())
+            for article, ids, images in self._families:
+                if article in part:
+                    fold.held_out.update(ids)
+                elif barred.isdisjoint(images):
+                    fold.training.update(ids)
+            result.append(fold)
+        return result
 
 
 def _components(articles: list[str], shared: Mapping[Image, set[str]]) -> Iterator[list[str]]:
-    """The articles that shared images connect. Depth-first order keeps neighbours together, so a cut parts few."""
+    """Depth-first order keeps neighbours together, so a cut parts few."""
     images_of: dict[str, list[Image]] = defaultdict(list)
     for image in sorted(shared):
         for article in shared[image]:

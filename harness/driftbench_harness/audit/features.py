@@ -1,0 +1,111 @@
+"""From one part of each post to a matrix. No label is read, so one matrix serves every fold."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
+
+from .embeddings import Embeddings
+from .traits import Part, Traits
+
+# Punctuation counts as words: original NewsCLIPpings captions have none, and rewritten ones do.
+_TOKEN = re.compile(r"\w+|[^\w\s]")
+_CONTENT_WORD = re.compile(r"\w{3,}")
+
+
+class Features(NamedTuple):
+    matrix: Any  # sparse counts, or dense measurements
+    names: Sequence[str] = ()  # of the columns, where they mean something to a reader
+
+
+Encoder = Callable[[Sequence[Traits], Part, Embeddings], Features | None]  # None where the rows lack the part
+
+
+def words(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
+    def tokens(row: Traits) -> list[str]:
+        items = row.texts(part)
+        found = _TOKEN.findall(" ".join(items).lower())
+        # The number of items is a word too: merely finding evidence can give the label away.
+        return found if part == "caption" else [f"(items found: {len(items)})", *found]
+
+    return _counts(rows, analyzer=tokens)
+
+
+def word_pairs(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
+    return _counts(_joined(rows, part), token_pattern=_TOKEN.pattern, ngram_range=(1, 2), binary=True)
+
+
+def word_pieces(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
+    return _counts(_joined(rows, part), analyzer="char_wb", ngram_range=(3, 4), min_df=3)
+
+
+def characters(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
+    """Unlike the pieces of words, these keep their case and run across spaces."""
+    return _counts(_joined(rows, part), analyzer="char", ngram_range=(2, 5), min_df=2, lowercase=False)
+
+
+def form(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
+    def measure(items: Sequence[str]) -> dict[str, float]:
+        text = " ".join(items)
+        spaced = text.split()
+        return {
+            "has items": bool(items),
+            "items": len(items),
+            "characters": len(text),
+            "words": len(spaced),
+            "characters per word": len(text) / (len(spaced) or 1),
+            "capitalised words": len([word for word in spaced if word[0].isupper()]),
+            "digits": len(re.findall(r"\d", text)),
+            "commas": text.count(","),
+            "punctuation marks": len(re.findall(r"[^\w\s]", text)),
+        }
+
+    return _measurements([measure(row.texts(part)) for row in rows])
+
+
+def presence(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
+    return _measurements([{"has items": bool(row.texts(part))} for row in rows])
+
+
+def file_properties(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
+    files = [row.image_file for row in rows if row.image_file]
+    return _measurements(files) if len(files) == len(rows) else None
+
+
+def embedding(rows: Sequence[Traits], part: Part, embeddings: Embeddings) -> Features | None:
+    vectors = embeddings.captions(rows) if part == "caption" else embeddings.images(rows)
+    return None if vectors is None else Features(vectors)
+
+
+def overlap(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
+    """The share of the caption's words in the best item and in any item, and whether there are items at all."""
+
+    def measure(row: Traits) -> dict[str, float]:
+        own = set(_CONTENT_WORD.findall(row.caption.casefold())) - ENGLISH_STOP_WORDS
+        found: dict[str, float] = {}
+        for name, items in [("title", row.image_evidence), ("passage", row.text_evidence)]:
+            shared = [own.intersection(_CONTENT_WORD.findall(item.casefold())) for item in items]
+            found[f"in the best {name}"] = max(map(len, shared), default=0) / (len(own) or 1)
+            found[f"in any {name}"] = len(set().union(*shared)) / (len(own) or 1)
+            found[f"has a {name}"] = bool(items)
+        return found
+
+    return _measurements([measure(row) for row in rows])
+
+
+def _joined(rows: Sequence[Traits], part: Part) -> list[str]:
+    return [" ".join(row.texts(part)) for row in rows]
+
+
+def _counts(documents: Sequence[Any], **options: Any) -> Features | None:
+    vectorizer = CountVectorizer(dtype=np.float64, **options)
+    try:
+        return Features(vectorizer.fit_transform(documents), vectorizer.get_feature_names_out())
+    except ValueError:  # there is no term to count
+        return None
+
+
+def _measurements(rows: Sequence[Mapping[str, float]]) -> Features:
+    return Features(np.array([list(row.values()) for row in rows], dtype=float), list(rows[0]))

@@ -1,0 +1,75 @@
+"""Check a filtered setting with probes and folds that took no part in the filtering."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ..report.table import Cell, Number, Table
+from ..scoring.folds import Fold
+from ..scoring.intervals import Figure
+from .cross_validation import CrossValidation, standing
+from .embeddings import Embeddings
+from .probes import CHECKS
+from .traits import Traits
+
+_TITLES = {probe.key: probe.title for probe in CHECKS}
+
+
+class Check(NamedTuple):
+    """Of one setting. Accuracies are by probe."""
+
+    setting: str
+    rows_before: int
+    rows_after: int
+    before: dict[str, Figure]
+    after: dict[str, Figure]
+
+    @property
+    def summary(self) -> str:
+        kept = f"{self.setting} keeps {self.rows_after:,} of {self.rows_before:,} rows"
+        kept += f" ({self.rows_after / self.rows_before:.1%})"
+        if not self.after:
+            return f"{kept}, too few to check."
+        values = [figure.value for figure in self.after.values()]
+        text = f"{kept}. Probes that took no part score {min(values):.1%} to {max(values):.1%}"
+        off = [
+            f"{key} is {standing(figure)} chance at {figure.value:.1%}"
+            for key, figure in self.after.items()
+            if standing(figure) != "at"
+        ]
+        return f"{text}. THE CHECK FAILS: {', '.join(off)}." if off else f"{text}, and none differs from chance."
+
+    def record(self) -> dict[str, Any]:
+        sides = {"before": self.before, "after": self.after}
+        figures = {side: {key: figure._asdict() for key, figure in found.items()} for side, found in sides.items()}
+        return {"rows_before": self.rows_before, "rows_after": self.rows_after, **figures}
+
+
+def check(
+    setting: str, rows: Sequence[Traits], dropped: Collection[str], folds: Sequence[Fold], embeddings: Embeddings
+) -> Check:
+    kept = [row for row in rows if row.id not in dropped]
+    before = _accuracies(rows, folds, embeddings)
+    after = before if len(kept) == len(rows) else _accuracies(kept, folds, embeddings)
+    return Check(setting, len(rows), len(kept), before, after)
+
+
+def check_table(checks: Sequence[Check]) -> Table:
+    columns: dict[str, Mapping[str, Figure]] = {}
+    for one in checks:
+        columns |= {f"{one.setting} before": one.before, f"{one.setting} after": one.after}
+    rows: list[list[Cell]] = [
+        [title, *(Number.percent(found.get(key)) for found in columns.values())]
+        for key, title in _TITLES.items()
+        if any(key in found for found in columns.values())
+    ]
+    note = "Balanced accuracy with 95% intervals. Chance is 50."
+    return Table("filter", "Probes that took no part in the filtering", ["", *columns], rows, note)
+
+
+def _accuracies(rows: Sequence[Traits], folds: Sequence[Fold], embeddings: Embeddings) -> dict[str, Figure]:
+    validation = CrossValidation(rows, folds)
+    return {
+        probe.key: validation.accuracy(validation.margins(probe, features.matrix))
+        for probe in CHECKS
+        if validation.is_possible and (features := probe.encode(rows, probe.part, embeddings))
+    }
