@@ -5,7 +5,7 @@ from typing import Any
 import jinja2
 import yaml
 
-from driftbench_core.data.manifest import COMPOSED, Manifest, Shard
+from driftbench_core.data.manifest import BLIND_PROBES, COMPOSED, Manifest, Shard
 from driftbench_core.data.rows import CATEGORIES
 from driftbench_core.text import markdown_text
 
@@ -42,5 +42,9 @@ def dataset_card(manifest: Manifest, **metadata: Any) -> str:
         **metadata,
     }
     return _environment.get_template("dataset.md.jinja").render(
-        header=yaml.safe_dump(header, sort_keys=False), manifest=manifest, categories=CATEGORIES, composed=COMPOSED
+        header=yaml.safe_dump(header, sort_keys=False),
+        manifest=manifest,
+        categories=CATEGORIES,
+        composed=COMPOSED,
+        blind=BLIND_PROBES,
     )

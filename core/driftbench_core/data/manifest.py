@@ -15,6 +15,15 @@ COMPOSED = {
     "F_DI_DT": "fake: redrawn image, out of context, paraphrased caption",
 }
 STAND_IN_WARNING = "Generated images come from stand-in, a few Pillow operations, not from a model."
+# The audit's keys for probes that read one part of a post. Its `overlap` is a baseline at the task itself.
+BLIND_PROBES = {
+    "caption_only": "the caption alone",
+    "caption_embedding": "the caption's embedding alone",
+    "evidence_only": "image-search titles alone",
+    "text_evidence_only": "text-search results alone",
+    "image_file": "image size and format",
+    "image_embedding": "the image's embedding alone",
+}
 
 
 class Shard(BaseModel):
@@ -66,6 +75,14 @@ class Manifest(About):
     @property
     def all_shards(self) -> list[Shard]:
         return [*self.shards, *self.composed_shards]
+
+    def best_blind(self) -> dict[str, tuple[str, float]]:
+        """The key and the accuracy of the best blind probe, for each audited setting in which a probe ran."""
+        blind = {
+            setting: [(key, figures[key]) for key in BLIND_PROBES if key in figures]
+            for setting, figures in (self.audit or {}).items()
+        }
+        return {setting: max(found, key=lambda probe: probe[1]) for setting, found in blind.items() if found}
 
     @property
     def stand_in_images(self) -> bool:

@@ -9,9 +9,11 @@ import numpy as np
 
 from ..calls.batches import Vectors
 from ..data.rows import ImageEvidence, TextEvidence
-from ..models.local.embedding import Embedder
+from ..models.local.embedding import Embedder, Pixels
 
 _MOST_HITS = 30  # before fact checks and repeats are taken out
+# The cosine from which an image counts as found. Each lies above that of nearly all photos of different stories.
+_LEAST_BY_PIXELS, _LEAST_BY_MODEL = 0.9, 0.85
 
 
 class Page(NamedTuple):
@@ -23,11 +25,13 @@ class Page(NamedTuple):
 
 
 class Corpus:
-    def __init__(self, pages: Sequence[Page], embedder: Embedder | None) -> None:
+    def __init__(self, pages: Sequence[Page], embedder: Embedder | None, least_similarity: float | None = None) -> None:
         """The embedder is needed if any page has an image."""
         self._pages = list(dict.fromkeys(page._replace(image=None) for page in pages))
         self._pages_with_image = [page for page in pages if page.image]
         self._embedder = embedder
+        default = _LEAST_BY_PIXELS if isinstance(embedder, Pixels) else _LEAST_BY_MODEL
+        self._least_similarity = default if least_similarity is None else least_similarity
 
     async def search_text(self, query: str) -> list[TextEvidence]:
         if self._bm25 is None or not (words := _words([query])[0]):
@@ -38,7 +42,9 @@ class Corpus:
     async def search_image(self, image: bytes) -> list[ImageEvidence]:
         if not self._pages_with_image or self._embedder is None:
             return []
-        pages = (self._pages_with_image[place] for place in _best(self._vectors @ self._embedder.images([image])[0]))
+        cosines = self._vectors @ self._embedder.images([image])[0]
+        found = [place for place in _best(cosines) if round(float(cosines[place]), 4) >= self._least_similarity]
+        pages = (self._pages_with_image[place] for place in found)
         return [{"title": page.title, "source": page.source, "url": page.url} for page in pages]
 
     @cached_property

@@ -31,13 +31,16 @@ class Retriever:
         return [source for source in (self.text, self.image) if isinstance(source, Service)]
 
     async def search_text(self, query: str) -> list[TextEvidence]:
-        return self._allowed(await self.text.search_text(query)) if self.text else []
+        return self._usable(await self.text.search_text(query)) if self.text else []
 
     async def search_image(self, image: bytes) -> list[ImageEvidence]:
-        return self._allowed(await self.image.search_image(image)) if self.image else []
+        return self._usable(await self.image.search_image(image)) if self.image else []
 
-    def _allowed(self, hits: list[Hit]) -> list[Hit]:
-        return [hit for hit in hits if hit["title"] and (self.keep_fact_checks or not is_fact_check(hit))]
+    def allowed(self, hits: Iterable[Hit]) -> list[Hit]:
+        return [hit for hit in hits if self.keep_fact_checks or not is_fact_check(hit)]
+
+    def _usable(self, hits: Iterable[Hit]) -> list[Hit]:
+        return self.allowed(hit for hit in hits if hit["title"])
 
 
 def top(hits: Iterable[Hit]) -> list[Hit]:
@@ -55,13 +58,15 @@ async def open_retriever(
     *,
     pages: Sequence[Page] = (),
     embedder: str = DEFAULT_EMBEDDER,
+    least_similarity: float | None = None,
     keep_fact_checks: bool = False,
     concurrency: int | None = None,
     dry_run: bool = False,
 ) -> AsyncIterator[Retriever]:
     if name == "local":
         pages = [page for page in pages if keep_fact_checks or not is_fact_check(page._asdict())]
-        corpus = Corpus(pages, open_embedder(embedder, cache) if any(page.image for page in pages) else None)
+        opened = open_embedder(embedder, cache) if any(page.image for page in pages) else None
+        corpus = Corpus(pages, opened, least_similarity)
         retriever = Retriever(corpus, corpus, keep_fact_checks)
     else:
         retriever = Retriever(

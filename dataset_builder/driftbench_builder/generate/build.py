@@ -152,6 +152,7 @@ class Build:
             self.cache,
             pages=self.pages,
             embedder=self.recipe.embedder,
+            least_similarity=self.recipe.least_search_similarity,
             keep_fact_checks=self.recipe.keep_fact_checks,
             concurrency=self.concurrency,
             dry_run=dry_run,

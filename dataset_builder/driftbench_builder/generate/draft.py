@@ -17,6 +17,7 @@ class Draft:
     images: dict[str, str] = field(default_factory=dict)  # cache keys of the generated ones
     text_evidence: dict[str, list[TextEvidence]] = field(default_factory=dict)
     image_evidence: dict[str, list[ImageEvidence]] = field(default_factory=dict)
+    own_evidence: set[str] = field(default_factory=set)  # of OI and OT, those that keep the seed's evidence
     poison: Sequence[str] = ()
     poison_made_by: str | None = None
 
@@ -49,7 +50,11 @@ class Draft:
                 provenance={
                     "text": made_by.get(text) or original.provenance["text"],
                     "image": made_by.get(image) or original.provenance["image"],
-                    "evidence": made_by["evidence"],
+                    "evidence": self._evidence_source(image, text, made_by["evidence"]),
                     "poison": self.poison_made_by if poison else None,
                 },
             )
+
+    def _evidence_source(self, image: str, text: str, retriever: str) -> str:
+        by_image, by_text = ("the pairs file" if kind in self.own_evidence else retriever for kind in (image, text))
+        return by_image if by_image == by_text else f"{by_image} for the image, {by_text} for the caption"

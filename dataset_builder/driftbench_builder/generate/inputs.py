@@ -8,7 +8,7 @@ from driftbench_core.data.manifest import About, Dropped
 from driftbench_core.data.rows import CATEGORIES
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
-from driftbench_core.models.local.embedding import Pixels, open_embedder
+from driftbench_core.models.local.embedding import Pixels, SentenceEncoder, open_embedder
 from driftbench_core.retrieval.corpus_file import read_corpus
 from driftbench_core.retrieval.local import Page
 
@@ -17,6 +17,11 @@ from ..sources.newsclippings import read_newsclippings
 from ..sources.pairs import read_pairs
 from ..sources.seeds import Seed, load_images
 from .recipe import Recipe
+
+TWO_RETRIEVERS = (
+    "Original captions and images keep the seeds' evidence, and new ones have this build's. A change in accuracy "
+    "from originals to variants therefore includes the change of retriever, and evidence can tell the two apart."
+)
 
 
 def read_sources(
@@ -41,20 +46,25 @@ def read_sources(
     about = About(name=f"generated:{path.resolve().stem}", source="generated", recipe=recipe.model_dump() | source)
     if recipe.count and len(chosen) < recipe.count:
         about.notes.append(f"The seeds have only {len(chosen):,} articles, not the {recipe.count:,} asked for.")
+    if recipe.keep_evidence:
+        if not any(seed.row.image_evidence or seed.row.text_evidence for seed in seeds):
+            raise DriftBenchError("The seeds hold no evidence to keep. Leave out --keep-evidence.")
+        about.notes.append(TWO_RETRIEVERS)
     if seeds and all(seed.row.label == "real" for seed in seeds):
         seeds = _with_mined(seeds, recipe, cache, about)
     return seeds, pages, about
 
 
 def _with_mined(real: list[Seed], recipe: Recipe, cache: Cache, about: About) -> list[Seed]:
-    twins = mine(real, open_embedder(recipe.embedder, cache), Pixels(cache))
+    embedder, sentences = open_embedder(recipe.embedder, cache), SentenceEncoder(recipe.caption_embedder, cache)
+    twins = mine(real, embedder, Pixels(cache), sentences, recipe.same_event_similarity)
     about.notes.append(f"The out-of-context pairs were mined with {recipe.embedder}; no person checked them.")
     seeds = []
     for seed in real:
         if twin := twins[seed.row.id]:
             seeds += [seed, twin]
         else:
-            reason = "no other story has a different image to pair with this caption"
+            reason = "no story of another event has a different image to pair with this caption"
             about.dropped += [Dropped(id=f"{name}/{seed.row.key}", reason=reason) for name in list(CATEGORIES)[:4]]
     return seeds
 

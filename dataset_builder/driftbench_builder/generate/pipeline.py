@@ -46,6 +46,8 @@ class Pipeline:
         self.image_stage = image_stage
         self._runner = runner
         self._concurrency = concurrency
+        if recipe.keep_evidence:
+            self._keep_evidence()
 
     def run_text_stages(self) -> None:
         """The stages that need the text model. Searches start here too, so a wrong key stops the build early."""
@@ -140,6 +142,18 @@ class Pipeline:
             reasons |= zip(varied, found, strict=True)
         # A pipeline's safety filter answers with a black image.
         return reasons | {item: "the image came out black" for item in drawn if images.is_black(self.image_of(*item))}
+
+    def _keep_evidence(self) -> None:
+        """A kind of evidence is kept for all seeds or for none: a seed's empty list is a search that found nothing."""
+        has_titles = any(draft.seed.row.image_evidence for draft in self.drafts)
+        has_passages = any(draft.seed.row.text_evidence for draft in self.drafts)
+        for draft in self.drafts:
+            if has_titles:
+                draft.image_evidence["OI"] = self.retriever.allowed(draft.seed.row.image_evidence)
+                draft.own_evidence.add("OI")
+            if has_passages:
+                draft.text_evidence["OT"] = self.retriever.allowed(draft.seed.row.text_evidence)
+                draft.own_evidence.add("OT")
 
     async def _gather_evidence(self, draft: Draft) -> None:
         """Search for each caption and image of the draft that has no evidence yet."""

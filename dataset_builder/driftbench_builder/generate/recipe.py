@@ -47,7 +47,11 @@ class Recipe(BaseModel):
 
     retriever: RetrieverName = "web"
     keep_fact_checks: bool = False
+    keep_evidence: bool = False
     embedder: str = DEFAULT_EMBEDDER
+    least_search_similarity: float | None = Field(default=None, ge=0, le=1)
+    caption_embedder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    same_event_similarity: float = Field(default=0.5, gt=0, le=1)
 
     fidelity_check: bool = True
     entailment_model: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"

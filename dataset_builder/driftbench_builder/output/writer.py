@@ -30,7 +30,7 @@ def check_target(out: Path, source: Source, overwrite: bool) -> None:
         return
     if (out / MANIFEST).exists():
         if (found := read_manifest(out)).source not in (source, "sample"):
-            raise _holds_another_dataset(out, found)
+            raise holds_another_dataset(out, found)
     elif any(out.glob("[!.]*")) and not (out / _STAGING).exists():
         raise DriftBenchError(f"{out} holds other files. Name another folder with --out, or pass --overwrite.")
 
@@ -55,7 +55,7 @@ def write(rows: Iterable[Row], about: About, out: Path, *, overwrite: bool = Fal
                 if found.fingerprint in (manifest.fingerprint, *about.extends):
                     manifest.audit = found.audit or manifest.audit  # an audit may have ended since `about` was read
                 elif found.source != "sample":
-                    raise _holds_another_dataset(out, found)
+                    raise holds_another_dataset(out, found)
             _stage_composed(manifest, staging)
             _publish(manifest, staging, out)
         finally:
@@ -143,7 +143,7 @@ def _publish(manifest: Manifest, staging: Path, out: Path) -> None:
             path.unlink()
 
 
-def _holds_another_dataset(out: Path, found: Manifest) -> DriftBenchError:
+def holds_another_dataset(out: Path, found: Manifest) -> DriftBenchError:
     return DriftBenchError(
         f"{out} holds a different dataset ({found.name}, {sum(found.counts.values()):,} rows). "
         "Name another folder with --out, or pass --overwrite to replace it."

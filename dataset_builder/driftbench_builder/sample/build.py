@@ -26,6 +26,7 @@ RECIPE = Recipe(
     image_model=STAND_IN,
     retriever="local",
     embedder="pixels",
+    least_search_similarity=0,  # thumbnails do not recognise a mirrored photo, so redrawn rows would find nothing
     fidelity_check=False,
 )
 

@@ -8,7 +8,7 @@ import numpy as np
 from driftbench_core.calls.batches import Vectors
 from driftbench_core.data.rows import ORIGINALS
 from driftbench_core.files import digest
-from driftbench_core.models.local.embedding import Embedder
+from driftbench_core.models.local.embedding import Embedder, SentenceEncoder
 from driftbench_core.text import plain_name
 
 from .seeds import Seed
@@ -21,12 +21,18 @@ _BLOCK = 3000  # pairs matched at a time, which bounds the memory
 _FORBIDDEN = -1e6
 
 
-def mine(real: Sequence[Seed], embedder: Embedder, pixels: Embedder) -> dict[str, Seed | None]:
-    """The fake twin of each real row, by that row's id; None where every other image is a copy of its own."""
+def mine(
+    real: Sequence[Seed], embedder: Embedder, pixels: Embedder, sentences: SentenceEncoder, same_event: float
+) -> dict[str, Seed | None]:
+    """The fake twin of each real row, by that row's id; None where every other image belongs to its own story.
+
+    Two captions whose cosine by `sentences` reaches `same_event` count as telling of one event.
+    """
     from scipy.optimize import linear_sum_assignment
 
     seeds = sorted(real, key=lambda seed: digest(seed.row.id))
     captions = embedder.texts(seed.row.caption for seed in seeds)
+    topics = sentences.texts(seed.row.caption for seed in seeds)
     meanings, thumbnails = (kind.images(seed.read_image() for seed in seeds) for kind in (embedder, pixels))
     _, wordings = np.unique([plain_name(seed.row.caption) for seed in seeds], return_inverse=True)
     _, articles = np.unique([seed.row.article_id for seed in seeds], return_inverse=True)
@@ -36,8 +42,8 @@ def mine(real: Sequence[Seed], embedder: Embedder, pixels: Embedder) -> dict[str
         fit: Vectors = captions[block] @ meanings[block].T
         copies = (meanings @ meanings[block].T >= SAME_MEANING) | (thumbnails @ thumbnails[block].T >= SAME_PIXELS)
         for place, own in enumerate(block):
-            # An image of any row with this caption or article would make a true pair, so it is ruled out.
-            story = (wordings == wordings[own]) | (articles == articles[own])
+            # An image of any row with this caption, article or event would make a true pair, so it is ruled out.
+            story = (wordings == wordings[own]) | (articles == articles[own]) | (topics @ topics[own] >= same_event)
             fit[place, copies[story].any(axis=0)] = _FORBIDDEN
         # One to one, so that each image is as often fake as real and says nothing of the label.
         for place, match in zip(*linear_sum_assignment(fit.round(4), maximize=True), strict=True):
@@ -48,7 +54,7 @@ def mine(real: Sequence[Seed], embedder: Embedder, pixels: Embedder) -> dict[str
                 seed.row,
                 category=ORIGINALS["fake"],
                 image_id=other.row.image_id,
-                image_evidence=(),
+                image_evidence=other.row.image_evidence,
                 poison=(),
                 provenance=seed.row.provenance | {"poison": None},
             )

@@ -76,7 +76,7 @@ def file_properties(rows: Sequence[Traits], part: Part, _: Embeddings) -> Featur
 
 def embedding(rows: Sequence[Traits], part: Part, embeddings: Embeddings) -> Features | None:
     vectors = embeddings.captions(rows) if part == "caption" else embeddings.images(rows)
-    return None if vectors is None else Features(vectors)
+    return None if vectors is None else Features(vectors.astype(float))
 
 
 def overlap(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:

@@ -48,7 +48,8 @@ def choose_filtered(
         for setting in chosen
         if setting in result.exhausted
     ]
-    recipe = {
+    step = {
+        "command": "filtered",
         "settings": chosen,
         "seed": seed,
         "min_share": min_share,
@@ -57,4 +58,4 @@ def choose_filtered(
         "checks": {one.setting: one.record() for one in checks},
     }
     kept = dataset.articles.keys() - result.dropped.keys()
-    return Selection(kept, result.dropped, recipe, notes + embedded.notes), checks
+    return Selection(kept, result.dropped, step, notes + embedded.notes), checks

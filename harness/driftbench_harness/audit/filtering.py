@@ -23,7 +23,8 @@ from .probes import FILTERS, Probe
 from .traits import Traits, of_categories
 
 _STEP = 0.03  # the share of a setting's rows that one round removes
-_NEAR_CHANCE = 0.51
+_NEAR_CHANCE = 0.525  # going further leaves other probes below chance
+_SHARPNESS = 1
 _PASSES = 3  # filtering one setting changes the others, so each is looked at again
 
 
@@ -136,7 +137,7 @@ class Filter:
         twins = self._twins if setting.endswith("OT") else {}
         partner = {place: places[twins[seed]] for seed, place in places.items() if twins.get(seed) in places}
         weights = np.array([(ease[place] + ease[partner.get(place, place)]) / 2 for place in range(len(rows))])
-        priority = np.log(weights.clip(1e-12)) + self._random.gumbel(size=len(rows))
+        priority = _SHARPNESS * np.log(weights.clip(1e-12)) + self._random.gumbel(size=len(rows))
         real, fake = ([int(place) for place in np.argsort(-priority) if rows[place].label == label] for label in LABELS)
         singles = zip(*([place for place in side if place not in partner] for side in (real, fake)), strict=False)
         pairs = {(first, second): (priority[first] + priority[second]) / 2 for first, second in singles}

@@ -68,7 +68,9 @@ def _linear_svm() -> Any:
 
 def _kernel_ridge() -> Any:
     """Some of the rows stand in for all, since the exact kernel takes time in the square of their number."""
-    return make_pipeline(_Landmarks(gamma=1, n_components=500, random_state=0), RidgeClassifier(class_weight="balanced"))
+    return make_pipeline(
+        _Landmarks(gamma=1, n_components=500, random_state=0), RidgeClassifier(class_weight="balanced")
+    )
 
 
 BLIND = (

@@ -6,5 +6,5 @@ from typing import Any, NamedTuple
 class Selection(NamedTuple):
     kept: set[str]
     dropped: dict[str, str]  # why, by row id
-    recipe: dict[str, Any]
+    step: dict[str, Any]  # how they were chosen, for the recipe
     notes: list[str]

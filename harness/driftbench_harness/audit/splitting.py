@@ -37,7 +37,8 @@ def choose_split(dataset: Dataset, shares: Mapping[str, float], seed: int) -> di
         if groups.placeholders:
             notes.append("One exception: an image or image id that nearly every article has counts as a placeholder.")
         notes += [f"It has no {label} rows." for label in LABELS if label not in map(label_of, kept)]
-        selections[name] = Selection(kept, dropped, {"part": name, "shares": shares, "seed": seed}, notes)
+        step = {"command": "split", "part": name, "shares": shares, "seed": seed}
+        selections[name] = Selection(kept, dropped, step, notes)
     return selections
 
 

@@ -2,22 +2,22 @@
 
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from driftbench_builder.defaults import TEXT_MODEL
 from driftbench_core.defaults import DEFAULT_FOLDER
 from driftbench_core.limits import MAX_DOSE
 from driftbench_core.terminal import echo
 
-from . import flags
+from . import flags, subsets
+from .build_output import add_overwrite, show_built
 from .flags import Args, Parser, command, flag
-
-if TYPE_CHECKING:
-    from driftbench_core.data.manifest import Manifest
 
 
 def register(commands: Any) -> None:
-    build = commands.add_parser("build", help="Build a dataset: sample, release, pairs, poison or generate.")
+    build = commands.add_parser(
+        "build", help="Build a dataset: sample, release, pairs, poison, generate, filtered or split."
+    )
     sources = build.add_subparsers(required=True, metavar="SOURCE")
     _add_out(command(sources, "sample", sample))
 
@@ -61,6 +61,8 @@ def register(commands: Any) -> None:
     flag(parser, "--corpus", "pages for the local retriever (default: the evidence in the pairs file)", type=Path)
     flag(parser, "--embedder", "a SigLIP or CLIP model, or pixels (default: SigLIP base)", metavar="NAME")
     flag(parser, "--keep-fact-checks", "keep fact-checking sites in the evidence", action="store_const", const=True)
+    text = "keep the seeds' own evidence; the retriever searches only for new captions and images"
+    flag(parser, "--keep-evidence", text, action="store_const", const=True)
     unchecked = {"dest": "fidelity_check", "action": "store_const", "const": False}
     flag(parser, "--no-fidelity-check", "do not check what variants mean or show", **unchecked)
     flag(parser, "--device", "where images are drawn (default: a GPU if there is one)")
@@ -69,11 +71,13 @@ def register(commands: Any) -> None:
     flag(parser, "--workers", "Ray workers (default: one for each GPU)", type=flags.positive, metavar="N")
     flag(parser, "--dry-run", "count the calls and images still to pay for, and make none", action="store_true")
 
+    subsets.register(sources)
+
 
 def _add_out(parser: Parser, default: Path | None = DEFAULT_FOLDER) -> Parser:
     text = f"the dataset's folder (default: {f'./{default}' if default else 'in place'})"
     flag(parser, "--out", text, type=Path, default=default, metavar="DIR")
-    flag(parser, "--overwrite", "replace a different dataset in that folder", "--force", action="store_true")
+    add_overwrite(parser)
     return parser
 
 
@@ -81,7 +85,7 @@ def sample(args: Args) -> None:
     """All eight categories from public-domain photos, with no key and no download."""
     from driftbench_builder.sample import build_sample
 
-    _show(build_sample(args.out, overwrite=args.overwrite), args.out)
+    show_built(build_sample(args.out, overwrite=args.overwrite), args.out)
 
 
 def release(args: Args) -> None:
@@ -98,7 +102,7 @@ def release(args: Args) -> None:
         cache_dir=args.cache_dir,
         overwrite=args.overwrite,
     )
-    _show(manifest, args.out)
+    show_built(manifest, args.out)
 
 
 def pairs(args: Args) -> None:
@@ -113,7 +117,7 @@ def pairs(args: Args) -> None:
         drop_fact_checks=args.drop_fact_checks,
         overwrite=args.overwrite,
     )
-    _show(manifest, args.out)
+    show_built(manifest, args.out)
 
 
 def poison(args: Args) -> None:
@@ -155,7 +159,7 @@ def poison(args: Args) -> None:
             "--replace writes new ones with this model and prompt."
         )
     if result.manifest and result.changed_rows:
-        _show(result.manifest, out)
+        show_built(result.manifest, out)
     elif result.manifest:
         echo(f"Copied {result.manifest.name} to {out}, with the same fingerprint.")
     if (used := result.usage.summary())["calls"]:
@@ -189,18 +193,5 @@ def generate(args: Args) -> None:
         elif estimate.problems:
             raise DriftBenchError(problems)
         else:
-            _show(build.run(args.out, overwrite=args.overwrite), args.out)
+            show_built(build.run(args.out, overwrite=args.overwrite), args.out)
             echo(describe_reuse(build.usage.summary()))
-
-
-def _show(manifest: "Manifest", out: Path) -> None:
-    kind = " (text-only)" if manifest.text_only else ""
-    echo(f"Built {manifest.name}{kind} in {out}: {sum(manifest.counts.values()):,} rows.")
-    echo("  " + ", ".join(f"{category} {count:,}" for category, count in manifest.counts.items()))
-    if manifest.composed_counts:
-        composed = ", ".join(f"{category} {count:,}" for category, count in manifest.composed_counts.items())
-        echo(f"  Reworded fake posts for load_dataset, composed from these: {composed}")
-    for note in manifest.notes:
-        echo(f"  {note}")
-    if manifest.dropped:
-        echo(f"  {len(manifest.dropped):,} rows were dropped; manifest.json gives the reason for each.")

@@ -11,6 +11,7 @@ from driftbench_core.terminal import echo, warn
 
 from . import flags
 from .flags import Args, command, flag
+from .subsets import add_embeddings
 
 
 def register(commands: Any) -> None:
@@ -18,6 +19,7 @@ def register(commands: Any) -> None:
     flags.add_dataset(parser)
     flags.add_output_path(parser)
     flag(parser, "--shuffle-labels", "a control: every figure should be near 50%%", action="store_true")
+    add_embeddings(parser)
 
     parser = command(commands, "review", review)
     parser.add_argument("answers", nargs="*", type=Path, help="raters' files to score; without any, write the page")
@@ -40,7 +42,7 @@ def register(commands: Any) -> None:
 
 
 def audit(args: Args) -> None:
-    """Measure how far a dataset can be solved without seeing its images."""
+    """Find what gives a dataset's labels away in one part of a post, and name the remedy."""
     from driftbench_builder.output.writer import record_audit
     from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
@@ -48,8 +50,14 @@ def audit(args: Args) -> None:
     from ..audit.audit import audit
 
     dataset = Dataset(flags.dataset_of(args))
-    result = audit(dataset, args.output_path, shuffle_labels=args.shuffle_labels)
-    echo(result.table().terminal(), f"\nResults: {result.folder}")
+    result = audit(
+        dataset,
+        args.output_path,
+        shuffle_labels=args.shuffle_labels,
+        embeddings=not args.no_embeddings,
+        cache_dir=args.cache_dir,
+    )
+    echo(result.terminal(), f"\nResults: {result.folder}")
     if dataset.is_local and os.access(dataset.folder, os.W_OK) and not args.shuffle_labels:
         try:
             record_audit(result.results["audit"], dataset.manifest.fingerprint, dataset.folder)
