@@ -9,11 +9,11 @@ import numpy as np
 
 from ..calls.batches import Vectors
 from ..data.rows import ImageEvidence, TextEvidence
-from ..models.local.embedding import Embedder, Pixels
+from ..models.local.embedding import Embedder
 
 _MOST_HITS = 30  # before fact checks and repeats are taken out
-# The cosine from which an image counts as found. Each lies above that of nearly all photos of different stories.
-_LEAST_BY_PIXELS, _LEAST_BY_MODEL = 0.9, 0.85
+# The cosine from which an image counts as found. With SigLIP and with thumbnails, photos of other stories lie below.
+LEAST_SIMILARITY = 0.85
 
 
 class Page(NamedTuple):
@@ -25,13 +25,14 @@ class Page(NamedTuple):
 
 
 class Corpus:
-    def __init__(self, pages: Sequence[Page], embedder: Embedder | None, least_similarity: float | None = None) -> None:
+    def __init__(
+        self, pages: Sequence[Page], embedder: Embedder | None, least_similarity: float = LEAST_SIMILARITY
+    ) -> None:
         """The embedder is needed if any page has an image."""
         self._pages = list(dict.fromkeys(page._replace(image=None) for page in pages))
         self._pages_with_image = [page for page in pages if page.image]
         self._embedder = embedder
-        default = _LEAST_BY_PIXELS if isinstance(embedder, Pixels) else _LEAST_BY_MODEL
-        self._least_similarity = default if least_similarity is None else least_similarity
+        self._least_similarity = least_similarity
 
     async def search_text(self, query: str) -> list[TextEvidence]:
         if self._bm25 is None or not (words := _words([query])[0]):

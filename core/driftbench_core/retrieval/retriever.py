@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 from ..calls.cache import Cache
 from ..data.rows import ImageEvidence, TextEvidence
 from ..models.local.embedding import DEFAULT_EMBEDDER, open_embedder
-from .local import Corpus, Page
+from .local import LEAST_SIMILARITY, Corpus, Page
 from .sites import is_fact_check
 from .web import CloudVision, Serper, Service
 
@@ -58,7 +58,7 @@ async def open_retriever(
     *,
     pages: Sequence[Page] = (),
     embedder: str = DEFAULT_EMBEDDER,
-    least_similarity: float | None = None,
+    least_similarity: float = LEAST_SIMILARITY,
     keep_fact_checks: bool = False,
     concurrency: int | None = None,
     dry_run: bool = False,

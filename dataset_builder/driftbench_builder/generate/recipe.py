@@ -14,6 +14,7 @@ from driftbench_core.limits import MAX_DOSE
 from driftbench_core.models.arguments import validated
 from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER
 from driftbench_core.retrieval import RetrieverName
+from driftbench_core.retrieval.local import LEAST_SIMILARITY
 
 from ..defaults import TEXT_MODEL
 
@@ -49,9 +50,9 @@ class Recipe(BaseModel):
     keep_fact_checks: bool = False
     keep_evidence: bool = False
     embedder: str = DEFAULT_EMBEDDER
-    least_search_similarity: float | None = Field(default=None, ge=0, le=1)
+    least_search_similarity: float = Field(default=LEAST_SIMILARITY, ge=0, le=1)
     caption_embedder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-    same_event_similarity: float = Field(default=0.5, gt=0, le=1)
+    same_event_similarity: float = Field(default=0.45, gt=0, le=1)
 
     fidelity_check: bool = True
     entailment_model: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"

@@ -12,6 +12,7 @@ from .probes import Probe
 from .traits import Traits
 
 CHANCE = 0.5
+TOLERANCE = 0.05  # a probe this near to chance starts no filtering, and fails no check
 
 Margins = NDArray[np.float64]  # for each row: above 0 for fake, below for real, and further out the surer
 Standing = Literal["above", "below", "at"]

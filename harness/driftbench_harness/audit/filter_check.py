@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 from ..report.table import Cell, Number, Table
 from ..scoring.folds import Fold
 from ..scoring.intervals import Figure
-from .cross_validation import CHANCE, CrossValidation, standing
+from .cross_validation import CHANCE, TOLERANCE, CrossValidation, standing
 from .embeddings import Embeddings
 from .probes import CHECKS
 from .traits import Traits
 
-_TOLERANCE = 0.05
 _TITLES = {probe.key: probe.title for probe in CHECKS}
 
 
@@ -36,7 +35,7 @@ class Check(NamedTuple):
         if not off:
             return f"{text}, and none differs from chance."
         listed = ", ".join(f"{key} is {standing(figure)} chance at {figure.value:.1%}" for key, figure in off.items())
-        if all(abs(figure.value - CHANCE) <= _TOLERANCE for figure in off.values()):
+        if all(abs(figure.value - CHANCE) <= TOLERANCE for figure in off.values()):
             return f"{text}. A slight signal is left: {listed}."
         return f"{text}. THE CHECK FAILS: {listed}."
 

@@ -6,7 +6,7 @@ margins leaves the narrow ones all pointing the right way, and another probe fin
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from math import ceil
+from math import ceil, sqrt
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,14 @@ from driftbench_core.data.rows import LABELS, SETTINGS, seed_of
 from driftbench_core.files import digest
 
 from ..scoring.folds import Groups
-from .cross_validation import CHANCE, CrossValidation, Margins
+from ..scoring.intervals import Figure
+from .cross_validation import CHANCE, TOLERANCE, CrossValidation, Margins, standing
 from .embeddings import Embeddings
 from .probes import FILTERS, Probe
 from .traits import Traits, of_categories
 
 _STEP = 0.03  # the share of a setting's rows that one round removes
-_NEAR_CHANCE = 0.525  # going further leaves other probes below chance
-_SHARPNESS = 1
+_MOST_ERROR = 0.03
 _PASSES = 3  # filtering one setting changes the others, so each is looked at again
 
 
@@ -92,11 +92,12 @@ class Filter:
                 margins = {probe: validation.margins(probe, matrix[places]) for probe, matrix in matrices.items()}
                 if is_first:
                     # Only a part with a proven shortcut is filtered. Chasing the others' noise would cost rows.
-                    parts = {p.part for p, found in margins.items() if validation.accuracy(found).low > _NEAR_CHANCE}
+                    parts = {p.part for p, found in margins.items() if _is_shortcut(validation.accuracy(found))}
                     margins = {probe: found for probe, found in margins.items() if probe.part in parts}
                     matrices = {probe: matrices[probe] for probe in margins}
                 skill = {probe: _skill(validation, found) for probe, found in margins.items()}
-                if max(skill.values(), default=CHANCE) <= _NEAR_CHANCE:
+                # Within one standard error is near enough: going further leaves other probes below chance.
+                if max(skill.values(), default=CHANCE) <= CHANCE + min(0.5 / sqrt(len(places)), _MOST_ERROR):
                     return
                 spare = min(len(self.rows(name)) - floor for name, floor in floors.items())
                 if not (count := min(ceil(_STEP * len(places) / 2), int(spare / 2))):
@@ -131,13 +132,16 @@ class Filter:
                 self._drop(validation.rows[place], reason)
 
     def _draw(self, setting: str, rows: Sequence[Traits], ease: Margins) -> list[tuple[int, int]]:
-        """Pairs of a real and a fake row in a random order, where twice the ease is twice as likely to be next."""
+        """Pairs of a real and a fake row in the order of removal. Twice the ease is twice as likely to be next."""
         places = {seed_of(row.id): place for place, row in enumerate(rows)}
         # Where twins share their caption they go together, which keeps that caption under both labels.
         twins = self._twins if setting.endswith("OT") else {}
         partner = {place: places[twins[seed]] for seed, place in places.items() if twins.get(seed) in places}
         weights = np.array([(ease[place] + ease[partner.get(place, place)]) / 2 for place in range(len(rows))])
-        priority = _SHARPNESS * np.log(weights.clip(1e-12)) + self._random.gumbel(size=len(rows))
+        noise = self._random.gumbel(size=len(rows))
+        # Twins go strictly by ease: fewer have to go, and other probes find no more in what is left.
+        noise[list(partner)] = np.euler_gamma  # the noise's mean
+        priority = np.log(weights.clip(1e-12)) + noise
         real, fake = ([int(place) for place in np.argsort(-priority) if rows[place].label == label] for label in LABELS)
         singles = zip(*([place for place in side if place not in partner] for side in (real, fake)), strict=False)
         pairs = {(first, second): (priority[first] + priority[second]) / 2 for first, second in singles}
@@ -147,6 +151,10 @@ class Filter:
     def _drop(self, row: Traits, reason: str) -> None:
         for row_id in self._families[seed_of(row.id)]:
             self.dropped[row_id] = reason if row_id == row.id else f"of one family with {row.id}: {reason}"
+
+
+def _is_shortcut(accuracy: Figure) -> bool:
+    return standing(accuracy) == "above" and accuracy.value > CHANCE + TOLERANCE
 
 
 def _skill(validation: CrossValidation, margins: Margins) -> float:
