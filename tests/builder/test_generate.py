@@ -69,7 +69,7 @@ def test_a_mined_fake_pair_does_not_inherit_texts_that_refute_it():
         images = texts
 
     rows = [Row("R_OI_OT", name, name, name, poison=["Untrue"], provenance={"poison": "me"}) for name in "ab"]
-    mined = mine([Seed(row, None, "") for row in rows], Apart(), Apart())
+    mined = mine([Seed(row, None, "") for row in rows], Apart(), Apart(), Apart(), 0.5)
     assert [(seed.row.poison, seed.row.provenance["poison"]) for seed in mined.values()] == [((), None)] * 2
 
 

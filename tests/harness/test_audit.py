@@ -1,17 +1,24 @@
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from driftbench_builder.output.writer import write
+from driftbench_core import errors
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.manifest import About
-from helpers import SHARED, needs_shared, picture, toy_rows
+from driftbench_core.data.manifest import BLIND_PROBES, About
+from driftbench_core.data.rows import Row
+from driftbench_core.files import read_stored
+from driftbench_harness.audit.probes import BLIND
+from driftbench_harness.audit.results import Audit
+from helpers import SHARED, needs_shared, picture, real_weights, toy_rows
 
 
 def audited(cli, *flags, out="out"):
-    cli("audit", "--output_path", out, *flags)
+    cli("audit", "--output_path", out, "--no-embeddings", *flags)
     return json.loads(Path(out, "results.json").read_text())["results"]["audit"]
 
 
@@ -38,10 +45,108 @@ def test_each_planted_shortcut_is_found_by_its_own_probe(cli):
         in Path("driftbench/README.md").read_text()
     )
     assert Dataset().manifest.fingerprint == fingerprint
+    explained = {one.setting: one for one in findings()}
+    assert {name: one.probe for name, one in explained.items()} == dict(zip(found, probes, strict=False))
+    assert [(one.name, one.points_to, one.real, one.fake) for one in explained["OI_DT"].features][-1] == (
+        "!",
+        "fake",
+        0,
+        1,
+    )
+    assert ("is PNG", "fake") in [(one.name, one.points_to) for one in explained["OI_OT"].features]
+    assert "(items found: 0)" in [one.name for one in explained["DI_OT"].features if one.points_to == "real"]
+    assert Dataset().manifest.best_blind()["DI_OT"] == ("evidence_only", 1)
+
+
+def findings():
+    return read_stored(Path("out/results.json"), Audit).findings
+
+
+def write_posts(post, articles=30):
+    """`post(number, is_fake)` gives a row's caption, its image and its titles."""
+
+    def row(number, category):
+        caption, image, titles = post(number, category[0] == "F")
+        evidence = [{"title": title, "source": None, "url": None} for title in titles]
+        return Row(category, f"{number:03}", f"{category[0]}{number}", caption, image, evidence)
+
+    rows = (row(number, category) for number in range(articles) for category in ("R_OI_OT", "F_OI_OT"))
+    write(rows, About(name="d", source="pairs"), Path("driftbench"))
+
+
+def test_a_shortcut_is_named_with_its_words_its_rows_and_its_remedy(cli):
+    write_posts(lambda n, is_fake: (f"Story\x1b[2J\n{n}" + (" shocking" if is_fake and n < 24 else ""), None, []))
+    out = cli("audit", "--output_path", "out", "--no-embeddings").out
+    (finding,) = findings()
+    assert "(caption_only) beats chance: 90.0% [" in finding.summary
+    assert {int(row.id[8:11]) < 24 for row in finding.rows if row.label == "fake"} == {True}
+    for text in (
+        finding.summary,
+        '"shocking" 0.0% / 80.0%',
+        finding.rows[-1].id,
+        "driftbench build filtered --dataset",
+    ):
+        assert text in out
+    assert out.replace("\n", "").isprintable()
+
+
+def test_a_probe_below_chance_is_reported(cli):
+    # Each caption is real in one article and fake in the next, so a probe that remembers it is misled.
+    write_posts(lambda n, is_fake: (f"story{(n + 1) % 30 if is_fake else n}", None, []))
+    assert audited(cli)["OI_OT"]["caption_only"] < 0.3
+    assert [(one.standing, "near-copies" in one.remedy) for one in findings()] == [("below", True)]
+
+
+def test_overlap_is_a_baseline_and_no_shortcut(cli):
+    write_posts(lambda n, is_fake: (f"story{n}", None, [f"other{n}" if is_fake else f"story{n}"]))
+    assert "OI_OT: no blind probe differs from chance" in cli("audit", "--no-embeddings").out
+    manifest = Dataset().manifest
+    assert (manifest.audit["OI_OT"]["overlap"], manifest.best_blind()) == (1, {"OI_OT": ("caption_only", 0.5)})
+    assert "| Baseline: accuracy from caption-evidence overlap | 100.0% |" in Path("driftbench/README.md").read_text()
+    assert [probe.key for probe in BLIND] == list(BLIND_PROBES)
+
+
+def test_without_the_local_extra_the_audit_says_so_and_goes_on(cli, monkeypatch):
+    monkeypatch.setattr(errors, "find_spec", lambda name: None)
+    write_posts(lambda n, is_fake: (f"story{n}", picture((8 * n, 0, 0)), []))
+    out = cli("audit").out
+    assert "caption embeddings were left out" in out
+    assert "pip install '.[local]'" in out
+    assert Dataset().manifest.audit["OI_OT"].keys() & BLIND_PROBES.keys() == {
+        key for key in BLIND_PROBES if "embedding" not in key
+    }
+
+
+@real_weights
+def test_embeddings_find_what_no_word_and_no_file_property_shows(cli):
+    animals = ["dog", "cat", "horse", "sheep", "rabbit", "tiger", "goat", "monkey"]
+    cities = ["Paris", "Berlin", "Madrid", "Vienna", "Warsaw", "Prague", "Lisbon", "Munich"]
+
+    def post(n, is_fake):
+        colour = np.roll([200 + n, 0, 0], 2 if is_fake else 0)
+        return (cities if is_fake else animals)[n], picture(tuple(colour.tolist()), kind="BMP"), []
+
+    write_posts(post, 8)
+    cli("audit", "--output_path", "out")
+    result = read_stored(Path("out/results.json"), Audit)
+    assert [one.probe for one in result.findings] == ["caption_embedding", "image_embedding"]
+    assert list(result.embedders) == ["caption", "image"]
+
+
+def test_a_folder_of_format_1_opens_and_is_audited_again(cli):
+    stored = Path(__file__).parent.parent / "stored/v1/dataset"
+    shutil.copytree(stored, "driftbench")
+    Path("out").mkdir()
+    shutil.copy(Path(__file__).with_name("audit_format_1.json"), "out/results.json")
+    before = read_stored(Path("out/results.json"), Audit)
+    assert (before.format_version, before.findings) == (1, [])
+    assert audited(cli) == before.results["audit"]
+    assert read_stored(Path("out/results.json"), Audit).format_version == 2
 
 
 def test_too_few_articles_give_no_figure_and_a_run_is_not_overwritten(cli, run, toy):
     assert "caption_only" not in audited(cli, "--dataset", toy, "--shuffle-labels")["OI_OT"]
+    assert Dataset(toy).manifest.best_blind() == {}
     assert "another run" in cli("audit", "--dataset", toy, "--output_path", run(limit=1).folder, code=1).err
 
 

@@ -69,4 +69,4 @@ def test_neither_a_learner_nor_the_audit_gains_from_remembering_images():
 
     dataset = dataset_of(LAYOUTS["one cycle"])
     assert evaluate(detector=Memoriser, dataset="d").results["detection"]["OI_OT"]["fake_recall"] == 0
-    assert audit(dataset).results["audit"]["OI_OT"]["evidence_only"] == 0.5
+    assert audit(dataset, embeddings=False).results["audit"]["OI_OT"]["evidence_only"] == 0.5

@@ -122,7 +122,7 @@ class Filter:
     ) -> None:
         """Remove `count` real and `count` fake rows."""
         ahead = {probe: validation.towards_truth(found) for probe, found in margins.items() if skill[probe] > CHANCE}
-        ease = np.sum([(skill[probe] - CHANCE) * found / found.std() for probe, found in ahead.items()], axis=0)
+        ease = np.sum([(skill[probe] - CHANCE) * ahead[probe] / margins[probe].std() for probe in ahead], axis=0)
         for pair in self._draw(setting, validation.rows, ease)[:count]:
             for place, other in (pair, pair[::-1]):
                 if solvers := [probe.key for probe, found in ahead.items() if found[place] > 0]:

@@ -64,7 +64,7 @@ def telling_features(probe: Probe, features: Features, validation: CrossValidati
     is_fake, are_counts = validation.is_fake, issparse(features.matrix)
     model = probe.classifier().fit(features.matrix, is_fake)[-1]
     values = features.matrix.sign() if are_counts else features.matrix
-    real, fake = (np.asarray(values[side].mean(axis=0)).ravel() for side in (~is_fake, is_fake))
+    real, fake = (np.asarray(values[side].sum(axis=0)).ravel() / side.sum() for side in (~is_fake, is_fake))
     leaning = np.sign((fake - real).round(9))
     # A weight against the feature's own leaning only corrects other features, and would mislead a reader.
     weights = model.coef_[0] * leaning if hasattr(model, "coef_") else model.feature_importances_
