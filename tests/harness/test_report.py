@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
 from driftbench_builder.output.writer import write
+from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import About
 from driftbench_harness import evaluate
 from helpers import MARKUP, flipped, grader, image_kind, toy_dataset, toy_rows, truth, twin_dataset
@@ -140,3 +141,23 @@ def test_a_report_never_shows_another_datasets_posts(cli, run, toy):
     shutil.rmtree("d")
     assert "no posts" in cli("report", folder).err
     assert "<article" not in (folder / "report.html").read_text()
+
+
+def test_the_best_blind_figure_stands_beside_the_accuracy_once_there_is_an_audit(cli, run):
+    def exported():
+        cli("report", folder, "--export", "csv")
+        with (folder / "export/detection.csv").open(encoding="utf-8-sig") as file:
+            return {row["Setting"]: row for row in csv.DictReader(file)}
+
+    folder = run(dataset=toy_dataset(Path("d"), 12)).folder
+    assert "Best blind" not in exported()["OI_OT"]
+    cli("audit", "--dataset", "d", "--no-embeddings")
+    table, best = exported(), Dataset("d").manifest.best_blind()
+    assert len(best) == 4
+    for name, (_, accuracy) in best.items():
+        assert float(table[name]["Best blind"]) == pytest.approx(100 * accuracy, abs=0.05)
+    assert not table["DI_OT change"]["Best blind"]
+    assert "Best blind" in (folder / "report.html").read_text()
+    cli("submit", folder, "--out", "s.json")
+    assert "best_blind" not in Path("s.json").read_text()
+    cli("verify", "s.json", "--dataset", "d")

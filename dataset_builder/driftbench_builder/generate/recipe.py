@@ -13,6 +13,7 @@ from driftbench_core.inputs.records import read_text
 from driftbench_core.limits import MAX_DOSE
 from driftbench_core.models.arguments import validated
 from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER
+from driftbench_core.models.local.entailment import DEFAULT_ENTAILMENT_MODEL
 from driftbench_core.retrieval import RetrieverName
 from driftbench_core.retrieval.local import LEAST_SIMILARITY
 
@@ -55,7 +56,7 @@ class Recipe(BaseModel):
     same_event_similarity: float = Field(default=0.45, gt=0, le=1)
 
     fidelity_check: bool = True
-    entailment_model: str = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+    entailment_model: str = DEFAULT_ENTAILMENT_MODEL
     least_image_similarity: float = Field(default=0.65, ge=-1, le=1)
 
     def model_post_init(self, _: Any) -> None:

@@ -155,7 +155,7 @@ def _with_dataset(run: "Run", named: str | None, consequence: str) -> "tuple[Run
 
     try:
         dataset = Dataset(named or run.dataset.location)
-        return run.with_warnings_of(dataset), dataset
+        return run.with_facts_of(dataset), dataset
     except DriftBenchError as error:
         if named:
             raise

@@ -39,7 +39,7 @@ def verify(submission: Submission, dataset: Dataset | None) -> Submission:
         raise DriftBenchError(
             f"The submission of {submission.system!r} does not verify:\n  " + some(problems, 10, "\n  ")
         )
-    return submission.with_warnings_of(dataset).model_copy(update={"marks": marks}) if dataset else submission
+    return submission.with_facts_of(dataset).model_copy(update={"marks": marks}) if dataset else submission
 
 
 def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:

@@ -20,7 +20,7 @@ TABLE_FORMATS = {"md": Table.markdown, "csv": Table.csv, "tex": Table.latex}
 def write_report(run: Run, dataset: Dataset | None, out: Path | None = None, most: int | None = MOST_SHOWN) -> Path:
     """Without the dataset there is no browser of failures. With `most` as None it has them all."""
     outcomes = run.outcomes()  # also without the dataset, since reading them checks the figures
-    run = run.with_warnings_of(dataset) if dataset else run
+    run = run.with_facts_of(dataset) if dataset else run
     shown, wrong = failures(run, outcomes, dataset, most) if dataset else (None, 0)
     page = render_page(
         __package__,

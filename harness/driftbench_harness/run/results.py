@@ -40,12 +40,15 @@ class DatasetInfo(BaseModel):
     location: str | None = None  # left out of submissions
     extends: list[str] = []  # its fingerprints before poison was added
     stand_in_images: bool | None = None  # None where it was not recorded
+    # Not stored: an audit may come after the run, and a submission could not vouch for it.
+    best_blind: SkipJsonSchema[dict[str, tuple[str, float]]] = Field(default={}, exclude=True)
 
     @classmethod
     def of(cls, dataset: Dataset) -> "DatasetInfo":
         manifest = dataset.manifest
         rows = sum(manifest.counts.values())
-        return cls(**dict(manifest), rows=rows, location=dataset.location, stand_in_images=manifest.stand_in_images)
+        facts = {"stand_in_images": manifest.stand_in_images, "best_blind": manifest.best_blind()}
+        return cls.model_validate(dict(manifest) | facts | {"rows": rows, "location": dataset.location})
 
     @property
     def warnings(self) -> list[str]:
@@ -175,12 +178,14 @@ class Run(Scores):
             update={"format_version": FORMAT_VERSION, "marks": marks, "settings": config, **intervals}
         )
 
-    def with_warnings_of(self, dataset: Dataset) -> Self:
-        """Version 1 did not record them, so they are taken from the dataset wherever that is at hand."""
+    def with_facts_of(self, dataset: Dataset) -> Self:
+        """With the audit's figures, and the warnings that version 1 did not record."""
         actual = DatasetInfo.of(dataset)
         if not actual.holds(self.dataset.fingerprint):
             raise DriftBenchError(f"{dataset.location} is not the dataset of this run. Name that one with --dataset.")
-        info = self.dataset.model_copy(update={"stand_in_images": actual.stand_in_images})
+        info = self.dataset.model_copy(
+            update={"stand_in_images": actual.stand_in_images, "best_blind": actual.best_blind}
+        )
         missing = [warning for warning in info.warnings if warning not in self.notes]
         return self.model_copy(update={"dataset": info, "notes": missing + self.notes})
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from driftbench_core.data.manifest import BLIND_PROBES
 from driftbench_core.data.rows import CATEGORIES, SETTINGS
 from driftbench_core.limits import MAX_DOSE
 
@@ -54,8 +55,16 @@ def _settings(run: Run) -> Iterator[Table]:
     rows = []
     for name in filter(run.results.get("detection", {}).get, SETTINGS):
         rows += [metrics_row(run, "detection", name, name), *change_rows(run, "detection", name)]
+    header = ["Setting", "Rows", *METRICS.values()]
     note = f"{UNITS} A change is paired, against OI_OT."
-    yield Table("detection", f"Detection: {subject(run)}", ["Setting", "Rows", *METRICS.values()], rows, note)
+    if blind := {str(row[0]): probe for row in rows if (probe := run.dataset.best_blind.get(str(row[0])))}:
+        beside = header.index(METRICS["accuracy"]) + 1
+        header.insert(beside, "Best blind")
+        for row in rows:
+            row.insert(beside, Number(100 * blind[row[0]][1]) if row[0] in blind else None)
+        probes = "; ".join(f"{name}, {BLIND_PROBES[key]}" for name, (key, _) in blind.items())
+        note += f" Best blind is the audit's highest balanced accuracy from one part of a post ({probes})."
+    yield Table("detection", f"Detection: {subject(run)}", header, rows, note)
 
 
 def _categories(run: Run) -> Iterator[Table]:
