@@ -13,13 +13,22 @@ from driftbench_builder.output.writer import write
 from driftbench_core.calls.cache import Cache
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import About
+from driftbench_core.files import read_stored
 from driftbench_core.models import ModelSpec, Request, open_model
 from driftbench_harness import Run
+from driftbench_harness.audit.results import Audit
+
+STORED = Path(__file__).parent / "stored"
 
 
-@pytest.fixture(autouse=True, params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
-def stored(request, isolated):
-    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+@pytest.fixture(autouse=True, params=sorted(folder.name for folder in STORED.iterdir()))
+def version(request, isolated):
+    shutil.copytree(STORED / request.param, ".", dirs_exist_ok=True)
+    return request.param
+
+
+def only(name):
+    return pytest.mark.parametrize("version", [name], indirect=True)
 
 
 def test_the_dataset_reads_whole_and_keeps_its_fingerprint():
@@ -36,19 +45,35 @@ def test_the_cache_still_answers():
     assert asyncio.run(ask()).text == "A scripted reply."
 
 
-def test_the_run_and_the_submission_open_and_verify(cli):
-    assert Run.load("run").drift_score == 0.5
+def test_the_run_and_the_submission_open_and_verify(cli, version):
+    assert Run.load("run").drift_score == {"v1": 0.5, "v2": 0.875}[version]
     assert not cli("report", "run").err
     cli("submit", "run", "--out", "again.json")
     for file in ("submission.json", "again.json"):
         assert "Verified" in cli("verify", file, "--dataset", "dataset").out
 
 
-def test_the_review_and_the_recipe_open(cli):
-    assert "50.0" in cli("review", "review.json").out
+def test_the_recipe_opens():
     assert load_recipe("recipe.toml", {}).variation["guidance_scale"] == 5.5
 
 
+def test_the_audit_opens():
+    assert read_stored(Path("audit/results.json"), Audit).counts["audit"]["OI_OT"]["n"] == 2
+
+
+@only("v1")
+def test_the_review_opens(cli):
+    assert "50.0" in cli("review", "review.json").out
+
+
+@only("v2")
+def test_conditions_probabilities_and_removals_stay():
+    run = Run.load("run")
+    found = run.rescored(run.outcomes()).results["robustness"]["all"]
+    assert (found["accuracy"], found["brier"], found["plant_removed"]) == pytest.approx((0.5, 0.34, 0.25))
+
+
+@only("v1")
 def test_intervals_are_computed_anew_wherever_they_are_shown(cli):
     """Version 1 stored [5.5, 94.5] for the drift score."""
     run = Run.load("run")
@@ -80,6 +105,7 @@ def test_samples_cut_at_a_line_end_are_refused(cli):
         assert "samples.jsonl is cut short" in cli(*words, code=1).err
 
 
+@only("v1")
 def test_a_key_that_a_run_recorded_goes_no_further(cli):
     stored = json.loads(Path("run/results.json").read_text())
     stored["settings"]["models"]["model"]["parameters"] |= {"extra_headers": "{'X': 'sk-secret'}", "token": "sk-secret"}

@@ -137,7 +137,7 @@ def test_a_folder_of_format_1_opens_and_is_audited_again(cli):
     stored = Path(__file__).parent.parent / "stored/v1/dataset"
     shutil.copytree(stored, "driftbench")
     Path("out").mkdir()
-    shutil.copy(Path(__file__).with_name("audit_format_1.json"), "out/results.json")
+    shutil.copy(stored.parent / "audit/results.json", "out/results.json")
     before = read_stored(Path("out/results.json"), Audit)
     assert (before.format_version, before.findings) == (1, [])
     assert audited(cli) == before.results["audit"]

@@ -61,7 +61,9 @@ class About(BaseModel):
 
 
 class Manifest(About):
-    format_version: int = 1
+    """Version 1 had no composed configs."""
+
+    format_version: int = 2
     fingerprint: str
     text_only: bool
     counts: dict[str, int]

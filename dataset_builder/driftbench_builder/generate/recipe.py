@@ -31,7 +31,7 @@ class Recipe(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    format_version: int = Field(default=1, le=1)
+    format_version: int = Field(default=2, le=2)
     seed: int = 0
     count: PositiveInt | None = None
     subset: str = "merged_balanced"
