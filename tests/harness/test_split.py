@@ -66,6 +66,13 @@ def test_a_placeholder_is_named(cli):
     assert "counts as a placeholder" in cli(*SPLIT).out
 
 
+def test_the_sample_can_be_split_though_its_images_link_all_its_articles(cli, sample):
+    cli(*SPLIT, "--dataset", sample)
+    images = [{row.image for row in part.rows()} for part in parts()]
+    assert all(first.isdisjoint(second) for first, second in combinations(images, 2))
+    assert [len(part.settings) for part in parts()] == [4] * 3
+
+
 def test_too_few_articles(cli):
     source = Path(__file__).parent.parent / "stored/v1/dataset"
     assert "too few articles" in cli(*SPLIT, "--dataset", source, code=1).err

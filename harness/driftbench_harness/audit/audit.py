@@ -21,7 +21,7 @@ from .features import Features
 from .findings import Finding, surest_rows, telling_features
 from .flaws import flaws
 from .probes import BASELINE, BLIND, Probe
-from .remedies import BELOW_CHANCE, remedy
+from .remedies import remedy
 from .results import Audit
 from .traits import Traits, of_categories, read_traits
 
@@ -106,7 +106,7 @@ def _finding(
         summary=f"{setting}: the probe on {probe.title.lower()} ({probe.key}) {verdict}: {shown.with_interval('% ')}.",
         features=telling_features(probe, features, validation) if is_above else [],
         rows=surest_rows(probe.part, validation, margins, right=is_above),
-        remedy=remedy(probe.part, setting, dataset) if is_above else BELOW_CHANCE,
+        remedy=remedy(probe.part, accuracy, setting, dataset),
     )
 
 

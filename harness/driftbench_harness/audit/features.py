@@ -37,6 +37,11 @@ def word_pairs(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | 
     return _counts(_joined(rows, part), token_pattern=_TOKEN.pattern, ngram_range=(1, 2), binary=True)
 
 
+def phrases(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
+    """Runs of up to three words that keep their case, and so show a writer's habits."""
+    return _counts(_joined(rows, part), token_pattern=_TOKEN.pattern, ngram_range=(1, 3), min_df=2, lowercase=False)
+
+
 def word_pieces(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
     return _counts(_joined(rows, part), analyzer="char_wb", ngram_range=(3, 4), min_df=3)
 

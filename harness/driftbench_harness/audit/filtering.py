@@ -24,7 +24,7 @@ from .probes import FILTERS, Probe
 from .traits import Traits, of_categories
 
 _STEP = 0.03  # the share of a setting's rows that one round removes
-_MOST_ERROR = 0.03
+_MOST_LEFT = 0.03  # of the best probe's lead over chance
 _PASSES = 3  # filtering one setting changes the others, so each is looked at again
 
 
@@ -96,8 +96,7 @@ class Filter:
                     margins = {probe: found for probe, found in margins.items() if probe.part in parts}
                     matrices = {probe: matrices[probe] for probe in margins}
                 skill = {probe: _skill(validation, found) for probe, found in margins.items()}
-                # Within one standard error is near enough: going further leaves other probes below chance.
-                if max(skill.values(), default=CHANCE) <= CHANCE + min(0.5 / sqrt(len(places)), _MOST_ERROR):
+                if not skill or _is_near_chance(validation, margins, max(skill.values())):
                     return
                 spare = min(len(self.rows(name)) - floor for name, floor in floors.items())
                 if not (count := min(ceil(_STEP * len(places) / 2), int(spare / 2))):
@@ -106,7 +105,8 @@ class Filter:
                 used += [probe.key for probe in margins if probe.key not in used]
                 self._remove(setting, validation, margins, skill, count)
                 progress.update()
-        self.exhausted.add(setting)
+        if matrices:
+            self.exhausted.add(setting)
 
     def _encode(self, rows: Sequence[Traits]) -> dict[Probe, Any]:
         found = {probe: probe.encode(rows, probe.part, self._embeddings) for probe in FILTERS}
@@ -155,6 +155,15 @@ class Filter:
 
 def _is_shortcut(accuracy: Figure) -> bool:
     return standing(accuracy) == "above" and accuracy.value > CHANCE + TOLERANCE
+
+
+def _is_near_chance(validation: CrossValidation, margins: Mapping[Probe, Margins], best: float) -> bool:
+    """The best probe is within a standard error of chance, or no further above it than the worst is below.
+
+    Removing more would only push the weaker probes further below chance.
+    """
+    worst = min(validation.accuracy(found).value for found in margins.values())
+    return best - CHANCE <= min(max(0.5 / sqrt(len(validation.rows)), CHANCE - worst), _MOST_LEFT)
 
 
 def _skill(validation: CrossValidation, margins: Margins) -> float:

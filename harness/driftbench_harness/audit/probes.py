@@ -86,6 +86,7 @@ BASELINE = Probe("overlap", "Baseline: overlap", "caption_and_evidence", feature
 
 FILTERS = (
     *BLIND,
+    Probe("caption_phrases", "Caption phrases", "caption", features.phrases, _tfidf_logistic),
     Probe("caption_pieces", "Caption word pieces", "caption", features.word_pieces, _tfidf_logistic),
     Probe("caption_form", "Caption length and form", "caption", features.form, _scaled_logistic),
     Probe("evidence_form", "Number and length of titles", "image_evidence", features.form, _scaled_logistic),

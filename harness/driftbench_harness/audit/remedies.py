@@ -4,6 +4,8 @@ import shlex
 
 from driftbench_core.data.dataset import Dataset
 
+from ..scoring.intervals import Figure
+from .cross_validation import CHANCE, TOLERANCE
 from .traits import Part
 
 _EVIDENCE = "Search for both classes with one retriever at one time, and leave out fact checks"
@@ -14,13 +16,17 @@ _AT_THE_SOURCE: dict[Part, str] = {
     "image_file": "Save the images of both classes at one size, format and quality",
     "image": "Take the images of both classes from one source, or use each image under both labels",
 }
-BELOW_CHANCE = (
+_BELOW_CHANCE = (
     "Look for near-copies of these rows under the other label, and give them one article_id. If the dataset was "
-    "filtered, too much was removed: filter its source with another --seed, or a higher --min-share."
+    "filtered, that overshot: filter its source with another --seed, or a higher --min-share."
 )
 
 
-def remedy(part: Part, setting: str, dataset: Dataset) -> str:
+def remedy(part: Part, accuracy: Figure, setting: str, dataset: Dataset) -> str:
+    if accuracy.value < CHANCE:
+        return _BELOW_CHANCE
+    if accuracy.value <= CHANCE + TOLERANCE:
+        return f"{_AT_THE_SOURCE[part]}. The signal is too slight for `build filtered` to spend rows on."
     if setting not in dataset.settings:  # only whole settings can be filtered
         return f"{_AT_THE_SOURCE[part]}."
     command = f"driftbench build filtered --dataset {shlex.quote(dataset.location)} --out DIR"

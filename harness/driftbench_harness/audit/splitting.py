@@ -18,8 +18,12 @@ def choose_split(dataset: Dataset, shares: Mapping[str, float], seed: int) -> di
     groups = Groups(dataset)
     total = sum(shares.values())
     shares = {name: share / total for name, share in shares.items() if share}
-    part_of = _assign(groups, shares, seed)
-    reasons = _conflicts(groups, part_of, shares)
+    # A small part can lose all its articles to the images that it shares with its neighbours, and then needs more.
+    for least in (1, 2, 3):
+        part_of = _assign(groups, _sizes(shares, len(groups.articles), least), seed)
+        reasons = _conflicts(groups, part_of)
+        if {part for article, part in part_of.items() if article not in reasons} == shares.keys():
+            break
     selections = {}
     for name in shares:
         rows = {row_id: article for row_id, article in dataset.articles.items() if part_of[article] == name}
@@ -42,9 +46,15 @@ def choose_split(dataset: Dataset, shares: Mapping[str, float], seed: int) -> di
     return selections
 
 
-def _assign(groups: Groups, shares: Mapping[str, float], seed: int) -> dict[str, str]:
+def _sizes(shares: Mapping[str, float], articles: int, least: int) -> dict[str, float]:
+    """The largest part gives up what the others need to reach `least` articles."""
+    sizes = {name: max(share * articles, least) for name, share in shares.items()}
+    largest = max(shares, key=shares.__getitem__)
+    return sizes | {largest: max(sizes[largest] - (sum(sizes.values()) - articles), 1)}
+
+
+def _assign(groups: Groups, sizes: Mapping[str, float], seed: int) -> dict[str, str]:
     """Each article's part. Linked articles stay together, unless no part has room for them all."""
-    sizes = {name: max(share * len(groups.articles), 1) for name, share in shares.items()}
     filled: Counter[str] = Counter()
     part_of: dict[str, str] = {}
     for rest in sorted(groups.components(["split", seed]), key=len, reverse=True):
@@ -63,14 +73,17 @@ def _assign(groups: Groups, shares: Mapping[str, float], seed: int) -> dict[str,
     return part_of
 
 
-def _conflicts(groups: Groups, part_of: Mapping[str, str], shares: Mapping[str, float]) -> dict[str, str]:
+def _conflicts(groups: Groups, part_of: Mapping[str, str]) -> dict[str, str]:
     """The articles that have to go, and why. They go whole, so that twins and classes stay paired."""
     reasons: dict[str, str] = {}
+    left = Counter(part_of.values())
     for image in sorted(groups.shared):
         articles = sorted(groups.shared[image] - reasons.keys())
         if len(counts := Counter(part_of[article] for article in articles)) > 1:
             # The part that shows it most keeps it; of two alike the smaller, which can spare less.
-            keeper = max(articles, key=lambda article: (counts[part_of[article]], -shares[part_of[article]]))
+            keeper = max(articles, key=lambda article: (counts[part_of[article]], -left[part_of[article]]))
             reason = f"its article shares an image with article {keeper}, which fell to {part_of[keeper]}"
-            reasons |= {article: reason for article in articles if part_of[article] != part_of[keeper]}
+            lost = [article for article in articles if part_of[article] != part_of[keeper]]
+            reasons |= dict.fromkeys(lost, reason)
+            left.subtract(part_of[article] for article in lost)
     return reasons
