@@ -1,6 +1,6 @@
 """Adversarial filtering: remove rows that blind probes solve, a few at a time, until the probes are at chance.
 
-After AFLite (Le Bras et al., 2020), but rows are drawn in proportion to the probes' margin. Taking only the widest
+After AFLite, but rows are drawn in proportion to the probes' margin. Taking only the widest
 margins leaves the narrow ones all pointing the right way, and another probe finds them.
 """
 
