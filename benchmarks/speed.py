@@ -202,7 +202,7 @@ def commands():
                 "leaderboard": ["leaderboard", *on],
                 "compare": ["compare", "run", "scored"],
                 "report": ["report", "run"],
-                "audit": ["audit", *on],
+                "audit": ["audit", *on, "--no-embeddings"],
                 "review": ["review", *on],
             }
             for name, words in steps.items():

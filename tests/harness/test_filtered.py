@@ -99,12 +99,12 @@ def test_the_check_fails_below_chance_too(cli):
         return replace(row, caption=f"story{(number + 1) % 30 if row.label == 'fake' else number}")
 
     write_source(chained, 30, ORIGINALS.values())
-    assert "THE CHECK FAILS: caption_bayes is below chance" in cli(*FILTER).out
+    assert "THE CHECK FAILS: caption_bayes is below chance" in cli(*FILTER, code=1).out
 
 
 def test_a_shortcut_in_every_row_stops_at_the_floor_and_says_so(cli):
     write_source(lambda row: replace(row, caption=row.label), 20, ORIGINALS.values())
-    assert "stopped before its probes were at chance" in cli(*FILTER, "--min-share", 0.8).out
+    assert "stopped before its probes were at chance" in cli(*FILTER, "--min-share", 0.8, code=1).out
     assert len(Dataset("out").articles) == 32
     assert "THE CHECK FAILS" in Path("out/README.md").read_text()
 

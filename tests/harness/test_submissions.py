@@ -115,7 +115,8 @@ def test_the_papers_recalls_give_its_table_2(cli):
         for row in csv.DictReader((SHARED / "paper_categories.csv").open())
         if row["system"] == "CMIE"
     }
-    ids = Dataset(toy_dataset(Path("driftbench"), 1000, source="release")).articles
+    write(toy_rows(1000), About(name="release", source="release"), Path("driftbench"))
+    ids = Dataset("driftbench").articles
     lines = ["id,prediction,task"]
     for row_id, article in ids.items():
         label, tasks = label_of(row_id), {"detection": recalls[category_of(row_id)]}
@@ -286,3 +287,9 @@ def test_a_model_served_under_its_path_is_submitted_without_it(cli, chat, toy):
     cli("submit", "--out", "s.json")
     assert json.loads(Path("s.json").read_text())["system"] == "llava"
     assert not re.search("home|private", Path("s.json").read_text())
+
+
+def test_the_papers_figures_stand_beside_the_release_and_not_beside_a_part_of_it(cli, run):
+    write(toy_rows(2), About(name="release (filtered)", source="release"), Path("driftbench"))
+    cli("submit", run(dataset="driftbench").folder)
+    assert "as reported" not in cli("leaderboard").out

@@ -12,7 +12,7 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.inputs.records import read_text
 from driftbench_core.limits import MAX_DOSE
 from driftbench_core.models.arguments import validated
-from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER
+from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, DEFAULT_TEXT_EMBEDDER
 from driftbench_core.models.local.entailment import DEFAULT_ENTAILMENT_MODEL
 from driftbench_core.retrieval import RetrieverName
 from driftbench_core.retrieval.local import LEAST_SIMILARITY
@@ -52,7 +52,7 @@ class Recipe(BaseModel):
     keep_evidence: bool = False
     embedder: str = DEFAULT_EMBEDDER
     least_search_similarity: float = Field(default=LEAST_SIMILARITY, ge=0, le=1)
-    caption_embedder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    caption_embedder: str = DEFAULT_TEXT_EMBEDDER
     same_event_similarity: float = Field(default=0.45, gt=0, le=1)
 
     fidelity_check: bool = True

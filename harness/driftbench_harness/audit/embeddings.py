@@ -12,11 +12,9 @@ from driftbench_core.calls.batches import Vectors
 from driftbench_core.calls.cache import Cache
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, DualEncoder, SentenceEncoder
+from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, DEFAULT_TEXT_EMBEDDER, DualEncoder, SentenceEncoder
 
 from .traits import Traits
-
-CAPTION_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class Embeddings:
@@ -79,7 +77,7 @@ class Embeddings:
 
     @cached_property
     def _sentences(self) -> SentenceEncoder:
-        return SentenceEncoder(CAPTION_EMBEDDER, self._cache)
+        return SentenceEncoder(DEFAULT_TEXT_EMBEDDER, self._cache)
 
     @cached_property
     def _pictures(self) -> DualEncoder:

@@ -24,6 +24,10 @@ class Check(NamedTuple):
     after: dict[str, Figure]
 
     @property
+    def fails(self) -> bool:
+        return any(standing(one) != "at" and abs(one.value - CHANCE) > TOLERANCE for one in self.after.values())
+
+    @property
     def summary(self) -> str:
         kept = f"{self.setting} keeps {self.rows_after:,} of {self.rows_before:,} rows"
         kept += f" ({self.rows_after / self.rows_before:.1%})"
@@ -35,9 +39,7 @@ class Check(NamedTuple):
         if not off:
             return f"{text}, and none differs from chance."
         listed = ", ".join(f"{key} is {standing(figure)} chance at {figure.value:.1%}" for key, figure in off.items())
-        if all(abs(figure.value - CHANCE) <= TOLERANCE for figure in off.values()):
-            return f"{text}. A slight signal is left: {listed}."
-        return f"{text}. THE CHECK FAILS: {listed}."
+        return f"{text}. {'THE CHECK FAILS' if self.fails else 'A slight signal is left'}: {listed}."
 
     def record(self) -> dict[str, Any]:
         sides = {"before": self.before, "after": self.after}

@@ -64,6 +64,7 @@ def filtered(args: Args) -> None:
     """A dataset without the rows that blind probes solve."""
     from driftbench_builder.output.subset import check_subset_target, write_subset
     from driftbench_core.data.dataset import Dataset
+    from driftbench_core.errors import DriftBenchError
 
     from ..audit.filter_check import check_table
     from ..audit.filtered import choose_filtered
@@ -81,6 +82,8 @@ def filtered(args: Args) -> None:
     manifest = write_subset(dataset, args.out, "filtered", *selection, overwrite=args.overwrite)
     echo(check_table(checks).terminal(), "")
     show_built(manifest, args.out)
+    if failed := [one.setting for one in checks if one.fails and one.setting in selection.step["settings"]]:
+        raise DriftBenchError(f"{args.out} is written, but a shortcut is left in {', '.join(failed)}.")
 
 
 def split(args: Args) -> None:

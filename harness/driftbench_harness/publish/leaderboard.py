@@ -97,7 +97,8 @@ def _board(entries: list[Entry]) -> Board:
     warnings = list(dict.fromkeys(text for one in submissions for text in one.dataset.warnings))
     kind = ", text-only" if dataset.text_only else ""
     title = f"{dataset.name}: {dataset.rows:,} rows{kind} ({dataset.fingerprint[:12]})"
-    reported, printed = reported_figures() if dataset.source == "release" else ([], None)
+    is_release = dataset.source == dataset.name == "release"  # a filtered or split part has another name
+    reported, printed = reported_figures() if is_release else ([], None)
     rankings = [robust_ranking(entries, notes), drift_ranking(entries, reported, notes)]
     ordered = sorted(submissions, key=lambda one: (-(one.robust_figure or [0])[0], -(one.drift_score or 0), one.system))
     details = [(one.system, [table for table in tables(one) if table.name in _DETAILS]) for one in ordered]
