@@ -14,7 +14,7 @@ from driftbench_core.data.rows import Row
 from driftbench_core.files import read_stored
 from driftbench_harness.audit.probes import BLIND
 from driftbench_harness.audit.results import Audit
-from helpers import SHARED, needs_shared, picture, real_weights, toy_rows
+from helpers import SHARED, needs_shared, picture, real_weights, start, toy_rows
 
 
 def audited(cli, *flags, out="out"):
@@ -162,3 +162,11 @@ def test_the_shortcuts_of_the_release(cli):
         assert [figures[probe] for probe in ("caption_only", "evidence_only", "overlap")] == pytest.approx(
             [0.5] * 3, abs=0.03
         )
+
+
+def test_the_card_gets_its_figures_although_nobody_reads_the_output():
+    write_posts(lambda n, is_fake: (f"story{n}", None, []))
+    process = start("audit", "--no-embeddings")
+    process.stdout.close()
+    process.wait()
+    assert Dataset().manifest.best_blind() == {"OI_OT": ("caption_only", 0.5)}

@@ -57,13 +57,15 @@ def audit(args: Args) -> None:
         embeddings=not args.no_embeddings,
         cache_dir=args.cache_dir,
     )
-    echo(result.terminal(), f"\nResults: {result.folder}")
-    if dataset.is_local and os.access(dataset.folder, os.W_OK) and not args.shuffle_labels:
-        try:
+    lines = [result.terminal(), f"\nResults: {result.folder}"]
+    try:  # the card comes first, since a closed pipe ends the command at its first output
+        if dataset.is_local and os.access(dataset.folder, os.W_OK) and not args.shuffle_labels:
             record_audit(result.results["audit"], dataset.manifest.fingerprint, dataset.folder)
-        except DriftBenchError as error:
-            raise DriftBenchError(f"{error} The results are saved, but not on the card: audit it again.") from None
-        echo(f"The figures are now on the card, {dataset.folder / 'README.md'}.")
+            lines.append(f"The figures are now on the card, {dataset.folder / 'README.md'}.")
+    except DriftBenchError as error:
+        raise DriftBenchError(f"{error} The results are saved, but not on the card: audit it again.") from None
+    finally:
+        echo(*lines)
 
 
 def review(args: Args) -> None:
