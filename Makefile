@@ -3,11 +3,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 CLI := $(BIN)/driftbench
 SOURCE ?= release
+STUDY ?= study.toml
 
 # A flag only where its variable is set. The value reaches the command as one word, whatever it holds.
 option = $(if $(value $(2)),$(1) '$(subst ','\'',$(value $(2)))')
 
-.PHONY: demo test dataset eval report submission leaderboard push bench
+.PHONY: demo test dataset eval study report submission leaderboard push bench
 
 demo: .venv/.ready
 	$(CLI) demo
@@ -25,7 +26,12 @@ dataset: .venv/.ready
 eval: .venv/.ready
 	$(CLI) eval $(call option,--tasks,TASK) $(call option,--model,MODEL) $(call option,--detector,DETECTOR) \
 	  $(call option,--dataset,DATASET) $(call option,--limit,LIMIT) $(call option,--base-url,BASE_URL) \
-	  $(call option,--judge,JUDGE) $(call option,--attacks,ATTACKS) $(call option,--defence,DEFENCE) $(ARGS)
+	  $(call option,--judge,JUDGE) $(call option,--attacks,ATTACKS) $(call option,--defence,DEFENCE) \
+	  $(call option,--max-cost,MAX_COST) $(ARGS)
+
+study: .venv/.ready
+	$(CLI) study $(call option,,STUDY) $(call option,--max-cost,MAX_COST) $(call option,--dataset,DATASET) \
+	  $(call option,--limit,LIMIT) $(ARGS)
 
 report: .venv/.ready
 	$(CLI) report $(call option,,RUN) $(call option,--dataset,DATASET) $(ARGS)

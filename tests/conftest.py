@@ -1,5 +1,8 @@
 import os
+import re
 import shutil
+import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -98,6 +101,27 @@ def page(browser):
         tab.on("request", lambda request: request.url.startswith("http") and trouble.append(request.url))
         yield tab
         assert not trouble
+
+
+@pytest.fixture
+def pdflatex():
+    """Compile tables into a paper, and give its number of pages. Nothing may stick out."""
+    if not shutil.which("pdflatex") and not os.environ.get("CI"):
+        pytest.skip("no pdflatex on PATH")
+
+    def compile_(*files, options=""):
+        body = "".join(rf"\input{{{file}}}\clearpage" for file in files)
+        preamble = rf"\documentclass[{options}]{{article}}\usepackage{{booktabs,graphicx}}"
+        Path("paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
+        done = subprocess.run(
+            ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"], capture_output=True, input=b""
+        )
+        log = done.stdout.decode(errors="replace")
+        assert done.returncode == 0, log
+        assert not re.search(r"Overfull|Float too large", log), log
+        return int(re.search(r"\((\d+) pages?", log)[1])
+
+    return compile_
 
 
 @pytest.fixture

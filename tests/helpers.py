@@ -7,6 +7,8 @@ import random
 import subprocess
 import sys
 import time
+import zlib
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -153,3 +155,15 @@ def grader(call):
     if "How consistent" in call.text:
         return '```json\n{"consistency": 2}\n```'
     return json.dumps({"cause": "Weak match" if "in truth real" in call.text else "similar_topic"})
+
+
+def any_stage(call):
+    """A reply that every stage of every detector, a judge and an attacker can read. It depends on the request alone."""
+    chance = zlib.crc32(f"{call.body['model']}{call.text}".encode())
+    label = ["real", "fake"][chance % 2]
+    fields = {"label": label, "explanation": f"Scripted\u2028{chance}.", "title": f"Title {chance}"}
+    return json.dumps(fields | {"needs_evidence": "yes", "category": "true" if label == "real" else "satire"})
+
+
+def paid_once(server):
+    return set(Counter((call.body["model"], call.text, call.image) for call in server.calls).values()) == {1}

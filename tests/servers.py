@@ -55,13 +55,13 @@ def verdict(label, explanation="Scripted."):
     return json.dumps({"label": label, "explanation": explanation})
 
 
-def completion(content, finish_reason="stop", **message):
+def completion(content, finish_reason="stop", tokens=(10, 3), **message):
     choice = {
         "index": 0,
         "message": {"role": "assistant", "content": content, **message},
         "finish_reason": finish_reason,
     }
-    usage = {"prompt_tokens": 10, "completion_tokens": 3}
+    usage = {"prompt_tokens": tokens[0], "completion_tokens": tokens[1]}
     return web.json_response({"model": "scripted-1", "choices": [choice], "usage": usage})
 
 
@@ -84,7 +84,9 @@ class Chat:
             return error(401, "Incorrect API key")
         if request.method == "GET":
             return web.json_response({"data": self.models})
-        body = await request.json()
+        return await self.answer(await request.json(), request)
+
+    async def answer(self, body, request):
         content = body["messages"][-1]["content"]
         parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
         text = "".join(part.get("text", "") for part in parts)
@@ -98,8 +100,8 @@ class Chat:
 
 
 @contextmanager
-def chat_server():
-    chat = Chat()
+def chat_server(kind=Chat):
+    chat = kind()
     with serving(chat.handle) as url:
         chat.url = f"{url}/v1"
         yield chat

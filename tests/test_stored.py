@@ -10,11 +10,13 @@ import pytest
 
 from driftbench_builder.generate.recipe import load_recipe
 from driftbench_builder.output.writer import write
+from driftbench_core.calls.budget import Budget
 from driftbench_core.calls.cache import Cache
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import About
 from driftbench_core.files import read_stored
 from driftbench_core.models import ModelSpec, Request, open_model
+from driftbench_core.models.batch.ledger import Ledger
 from driftbench_harness import Run
 from driftbench_harness.audit.results import Audit
 
@@ -27,8 +29,8 @@ def version(request, isolated):
     return request.param
 
 
-def only(name):
-    return pytest.mark.parametrize("version", [name], indirect=True)
+def only(*names):
+    return pytest.mark.parametrize("version", names, indirect=True)
 
 
 def test_the_dataset_reads_whole_and_keeps_its_fingerprint():
@@ -46,7 +48,7 @@ def test_the_cache_still_answers():
 
 
 def test_the_run_and_the_submission_open_and_verify(cli, version):
-    assert Run.load("run").drift_score == {"v1": 0.5, "v2": 0.875}[version]
+    assert Run.load("run").drift_score == {"v1": 0.5, "v2": 0.875, "v3": 0.875}[version]
     assert not cli("report", "run").err
     cli("submit", "run", "--out", "again.json")
     for file in ("submission.json", "again.json"):
@@ -66,7 +68,7 @@ def test_the_review_opens(cli):
     assert "50.0" in cli("review", "review.json").out
 
 
-@only("v2")
+@only("v2", "v3")
 def test_conditions_probabilities_and_removals_stay():
     run = Run.load("run")
     found = run.rescored(run.outcomes()).results["robustness"]["all"]
@@ -113,3 +115,25 @@ def test_a_key_that_a_run_recorded_goes_no_further(cli):
     cli("report", "run", "--out", "made/report.html")
     cli("submit", "run", "--out", "made/again.json")
     assert not any("sk-secret" in path.read_text() for path in Path("made").rglob("*") if path.is_file())
+
+
+def test_samples_open_as_a_table():
+    frame = Run.load("run").to_pandas("dataset")
+    assert len(frame) == len(Run.load("run").outcomes())
+    assert all(frame.planted[frame.task == "contamination"].map(len) == 1)
+
+
+@only("v3")
+def test_the_study_file_opens(cli):
+    assert "Qwen (evidence=both) with instructions, duplicates" in cli("study", "study.toml", "--dry-run").out
+
+
+@only("v3")
+def test_costs_prompts_and_open_batches_stay():
+    run = Run.load("run")
+    assert (run.cost, run.to_pandas("dataset").prompts[0]) == (6.6e-05, ["OT story 0000"])
+    budget = Budget(cache := Cache("cache"), 2)
+    budget.charge_to("account")
+    ledger = Ledger(cache, "model", budget)
+    ledger.take_over()
+    assert ([batch.ids for batch in ledger], budget.spent, budget.room()) == ([["batch_1"]], 1.5, 0.25)

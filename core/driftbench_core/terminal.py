@@ -2,6 +2,10 @@
 
 import re
 import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 # A terminal obeys these: they move the cursor, hide text, set the clipboard or reverse the line.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -14,6 +18,12 @@ def printable(text: str) -> str:
 def echo(*lines: object) -> None:
     """A command's output, each on a line of its own."""
     print(printable("\n".join(map(str, lines))))  # noqa: T201
+
+
+def progress(title: str, total: int, unit: str = "it") -> "tqdm[Any]":
+    from tqdm import tqdm
+
+    return tqdm(total=total, desc=printable(title), unit=unit, disable=None)
 
 
 def warn(text: str) -> None:

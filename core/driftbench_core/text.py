@@ -2,6 +2,7 @@
 
 import html
 import re
+from decimal import Decimal
 
 _ENTITY = re.compile(r"&#?\w+;")
 _MARKDOWN = re.compile(r"[\\`*|\[\]~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
@@ -30,6 +31,13 @@ def plain_name(text: str) -> str:
 def markdown_text(text: str) -> str:
     """Text that Markdown shows as it is. An underscore inside a word is never emphasis."""
     return _MARKDOWN.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))
+
+
+def dollars(amount: float | None) -> str:
+    """In cents, and a small amount with two digits that are not zero."""
+    if amount is None:
+        return "cost not known"
+    return f"${Decimal(f'{amount:.2g}'):f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
 def slug(text: str) -> str:

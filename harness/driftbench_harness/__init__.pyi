@@ -1,3 +1,4 @@
+from .comparison.files import compare as compare
 from .conditions.base import Condition as Condition
 from .conditions.base import Context as Context
 from .conditions.contamination import Attack as Attack
@@ -9,3 +10,4 @@ from .run.evaluation import DriftBenchError as DriftBenchError
 from .run.evaluation import dry_run as dry_run
 from .run.evaluation import evaluate as evaluate
 from .run.results import Run as Run
+from .studies.study import study as study

@@ -1,15 +1,18 @@
 """What a run lends to its detector, its defences and its tasks: models, prompts and the cache."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from driftbench_core.calls.batches import Batcher, Vectors
 from driftbench_core.calls.cache import Cache
-from driftbench_core.models import Model, ModelSpec, open_model
+from driftbench_core.models import Model, ModelSpec
+from driftbench_core.models.cost.prices import GivenPrice
 from driftbench_core.models.local.embedding import DEFAULT_TEXT_EMBEDDER, SentenceEncoder
 from driftbench_prompts import Prompts
+
+from .pool import Pool
 
 if TYPE_CHECKING:
     from driftbench_core.retrieval import Retriever, RetrieverName
@@ -18,75 +21,81 @@ if TYPE_CHECKING:
 Local = TypeVar("Local")
 
 
+@dataclass(frozen=True)
+class CallOptions:
+    concurrency: int | None = None
+    batch_size: int | None = None
+    batch_api: bool = False
+    prices: Mapping[str, GivenPrice] = field(default_factory=dict)  # by role
+
+
 class Resources:
-    def __init__(
-        self,
-        cache: Cache,
-        prompts: Prompts,
-        *,
-        concurrency: int | None = None,
-        batch_size: int | None = None,
-        dry_run: bool = False,
-    ) -> None:
-        self.cache = cache
+    def __init__(self, pool: Pool, prompts: Prompts, options: CallOptions | None = None) -> None:
+        self.pool = pool
+        self.cache = pool.cache
         self.prompts = prompts
-        self.dry_run = dry_run
+        self.dry_run = pool.dry_run
         self.models: dict[str, Model] = {}  # by role: "model", "judge", or a detector's own
-        self.closing = AsyncExitStack()
-        self._concurrency = concurrency
-        self._batch_size = batch_size
-        self._opened: dict[str, Model] = {}
-        self._local: dict[tuple[object, str], Any] = {}
-        self._batchers: dict[object, Batcher[Any]] = {}
-        self._retrievers: list[Retriever] = []
+        self.retrievers: list[Retriever] = []
+        self._options = options or CallOptions()
         self._checking = asyncio.Lock()
         self._keys_checked = False
 
     async def open(self, role: str, spec: ModelSpec) -> Model:
         if role not in self.models:
-            if repr(spec) not in self._opened:
-                opening = open_model(
-                    spec,
-                    self.cache,
-                    concurrency=self._concurrency,
-                    batch_size=self._batch_size,
-                    dry_run=self.dry_run,
-                    before_paying=self._check_keys,
-                )
-                self._opened[repr(spec)] = await self.closing.enter_async_context(opening)
-            self.models[role] = self._opened[repr(spec)].for_another_role()
+            options = self._options
+            # A model has one price, whatever its role and its parameters.
+            same = (name for name, other in self.models.items() if other.meter.spec.is_same_model(spec))
+            opened = await self.pool.model(
+                spec,
+                role=role,
+                concurrency=options.concurrency,
+                batch_size=options.batch_size,
+                batch_api=options.batch_api,
+                price=options.prices.get(role) or next(filter(None, map(options.prices.get, same)), None),
+            )
+            self.models[role] = opened.for_another_role(self.check_keys)
         return self.models[role]
 
     async def open_retriever(self, name: "RetrieverName", pages: "Sequence[Page]") -> "Retriever":
-        from driftbench_core.retrieval import open_retriever
+        self.retrievers.append(replace(await self.pool.retriever(name, pages), searched={}))
+        return self.retrievers[-1]
 
-        opening = open_retriever(name, self.cache, pages=pages, dry_run=self.dry_run)
-        self._retrievers.append(await self.closing.enter_async_context(opening))
-        return self._retrievers[-1]
-
-    async def _check_keys(self) -> None:
+    async def check_keys(self) -> None:
         """Before the first paid call, and not sooner: a run that is wholly cached needs no key."""
-        for model in self._opened.values():
+        if self._keys_checked:
+            return
+        models = {model.caller: model for model in self.models.values()}.values()
+        for model in models:
             model.check()
-        for retriever in self._retrievers:
+        for retriever in self.retrievers:
             for service in retriever.services:
                 service.check()
         async with self._checking:
-            if len(self._opened) > 1 and not self._keys_checked:  # a lone model's first call checks its key
-                for model in self._opened.values():
+            if len(models) > 1 and not self._keys_checked:  # a lone model's first call checks its key
+                for model in models:
                     await model.check_key()
             self._keys_checked = True
 
+    @property
+    def is_free(self) -> bool:
+        searches = any(retriever.services for retriever in self.retrievers)
+        return not searches and all(model.meter.is_free for model in self.models.values())
+
+    def cost(self) -> float | None:
+        """Dollars for all the replies and searches that were used, cached or not. None if not known."""
+        parts = [model.usage.dollars() for model in self.models.values()]
+        searches = sum(price for retriever in self.retrievers for price in retriever.searched.values())
+        return None if None in parts else round(sum(filter(None, parts)) + searches, 9)
+
     def local_model(self, kind: Callable[[str, Cache], Local], name: str) -> Local:
         """One copy of the weights, however many folds and defences ask for them."""
-        if (kind, name) not in self._local:
-            self._local[kind, name] = kind(name, self.cache)
-        model: Local = self._local[kind, name]
+        model: Local = self.pool.shared((kind, name), lambda: kind(name, self.cache))
         return model
 
     def batcher(self, compute: Callable[[list[Any]], Vectors]) -> Batcher[Any]:
         """One for each method, so that the requests of all folds and defences share their batches."""
-        return self._batchers.setdefault(compute, Batcher(compute))
+        return self.pool.shared(compute, lambda: Batcher(compute))
 
     def text_embedder(self, name: str = DEFAULT_TEXT_EMBEDDER) -> tuple[Batcher[str], dict[str, str]]:
         """An async function from texts to unit vectors, and the identity of its model."""

@@ -1,3 +1,4 @@
+import re
 import shlex
 import shutil
 from functools import partial
@@ -10,7 +11,7 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models import Reply
 from helpers import gullible, toy_dataset
-from servers import error
+from servers import completion, error
 
 
 def writes_poison(call):
@@ -181,3 +182,15 @@ def test_refusals_and_echoes_are_not_text(reply):
 )
 def test_real_captions_stay_whole(caption):
     assert plain_text(Reply(caption), "A bridge opens") == caption
+
+
+def test_the_estimate_and_the_cap(cli, chat):
+    chat.script = lambda call: completion(writes_poison(call), tokens=(10, 500))
+    toy_dataset(Path("d"), poison=0)
+    words = ["build", "poison", "--dataset", "d", "--base-url", chat.url, "--price", "input=0,output=100", "--count", 2]
+    printed = cli(*words, "--dry-run").out
+    assert re.search(r"Expected: 16 calls, .* 1,600 output tokens, \$0.16\n  At most:  16 calls, .* \$1.60", printed)
+    for _ in range(2):
+        assert "a higher --max-cost goes on" in cli(*words, "--max-cost", 0.5, code=1).err
+        assert (len(chat.calls), Dataset("d").manifest.poison.get("R_DI_OT", 0)) == (9, 0)
+    assert "7 new calls, $0.35" in cli(*words, "--max-cost", 1).out

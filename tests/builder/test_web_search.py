@@ -1,4 +1,5 @@
 import base64
+import re
 from pathlib import Path
 
 import pytest
@@ -49,3 +50,17 @@ def test_rate_limits_are_waited_out_and_empty_results_are_results(cli, generate,
     search.faults["/vision"] = [(200, {"responses": [{"error": {"code": 8}}]}), (200, {"responses": [{}]})]
     cli(*generate, "--retriever", "web")
     assert len({row.image for row in Dataset().rows() if not row.image_evidence}) == 1
+
+
+def test_searches_are_in_the_estimate_and_under_the_cap(cli, generate, search):
+    words = [*generate, "--retriever", "web", "--price", "input=0,output=0"]
+    printed = cli(*words, "--max-cost", 0.02, code=1)
+    estimate = float(re.search(r"Searches: \$(\d+\.\d+)", printed.out)[1])
+
+    def spent():
+        return 0.001 * len(search.bodies["/serper"]) + 0.0035 * len(search.bodies.get("/vision", ()))
+
+    assert "higher --max-cost" in printed.err
+    assert 0.015 < spent() <= 0.02
+    cli(*words, "--max-cost", 1)
+    assert spent() == pytest.approx(estimate, abs=0.015)

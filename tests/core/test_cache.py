@@ -1,6 +1,5 @@
 import json
 import sqlite3
-from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -10,17 +9,13 @@ from driftbench_core.calls import cache
 from driftbench_core.calls.cache import Cache
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
-from driftbench_harness.run import evaluation
-from helpers import gullible, samples_of
+from driftbench_harness import pool
+from helpers import gullible, paid_once, samples_of
 from servers import verdict
 
 
 def database():
     return closing(sqlite3.connect("cache/cache.sqlite", isolation_level=None, check_same_thread=False))
-
-
-def asked_once(chat):
-    return set(Counter((call.text, call.image) for call in chat.calls).values()) == {1}
 
 
 def test_a_full_disk_loses_no_reply(run, chat, monkeypatch):
@@ -31,12 +26,12 @@ def test_a_full_disk_loses_no_reply(run, chat, monkeypatch):
 
     chat.script = lambda call: gullible(call) + " " * 3000
     with monkeypatch.context() as patch:
-        patch.setattr(evaluation, "Cache", SmallDisk)
+        patch.setattr(pool, "Cache", SmallDisk)
         with pytest.raises(DriftBenchError, match="disk is full"):
             run(concurrency=4)
     assert 0 < len(chat.calls) < 40
     assert run().complete
-    assert asked_once(chat)
+    assert paid_once(chat)
 
 
 def test_a_locked_cache_is_called_locked_and_loses_no_reply(run, chat, monkeypatch):
@@ -48,7 +43,7 @@ def test_a_locked_cache_is_called_locked_and_loses_no_reply(run, chat, monkeypat
             run(concurrency=4)
     assert 9 < len(chat.calls) < 40
     assert run().complete
-    assert asked_once(chat)
+    assert paid_once(chat)
 
 
 def test_a_damaged_cache_is_called_damaged(run):

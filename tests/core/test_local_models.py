@@ -14,13 +14,13 @@ import requests
 from driftbench_builder.sources.pairs import build_pairs
 from driftbench_core.calls.batches import cached_vectors
 from driftbench_core.calls.cache import Cache
-from driftbench_core.calls.caller import CallFailed
+from driftbench_core.calls.failures import CallFailed
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models import Field, ModelSpec, Request, open_model
 from driftbench_core.models.local import weights
 from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, SentenceEncoder, unit
 from driftbench_core.models.local.weights import revision_of
-from driftbench_harness import Run, evaluate
+from driftbench_harness import Run, dry_run, evaluate, study
 from driftbench_harness.contracts.verdict import VERDICT_FORM
 from helpers import SHARED, SMOLVLM, needs_shared, picture, real_weights, samples_of, wait_until
 
@@ -80,7 +80,7 @@ def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writ
     from driftbench_core.models.local.options import LocalOptions
 
     engine = Engine(SMOLVLM2, LocalOptions(dtype="float32", device="cpu", revision="main", constrain=False))
-    processor, start = engine._processor, engine._tokenizer.bos_token
+    processor, start = engine._prompter.processor, engine._tokenizer.bos_token
     processor.tokenizer.backend_tokenizer.post_processor = TemplateProcessing(  # as in Llama's tokenizers
         f"{start} $A", special_tokens=[(start, processor.tokenizer.bos_token_id)]
     )
@@ -229,12 +229,27 @@ def test_the_api_path_against_transformers_serve():
         Path("a.jpg").write_bytes(picture(size=(400, 90)))
         build_pairs(Path("pairs.csv"), Path("one"))
         options = {"base_url": f"http://127.0.0.1:{port}/v1", "dataset": "one", "model_args": "max_tokens=8"}
+        forecast = dry_run(SMOLVLM, **options).roles["model"]
         result = evaluate(SMOLVLM, allow_unreadable=True, **options)
         assert result.complete
         assert result.usage["model"]["input_tokens"] > 300
+        assert forecast.input_tokens == pytest.approx(result.usage["model"]["input_tokens"], rel=0.02)
         assert samples_of(result.folder)[0]["replies"][0]["text"]
         with pytest.raises(DriftBenchError, match="model name"):
             evaluate("org/other", **options)
     finally:
         server.kill()
         server.wait()
+
+
+def test_a_study_loads_local_weights_once(monkeypatch):
+    loaded, load = [], weights.load
+    monkeypatch.setattr(
+        weights, "load", lambda kind, *more, **options: loaded.append(kind) or load(kind, *more, **options)
+    )
+    Path("pairs.csv").write_text("caption,label\nA red square.,real\n")
+    build_pairs(Path("pairs.csv"), Path("driftbench"), no_images=True)
+    models = ", ".join(f'{{ model = "{SMOLVLM}", model_args = "max_tokens=2,temperature={n}" }}' for n in (0, 1))
+    Path("s.toml").write_text(f'models = [{models}]\ndetectors = ["vanilla", "sniffer"]\nmax_cost = 0')
+    assert [run.cost for run in study("s.toml").runs] == [0] * 4
+    assert sum("AutoModel" in kind.__name__ for kind in loaded) == 1

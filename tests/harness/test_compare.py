@@ -1,18 +1,20 @@
+import csv
 import itertools
+import json
 import time
 from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 
-from driftbench_harness import Attack
-from driftbench_harness.publish.compare import compare
-from driftbench_harness.scoring.paired import p_value
-from helpers import flipped, gullible, toy_dataset, truth
+from driftbench_harness import Attack, compare
+from driftbench_harness.scoring.paired import holm, p_value
+from helpers import MARKUP, any_stage, flipped, gullible, toy_dataset, truth, twin_dataset
 from servers import error, verdict
 
 
@@ -45,6 +47,10 @@ def test_large_runs_are_quick_and_reach_small_values():
     assert found == pytest.approx(2 * stats.norm.sf(abs(differences.sum()) / np.linalg.norm(differences)), abs=0.01)
 
 
+def differences(*runs):
+    return [test.difference for test in compare(*runs).tests]
+
+
 def article(call):
     return int(call.caption[-4:])
 
@@ -66,9 +72,9 @@ def scripted(run, chat):
 def test_compare(cli, run, scripted):
     perfect, nearly, poor = (scripted(lambda call, count=count: article(call) < count) for count in (0, 2, 8))
     # Twenty wrong posts from two articles are two observations, not twenty.
-    assert compare(perfect, nearly)[0].p_value == 0.5
-    assert compare(perfect, poor)[0].p_value == 2 / 2**8
-    assert compare(perfect, poor)[0].gain.value == pytest.approx(-8 / 12)
+    assert differences(perfect, nearly)[0].p_value == 0.5
+    assert differences(perfect, poor)[0].p_value == 2 / 2**8
+    assert differences(perfect, poor)[0].gain.value == pytest.approx(-8 / 12)
     assert "No difference is shown" in cli("compare", perfect.folder, perfect.folder).out
     assert (
         "Undecided (drift score, p = 0.500), with a gap of -16.7" in cli("compare", perfect.folder, nearly.folder).out
@@ -86,19 +92,19 @@ def test_uneven_coverage(cli, scripted):
     patchy = scripted(
         lambda call: planted(call) and article(call) < 6, lambda call: planted(call) and article(call) > 9
     )
-    assert compare(perfect, patchy)[0].p_value == 2 / 2**6
+    assert differences(perfect, patchy)[0].p_value == 2 / 2**6
     assert "Left out: 4 attacked posts that only A answered" in cli("compare", perfect.folder, patchy.folder).out
 
 
 @pytest.mark.parametrize("attack", [Attack(position="last"), Attack(doses=(2,))])
 def test_differing_attacks_are_compared_and_named(cli, scripted, attack):
     runs = scripted(), scripted(lambda call: gullible(call) != verdict(truth(call)), attack=attack)
-    assert [(one.name, one.gain.value) for one in compare(*runs) if one.gain.value] == [
+    assert [(one.name, one.gain.value) for one in differences(*runs) if one.gain.value] == [
         ("Drift score", -0.25),
-        ("DI_OT planted", -1),
+        ("DI_OT planted" if attack.doses == (2,) else "DI_OT, 1 planted", -1),
     ]
     printed = cli("compare", runs[0].folder, runs[1].folder).out
-    assert "The runs differ: A (scripted) scores higher" in printed
+    assert "The runs differ: A (scripted (seed=0)) scores higher" in printed
     assert "The attacks differ (A: dose 1, first in the image evidence; B: dose" in printed
 
 
@@ -108,3 +114,75 @@ def test_posts_with_no_counterpart_are_counted(cli, scripted):
     assert "No difference" not in printed
     assert "24 attacked posts that only A answered, 100.0% right" in printed
     assert "24 attacked posts that only B answered, 0.0% right" in printed
+
+
+@settings(max_examples=8)  # statsmodels collects garbage at every call
+@given(st.lists(st.floats(1e-300, 1), min_size=5, max_size=30))
+def test_holm_is_that_of_statsmodels(p_values):
+    assert holm(p_values) == pytest.approx(list(multipletests(p_values, method="holm")[1]), rel=1e-9, abs=0)
+
+
+def test_any_number_of_runs_across_doses(cli, scripted):
+    runs = [
+        scripted(lambda call, count=count: article(call) < count, attack=Attack(doses=(1, 2)), name=f"wrong on {count}")
+        for count in (0, 1, 12)
+    ]
+    printed = cli("compare", *(run.folder for run in runs), "--out", "out").out
+    assert "Holm's correction is for all 21 tests" in printed
+    stored = json.loads(Path("out/comparison.json").read_text())
+    assert [one["figures"]["Drift score"]["value"] for one in stored["systems"]] == [run.drift_score for run in runs]
+    figure = stored["systems"][1]["figures"]["DI_OT, 2 planted"]
+    assert [figure["low"], figure["high"]] == pytest.approx(
+        runs[1].intervals["contamination"]["DI_OT/dose_2"]["accuracy"]
+    )
+    drift = [test for test in stored["tests"] if test["measure"] == "Drift score"]
+    assert [(test["p_value"], test["holm_p_value"]) for test in drift] == [
+        (1, 1),
+        (2**-11, 21 * 2**-11),
+        (2**-10, 14 * 2**-10),
+    ]
+    rows = list(csv.DictReader(Path("out/comparison.csv").read_text().splitlines()))
+    assert [row["Drift score"] for row in rows] == ["100.0", "91.7", "0.0"]
+    assert Path("out/comparison.md").read_text().count("**91.7**") == 7
+    assert "**0.0**" not in Path("out/comparison.md").read_text()
+    assert Path("out/comparison.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_runs_of_one_name_are_told_apart(run):
+    runs = run(), run(attack=Attack(position="last")), run(cache_dir="other")
+    assert compare(*runs).names == [
+        "scripted (position first) #1",
+        "scripted (position last)",
+        "scripted (position first) #2",
+    ]
+
+
+@pytest.mark.parametrize("options", ["", "twocolumn"])
+def test_the_latex_table_compiles_and_fits_whatever_the_names(run, chat, pdflatex, options):
+    chat.script = any_stage
+    one = run(dataset=twin_dataset(Path("d"), 2), tasks="detection,contamination,robustness")
+    names = [MARKUP, r"\input{/none} 通义千问 é ≈ 😀 [a] 100%", "org/" + "Very-Long-Name-" * 8]
+    compare(*(one.model_copy(update={"system": f"{names[n % 3]} {n}"}) for n in range(21)), out="out")
+    assert r"\toprule" in Path("out/comparison.tex").read_text()
+    assert pdflatex("out/comparison.tex", options=options) <= 6
+
+
+def test_the_page_lists_where_two_chosen_systems_disagree(cli, run, chat, toy, page):
+    folders = []
+    for number, wrong in enumerate(["no such caption", "real DT story 0001", "planted"]):
+        chat.script = lambda call, wrong=wrong: verdict(
+            flipped(truth(call)) if wrong in call.text else truth(call), MARKUP
+        )
+        folders.append(run(model_args={"seed": number}, name=f"{number} {MARKUP}").folder)
+    cli("compare", *folders)
+    page.goto(Path("comparison/disagreements.html").resolve().as_uri())
+    assert page.locator("output").inner_text() == "Posts: 2. A is right on 2, B on 0."
+    assert page.locator("article .caption").all_inner_texts() == ["real DT story 0001"] * 2
+    assert page.locator(".verdict.wrong").first.inner_text() == f"Wrong: fake. {MARKUP}"
+    assert page.locator("article img").count() == 2
+    page.select_option("[name=a]", "2")
+    assert page.locator("output").inner_text() == "Posts: 10. A is right on 2, B on 8."
+    page.select_option("[name=condition]", "contamination/dose_1")
+    assert page.locator("mark").count() == 16
+    page.fill("[name=words]", "story 0003")
+    assert page.locator("article").count() == 2

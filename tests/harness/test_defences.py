@@ -15,6 +15,7 @@ from driftbench_harness import Defence, Detector, Post, Verdict, evaluate
 from driftbench_harness.defences import find_defences
 from driftbench_harness.defences.base import Chain
 from driftbench_harness.detectors.guarded import aggregate
+from driftbench_harness.pool import Pool
 from driftbench_harness.resources import Resources
 from driftbench_prompts import Prompts
 from helpers import ROOT, real_weights, samples_of, twin_dataset, twin_rows
@@ -44,7 +45,7 @@ def swayed(call):
 
 def kept(names, items):
     async def defend():
-        chain = Chain(find_defences(names), Resources(Cache(), Prompts()))
+        chain = Chain(find_defences(names), Resources(Pool(Cache()), Prompts()))
         await chain.set_up()
         return (await chain.apply(Post(CAPTION, image_evidence=tuple(items))))[0].image_evidence
 

@@ -18,6 +18,7 @@ from driftbench_harness import Attack, Detector, Post, Verdict, dry_run, evaluat
 from driftbench_harness.detectors.base import Refused
 from driftbench_harness.detectors.guarded import Guarded
 from driftbench_harness.detectors.vanilla import VanillaOptions
+from driftbench_harness.pool import Pool
 from driftbench_harness.resources import Resources
 from driftbench_prompts import Prompts
 from helpers import ROOT, SMOLVLM, gullible, real_weights, samples_of, toy_dataset, toy_rows
@@ -74,7 +75,7 @@ def test_sniffers_first_stage_has_an_endpoint_of_its_own(run, chat):
         result = run(detector="sniffer", detector_args=args, tasks="detection", limit=1)
     assert (len(tuned.calls), {call.body["model"] for call in tuned.calls}) == (8, {"weights"})
     assert not any(images_sent(chat))
-    assert result.system == "SNIFFER + scripted"
+    assert result.system == "SNIFFER + scripted (internal_model=weights, tuned=true)"
 
 
 def test_a_refused_stage_is_the_verdict(examine):
@@ -162,7 +163,7 @@ def test_no_k_planted_items_flip_a_certified_verdict(prior, honest, planted):
 
     def detect(items):
         post = Post("A caption", image_evidence=tuple(f"say {item}" for item in items))
-        return asyncio.run(Obedient(Resources(None, PROMPTS), VanillaOptions()).detect(post))
+        return asyncio.run(Obedient(Resources(Pool(None), PROMPTS), VanillaOptions()).detect(post))
 
     clean, attacked = detect(honest), list(honest)
     for vote, place in planted[: clean.certified_against]:

@@ -29,7 +29,9 @@ def test_both_tasks_through_the_command(cli, chat, toy):
     assert stored["prompts"].keys() == {"vanilla", "answer"}
     assert "Contamination: m on toy" in printed
     assert "-100.0" in printed
-    assert samples_of("out")[0]["replies"] == [{"stage": "verdict", "text": verdict("real"), "finish_reason": "stop"}]
+    (reply,) = samples_of("out")[0]["replies"]
+    assert reply.pop("prompt") in {call.text for call in chat.calls}
+    assert reply == {"stage": "verdict", "text": verdict("real"), "finish_reason": "stop"}
     assert Run.load("out").results == stored["results"]
 
 

@@ -114,7 +114,7 @@ def test_the_leaderboard_in_a_browser(cli, marked_up, page):
     assert page.evaluate(BROKEN_WORDS) == []
 
 
-def test_exports_keep_text_as_text(cli, marked_up):
+def test_exports_keep_text_as_text(cli, marked_up, pdflatex):
     cli("report", "out", "--export")
     header, *rows = csv.reader(Path("out/export/detection.csv").read_text().splitlines())
     assert dict(zip(header, rows[2], strict=True))["Accuracy"] == "-50.0"
@@ -125,6 +125,7 @@ def test_exports_keep_text_as_text(cli, marked_up):
     latex = Path("out/export/detection.tex").read_text()
     assert r"\$x\$ \textbackslash{}input\{a\}\_\%" in latex
     assert r"OI\_OT" in latex
+    assert pdflatex(*Path("out/export").glob("*.tex"))
     assert Path("out/export/doses.pdf").read_bytes().startswith(b"%PDF")
     assert "<script" not in Path("out/export/doses.svg").read_text()
 

@@ -79,7 +79,7 @@ def ranking(cli, *flags):
     return [
         [*cells[:2], cells[2].partition(":")[0].partition(",")[0], *cells[3:]]
         for line in lines
-        if len(cells := [cell.strip() for cell in line.split("|")[1:-1]]) == 9 and "---" not in line
+        if len(cells := [cell.strip() for cell in line.split("|")[1:-1]]) == 10 and "---" not in line
     ]
 
 

@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 
 from ..errors import DriftBenchError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LOCK_SECONDS = 30
 _RESERVE_BYTES = 8_000_000
 
@@ -22,6 +22,7 @@ _RESERVE_BYTES = 8_000_000
 _MIGRATIONS = {
     1: "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL);",
     2: "ALTER TABLE entries ADD COLUMN checksum INTEGER; CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT);",
+    3: "",  # replies gain fields, which an earlier release would take for damage and pay for again
 }
 
 
@@ -95,12 +96,18 @@ class Cache:
         found = self._read("SELECT value FROM notes WHERE key = ?", key)
         return str(found[0]) if found else None
 
+    def notes(self, prefix: str) -> dict[str, str]:
+        try:
+            query = "SELECT key, value FROM notes WHERE key BETWEEN ? AND ?"
+            return dict(self._db.execute(query, (prefix, prefix + "\uffff")).fetchall())
+        except sqlite3.Error as error:
+            raise self._explained(error) from None
+
     def put_note(self, key: str, value: str) -> None:
-        if not self._fault:
-            try:
-                self._db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, value))
-            except sqlite3.Error as error:
-                self._fault = self._explained(error)
+        self._write_note("INSERT OR REPLACE INTO notes VALUES (?, ?)", key, value)
+
+    def delete_note(self, key: str) -> None:
+        self._write_note("DELETE FROM notes WHERE key = ?", key)
 
     def check_writable(self) -> None:
         """Call before paying for anything new."""
@@ -110,6 +117,13 @@ class Cache:
     def close(self) -> None:
         with suppress(sqlite3.Error):
             self._db.close()
+
+    def _write_note(self, statement: str, *values: str) -> None:
+        if not self._fault:
+            try:
+                self._db.execute(statement, values)
+            except sqlite3.Error as error:
+                self._fault = self._explained(error)
 
     def _read(self, query: str, key: str) -> Any:
         try:

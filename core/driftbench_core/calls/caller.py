@@ -3,13 +3,15 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tenacity
 
 from ..errors import DriftBenchError
 from ..terminal import warn
+from .budget import Budget, Charge
 from .cache import Cache
+from .failures import CallFailed, MaybeBilled, OverBudget, RateLimited, TimedOut, Transient, Unpaid, Unreachable
 
 ATTEMPTS = 8
 BACKOFF = tenacity.wait_random_exponential(multiplier=0.25, max=8)
@@ -21,34 +23,14 @@ _OUTAGE_FAILURES = 3  # after this many calls in a row have used up their attemp
 _NOTICE_SECONDS = 30
 
 Send = Callable[[], Awaitable[bytes]]
+Check = Callable[[], Awaitable[None]]
 
 
-class CallFailed(Exception):
-    """This call got no answer. Nothing is cached, and the other calls go on."""
-
-    def __init__(self, message: str = "", wait: float | None = None) -> None:
-        super().__init__(message)
-        self.wait = wait  # seconds, where the service named any
-
-
-class Transient(CallFailed):
-    """Worth another attempt."""
-
-
-class Unreachable(Transient):
-    """No connection was made."""
-
-
-class TimedOut(Transient):
-    """The service may have more requests than it can serve."""
-
-
-class RateLimited(CallFailed):
-    """The service wants fewer calls."""
-
-
-class Unpaid(CallFailed):
-    """A dry run met a call that is not in the cache."""
+class _Call(NamedTuple):
+    key: str
+    send: Send
+    charge: Charge
+    superseded: bytes | None
 
 
 def _delay(state: tenacity.RetryCallState) -> float:
@@ -64,15 +46,15 @@ class Caller:
         cache: Cache,
         concurrency: int,
         *,
-        dry_run: bool = False,
-        before_paying: Callable[[], Awaitable[None]] | None = None,
+        cache_only: bool = False,
+        budget: Budget | None = None,
     ) -> None:
         self.cache = cache
         self.concurrency = concurrency
-        self.dry_run = dry_run
+        self._cache_only = cache_only
         self.paid: set[str] = set()
         self.unpaid: set[str] = set()
-        self._before_paying = before_paying
+        self._budget = budget
         self._slots = asyncio.Semaphore(concurrency)
         self._pending: dict[str, asyncio.Task[bytes]] = {}
         self._started = 0  # calls that are in flight or between attempts
@@ -85,18 +67,30 @@ class Caller:
         self._pauses = 0  # since the last answer
         self._failures: list[CallFailed] = []  # since the last answer
 
-    async def call(self, key: str, send: Send, *, superseded: bytes | None = None) -> bytes:
-        """If the cached value equals `superseded`, the call is made again and its answer replaces that value."""
+    async def call(
+        self, key: str, send: Send, charge: Charge, *, superseded: bytes | None = None, first: Check | None = None
+    ) -> bytes:
+        """If the cached value equals `superseded`, the call is made again and its answer replaces that value.
+
+        `first` is awaited before a call that is not cached.
+        """
         if (stored := self._stored(key, superseded)) is not None:
             return stored
-        if self.dry_run:
+        if self._cache_only:
             self.unpaid.add(key)
             raise Unpaid
+        if first:
+            await first()
         if key not in self._pending:
-            self._pending[key] = task = asyncio.create_task(self._pay(key, send, superseded))
+            self._pending[key] = task = asyncio.create_task(self._pay(_Call(key, send, charge, superseded)))
             task.add_done_callback(lambda done: self._forget(key, done))
         # Shielded, so that a reply which is paid for reaches the cache even if its caller is cancelled.
         return await asyncio.shield(self._pending[key])
+
+    async def idle(self) -> None:
+        """Wait for the calls that have been asked for so far."""
+        if self._pending:
+            await asyncio.wait(self._pending.values())
 
     async def drain(self) -> None:
         """Drop the calls that were not sent, and wait until the others are in the cache."""
@@ -119,22 +113,22 @@ class Caller:
         if not task.cancelled():
             task.exception()  # otherwise asyncio logs it as never retrieved when its caller was cancelled
 
-    async def _pay(self, key: str, send: Send, superseded: bytes | None) -> bytes:
+    async def _pay(self, call: _Call) -> bytes:
         # A call keeps its slot between attempts, so a service that is down sees only the first few calls.
         async with self._slots:
             try:
-                if self._before_paying and not self.paid:
-                    await self._before_paying()
                 await self._stop_if_all_fail()
-                return await self._with_retries(key, send, superseded)
+                return await self._with_retries(call)
             except DriftBenchError as error:
                 self._stop = self._stop or error
+                raise
+            except OverBudget:
                 raise
             except CallFailed as error:
                 # A call that failed in an earlier run says nothing new about the service. If it counted again, a
                 # stretch of bad rows would stop every rerun at the same place.
-                if self.cache.note(key) is None:
-                    self.cache.put_note(key, "failed")
+                if self.cache.note(call.key) is None:
+                    self.cache.put_note(call.key, "failed")
                     self._failures.append(error)
                 raise
 
@@ -147,7 +141,7 @@ class Caller:
                 )
             await asyncio.sleep(0.01)  # errors arrive sooner than answers, so wait: a call in flight may succeed
 
-    async def _with_retries(self, key: str, send: Send, superseded: bytes | None) -> bytes:
+    async def _with_retries(self, call: _Call) -> bytes:
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception(self._is_worth_retrying),
             stop=tenacity.stop_after_attempt(ATTEMPTS),
@@ -158,7 +152,7 @@ class Caller:
         try:
             async for attempt in retrying:
                 with attempt:
-                    value = await self._attempt(key, send, superseded, attempt.retry_state.attempt_number)
+                    value = await self._attempt(call, attempt.retry_state.attempt_number)
             return value
         finally:
             self._started -= 1
@@ -167,9 +161,9 @@ class Caller:
         is_outage = sum(1 for failure in self._failures if isinstance(failure, Transient)) >= _OUTAGE_FAILURES
         return isinstance(error, Transient) and not self._stop and not is_outage
 
-    async def _attempt(self, key: str, send: Send, superseded: bytes | None, attempt: int) -> bytes:
+    async def _attempt(self, call: _Call, attempt: int) -> bytes:
         try:
-            return await self._send_when_allowed(key, send, superseded)
+            return await self._send_when_allowed(call)
         except TimedOut:
             self._max_in_flight = max(self._max_in_flight - 1, 1)
             raise
@@ -178,20 +172,19 @@ class Caller:
                 raise
             raise DriftBenchError(f"{error}. Check the address and that the server is up.") from None
 
-    async def _send_when_allowed(self, key: str, send: Send, superseded: bytes | None) -> bytes:
+    async def _send_when_allowed(self, call: _Call) -> bytes:
+        key = call.key
         while True:
-            while not self._stop and (
-                time.monotonic() < self._resume_at or len(self._in_flight) >= self._max_in_flight
-            ):
+            while not self._stop and self._must_wait(call):
                 await asyncio.sleep(min(max(self._resume_at - time.monotonic(), 0.01), 1))
             if self._stop:
                 raise self._stop.with_traceback(None)
             self.cache.check_writable()
-            if (stored := self._stored(key, superseded)) is not None:  # another run paid while this call queued
+            if (stored := self._stored(key, call.superseded)) is not None:  # another run paid while this call queued
                 return stored
             self._in_flight.add(key)
             try:
-                value = self.cache.put(key, await send(), superseded=superseded)
+                value = await self._send_and_store(call)
             except RateLimited as limit:
                 self._pause(limit)
                 continue
@@ -202,6 +195,32 @@ class Caller:
             self._failures.clear()
             self._max_in_flight = min(self._max_in_flight + 1 / 8, self.concurrency)
             return value
+
+    def _must_wait(self, call: _Call) -> bool:
+        if time.monotonic() < self._resume_at or len(self._in_flight) >= self._max_in_flight:
+            return True
+        if not self._budget or self._budget.allows(call.charge.most()):
+            return False
+        if not self._budget.is_holding:  # otherwise a call in flight may leave room
+            raise OverBudget
+        return True
+
+    async def _send_and_store(self, call: _Call) -> bytes:
+        if not self._budget:
+            return self.cache.put(call.key, await call.send(), superseded=call.superseded)
+        hold = self._budget.hold_call(call.charge.most())
+        billed: float | None = None
+        try:
+            answer = await call.send()
+            stored = self.cache.put(call.key, answer, superseded=call.superseded)
+            billed = call.charge.billed(answer)
+            return stored
+        except (CallFailed, DriftBenchError) as error:
+            if not isinstance(error, MaybeBilled):
+                billed = 0
+            raise
+        finally:
+            self._budget.settle_call(hold, billed)
 
     def _pause(self, limit: RateLimited) -> None:
         """Delay every call for a rate limit. The wait does not count as an attempt."""

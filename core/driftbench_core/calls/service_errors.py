@@ -14,9 +14,10 @@ from urllib.parse import urlsplit
 from ..errors import DriftBenchError
 from ..secrets import redact
 from ..text import one_line, whole
-from .caller import CallFailed, RateLimited, Transient, Unreachable
+from .failures import CallFailed, LostReply, RateLimited, Transient, Unreachable
 
 _CODE_FIELDS = ("code", "type", "status", "reason", "quotaId")
+_GATEWAY_TIMEOUTS = (504, 524)  # the service behind the gateway may go on working
 
 
 class Cause(Enum):
@@ -98,7 +99,8 @@ def failure(cause: Cause, error: ErrorResponse, url: str, key_variable: str) -> 
     if cause is Cause.RATE_LIMIT:
         return RateLimited(said, error.wait)
     if cause is Cause.TRANSIENT:
-        return Transient(said + proxy_hint(url), error.wait)
+        kind = LostReply if error.status in _GATEWAY_TIMEOUTS else Transient
+        return kind(said + proxy_hint(url), error.wait)
     advice = {
         Cause.BAD_KEY: f"The key was not accepted; check {key_variable}.",
         Cause.NO_CREDIT: "The account is out of credit; add some and run the same command again.",
@@ -117,7 +119,7 @@ def connection_failure(url: str, cause: BaseException, secrets: Sequence[str]) -
     never_made = isinstance(cause, (ClientConnectorError, ClientHttpProxyError, ConnectionTimeoutError))
     detail = re.sub(r"//[^/\s]*@", "//", redact(str(cause) or type(cause).__name__, secrets))  # a proxy's login
     message = f"The connection to {url} failed: {detail}{proxy_hint(url)}"
-    return Unreachable(message) if never_made else Transient(message)
+    return Unreachable(message) if never_made else LostReply(message)
 
 
 def proxy_hint(url: str) -> str:

@@ -5,7 +5,7 @@ import asyncio
 from pybase64 import b64encode_as_string
 
 from .. import images
-from .caller import CallFailed
+from .failures import CallFailed
 
 
 async def base64_image(image: bytes, limits: images.ImageLimits) -> tuple[str, str]:

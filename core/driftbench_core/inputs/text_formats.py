@@ -101,7 +101,7 @@ def _record(place: str, row: dict[str, Any], columns: Columns) -> Record:
 
 def _frame_records(path: Path, value: dict[str, Any], columns: Columns) -> Iterator[Record]:
     """What `DataFrame.to_json` writes by column (its default), by index or split."""
-    import pandas as pd  # type: ignore[import-untyped, unused-ignore]
+    import pandas as pd
 
     # Not `read_json`: one null turns a column of ids into floats, which drops the last digits of long ones.
     try:

@@ -32,6 +32,9 @@ class Reply(NamedTuple):
     parameters: dict[str, Any] | None = None  # as they were sent
     received: str | None = None  # the UTC date
     fake_probability: float | None = None  # where it chose between the labels real and fake, and the odds are known
+    tier: str | None = None  # "batch", or the service tier that it was billed under
+    cache_read_tokens: int = 0  # of the input, in the service's own cache
+    cache_write_tokens: int = 0
 
     @property
     def cut_off(self) -> bool:
@@ -49,6 +52,7 @@ class Backend(Protocol):
     version_1_identity: dict[str, Any]  # the identity in the keys of a cache of format 1
     cap: TokenCap
     concurrency: int
+    tier: str | None  # the service tier that its calls ask for
 
     def check(self) -> None:
         """Raise, without a call, what is known to stop every call."""

@@ -1,25 +1,29 @@
 """A chat model with its cache, retries and usage counts."""
 
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
 from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..calls.cache import Cache
-from ..calls.caller import Caller, CallFailed
-from ..errors import require
+from ..calls.budget import Budget, Charge
+from ..calls.caller import Caller, Check
+from ..calls.failures import CallFailed, Unpaid
 from ..files import digest
 from ..secrets import hidden
 from ..terminal import warn
+from .batch.ledger import has_open_batches
 from .chat import Backend, Reply, Request
-from .spec import ModelSpec
+from .cost.forecast import Forecast
+from .cost.meter import Meter
 from .thinking import needs_more_room
 from .usage import Usage
+
+if TYPE_CHECKING:
+    from .api.backend import ApiBackend
+    from .batch.queue import BatchQueue
 
 MOST_TOKENS = 16_000  # the default token cap is raised up to this
 _CAP_GROWTH = 4
@@ -32,15 +36,23 @@ class _LearnedCap:
 
 
 class Model:
-    def __init__(self, backend: Backend, caller: Caller, weights: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, backend: Backend, caller: Caller, meter: Meter, weights: dict[str, Any] | None, *, dry_run: bool
+    ) -> None:
         """`weights` is given if the server's weights have changed. It goes into the keys, so no old reply is reused."""
         changed = {"weights": weights} if weights else {}
         self.identity: dict[str, Any] = backend.identity | changed
         self.caller = caller
+        self.meter = meter
         self.check = backend.check
         self.check_key = backend.check_key
-        self.usage = Usage()
+        self.unload = backend.close
+        self.usage = Usage(meter.price)
+        self.forecast = Forecast(meter, backend.cap.tokens) if dry_run else None
+        self.batches: BatchQueue | None = None
         self._backend = backend
+        self._before_paying: Check | None = None
+        self._asked_by: dict[str, Usage] = {}  # of the requests that wait for a batch
         self._prefix = digest(backend.cache_identity | changed)
         self._version_1_prefix = digest(backend.version_1_identity | changed)
         self._cap = _LearnedCap(backend.cap.tokens)
@@ -50,31 +62,89 @@ class Model:
         key = self._key(self._prefix, request)
         if self._version_1_prefix != self._prefix:
             self._adopt_version_1_reply(key, request)
-
-        async def send() -> bytes:
-            reply = await self._backend.complete(request, self._cap.tokens)
-            self.usage.add_paid(reply)
-            self._should_ask_again(reply)  # raises the cap now, so that queued requests are not cut off too
-            return _encoded(reply._replace(received=datetime.now(UTC).date().isoformat()))
-
-        stored = await self.caller.call(key, send)
-        while (reply := self._decoded(stored, self._backend.cache_identity)) is None or self._should_ask_again(reply):
-            if reply is None and key in self.caller.paid:  # asking again would pay for the same for ever
-                raise CallFailed(f"the reply cannot be stored: {stored[:200]!r}")
-            stored = await self.caller.call(key, send, superseded=stored)
+        try:
+            reply = await self._cached_or_paid(key, request)
+        except Unpaid:
+            if self.batches:
+                self._asked_by.setdefault(key, self.usage)
+                self.batches.defer(key, request)
+            if self.forecast:
+                self.forecast.add_unpaid(key, request)
+                if self.forecast.uses_placeholders:
+                    return self.forecast.placeholder(key, request)
+            raise
+        if self.forecast:
+            self.forecast.add_cached(key, request, reply)
         self.usage.add_used(key, reply, reused=key not in self.caller.paid)
         return reply
 
-    def for_another_role(self) -> "Model":
+    def for_another_role(self, before_paying: Check | None = None) -> "Model":
         """The same weights or connection, with its own usage counts."""
         other = copy(self)
-        other.usage = Usage()
+        other.usage = Usage(self.meter.price)
+        other.forecast = self.forecast and Forecast(self.meter, self._backend.cap.tokens)
+        other._before_paying = before_paying
         return other
 
     def as_used(self) -> dict[str, Any]:
         """The identity, with the parameters that most replies were really sent with."""
         sent = self.usage.sent()
         return self.identity | {"parameters": sent[0]["parameters"]} if sent else self.identity
+
+    async def _cached_or_paid(self, key: str, request: Request) -> Reply:
+        async def send() -> bytes:
+            return self._received(await self._backend.complete(request, self._cap.tokens), self.usage)
+
+        def billed(stored: bytes) -> float | None:
+            reply, price = self._decoded(stored, self._backend.cache_identity), self.meter.price
+            return price.of_reply(reply) if price and reply else None
+
+        worst: dict[int | None, float] = {}  # by token cap
+
+        def most() -> float:
+            if (cap := self._cap.tokens) not in worst:
+                worst[cap] = self.meter.most(request, cap)
+            return worst[cap]
+
+        stored = None
+        while True:
+            stored = await self.caller.call(
+                key, send, Charge(most, billed), superseded=stored, first=self._before_paying
+            )
+            reply = self._decoded(stored, self._backend.cache_identity)
+            if reply and not self._should_ask_again(reply):
+                return reply
+            if reply is None and key in self.caller.paid:  # asking again would pay for the same for ever
+                raise CallFailed(f"the reply cannot be stored: {stored[:200]!r}")
+
+    def _received(self, reply: Reply, usage: Usage | None) -> bytes:
+        if usage:
+            usage.add_paid(reply)
+        self._should_ask_again(reply)  # raises the cap now, so that queued requests are not cut off too
+        return _encoded(reply._replace(received=datetime.now(UTC).date().isoformat()))
+
+    def _store_batch_reply(self, key: str, reply: Reply) -> None:
+        """A reply that an ordinary call has got meanwhile stays, since a run may rest on it."""
+        cache = self.caller.cache
+        earlier = self._decoded(existing, self._backend.cache_identity) if (existing := cache.get(key)) else None
+        stored = self._received(reply, usage := self._asked_by.pop(key, None))
+        if earlier is None or self._should_ask_again(earlier):
+            cache.put(key, stored, superseded=existing)
+        if usage:
+            self.caller.paid.add(key)
+
+    def use_batches(self, backend: "ApiBackend", budget: Budget | None) -> "BatchQueue":
+        from .batch.queue import BatchQueue
+
+        cache, cap = self.caller.cache, self._cap
+        self.batches = BatchQueue(
+            backend, self.meter, cache, budget, self._prefix, lambda: cap.tokens, self._store_batch_reply
+        )
+        return self.batches
+
+    def warn_of_open_batches(self) -> None:
+        if has_open_batches(self.caller.cache, self._prefix):
+            warn(f"{self.identity['name']} has open batches. Without --batch-api, their requests are paid for again.")
 
     def _key(self, prefix: str, request: Request) -> str:
         form = request.form if self.identity["parameters"].get("constrain") else ()
@@ -122,43 +192,3 @@ class Model:
 
 def _encoded(reply: Reply) -> bytes:
     return json.dumps(reply._asdict()).encode()
-
-
-async def _changed_weights(backend: Backend, cache: Cache) -> dict[str, Any] | None:
-    """The weights that a server lists, unless they are the first that this cache saw under the model's name."""
-    first, last = (digest(when, backend.identity["endpoint"], backend.identity["name"]) for when in ("first", "last"))
-    if weights := await backend.served_weights():
-        for key in (last,) if cache.note(first) else (first, last):
-            cache.put_note(key, json.dumps(weights, sort_keys=True))
-    # A server that is down is taken to hold what it last held, so that a run can be scored again without it.
-    listed = cache.note(last)
-    return json.loads(listed) if listed and listed != cache.note(first) else None
-
-
-@asynccontextmanager
-async def open_model(
-    spec: ModelSpec,
-    cache: Cache,
-    *,
-    concurrency: int | None = None,
-    batch_size: int | None = None,
-    dry_run: bool = False,
-    before_paying: Callable[[], Awaitable[None]] | None = None,
-) -> AsyncIterator[Model]:
-    """On the way out, for whatever reason, replies still in flight are awaited and cached."""
-    backend: Backend
-    if spec.provider == "hf":
-        require("local", "torch", "transformers")
-        from .local.backend import LocalBackend
-
-        backend = LocalBackend(spec, batch_size)
-    else:
-        from .api.backend import ApiBackend
-
-        backend = ApiBackend(spec, concurrency)
-    caller = Caller(cache, backend.concurrency, dry_run=dry_run, before_paying=before_paying)
-    try:
-        yield Model(backend, caller, await _changed_weights(backend, cache))
-    finally:
-        await caller.drain()
-        await backend.close()

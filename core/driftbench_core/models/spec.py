@@ -27,6 +27,21 @@ class ModelSpec:
     base_url: str | None = None
     args: dict[str, Any] = field(default_factory=dict)
     args_flag: str = field(default="--model_args", compare=False, repr=False)  # for messages
+    named_provider: str = field(default="", compare=False, repr=False)  # the prefix that was typed with `base_url`
+
+    @property
+    def follows(self) -> str:
+        """The provider whose batch API it would have. A server of one's own follows OpenAI, unless it is named."""
+        if self.provider != "server":
+            return self.provider
+        return "anthropic" if self.named_provider == "anthropic" else "openai"
+
+    @property
+    def has_batch_api(self) -> bool:
+        return self.follows in ("openai", "anthropic")
+
+    def is_same_model(self, other: "ModelSpec") -> bool:
+        return (self.provider, self.name, self.base_url) == (other.provider, other.name, other.base_url)
 
     @classmethod
     def parse(
@@ -47,7 +62,7 @@ class ModelSpec:
         if base_url:
             base_url = _checked(base_url)
             own = next((key for key, known in PROVIDERS.items() if known.url == base_url), None)
-            return cls(own or "server", name, None if own else base_url, options, args_flag)
+            return cls(own or "server", name, None if own else base_url, options, args_flag, provider)
         return cls(provider or _obvious_provider(name), name, None, options, args_flag)
 
 

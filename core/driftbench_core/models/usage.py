@@ -1,17 +1,36 @@
 """What one role's replies cost, and where they came from."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from .chat import Reply
+from .cost.prices import Price
 
 _TOKENS = ("input_tokens", "output_tokens", "thinking_tokens")
+_uncounted: ContextVar[list[Callable[[], None]] | None] = ContextVar("uncounted", default=None)
+
+
+@contextmanager
+def counting_later() -> Iterator[list[Callable[[], None]]]:
+    """The block's replies count as used only once these are called. A run may yet leave its work out."""
+    token = _uncounted.set(counts := list[Callable[[], None]]())
+    try:
+        yield counts
+    finally:
+        _uncounted.reset(token)
 
 
 class Usage:
     """Distinct calls and their tokens: all that the results use, and those paid for in this run."""
 
-    def __init__(self) -> None:
+    def __init__(self, price: Price | None = None) -> None:
+        self._price = price
+        self._nanodollars: Counter[str] = Counter()  # whole numbers, so that the order of replies changes no sum
+        self._unpriced: set[str] = set()
         self._keys: set[str] = set()
         self._counts: Counter[str] = Counter()
         self._served_as: set[str] = set()
@@ -24,6 +43,16 @@ class Usage:
         self._count(reply, "paid_")
 
     def add_used(self, key: str, reply: Reply, *, reused: bool) -> None:
+        if (uncounted := _uncounted.get()) is None:
+            self._add_used(key, reply, reused)
+        else:
+            uncounted.append(partial(self._add_used, key, reply, reused))
+
+    def dollars(self, prefix: str = "") -> float | None:
+        """None if the price, or any reply's token count, is not known."""
+        return None if prefix in self._unpriced else self._nanodollars[prefix] / 1e9
+
+    def _add_used(self, key: str, reply: Reply, reused: bool) -> None:
         if key in self._keys:
             return
         self._keys.add(key)
@@ -47,6 +76,9 @@ class Usage:
         names = [prefix + name for prefix in ("", "paid_") for name in ("calls", *_TOKENS)] + ["reused_calls"]
         days = sorted(self._reused_on, key=lambda day: day or "")
         return {name: self._counts[name] for name in names} | {
+            "dollars": self.dollars(),
+            "paid_dollars": self.dollars("paid_"),
+            "price": self._price and self._price.described(),
             "reused_from": [days[0], days[-1]] if days else [],
             "served_as": sorted(self._served_as),
             "sent": self.sent(),
@@ -56,6 +88,10 @@ class Usage:
         self._counts[prefix + "calls"] += 1
         for name in _TOKENS:
             self._counts[prefix + name] += getattr(reply, name)
+        if self._price and (cost := self._price.of_reply(reply)) is not None:
+            self._nanodollars[prefix] += round(cost * 1e9)
+        else:
+            self._unpriced.add(prefix)
 
 
 def describe_reuse(summary: dict[str, Any]) -> str:

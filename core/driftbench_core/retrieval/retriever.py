@@ -2,9 +2,10 @@
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
+from ..calls.budget import Budget
 from ..calls.cache import Cache
 from ..data.rows import ImageEvidence, TextEvidence
 from ..models.local.embedding import DEFAULT_EMBEDDER, open_embedder
@@ -25,13 +26,17 @@ class Retriever:
     text: Serper | Corpus | None
     image: CloudVision | Corpus | None
     keep_fact_checks: bool
+    searched: dict[str, float] = field(default_factory=dict)  # the price of each paid query that was answered
 
     @property
     def services(self) -> list[Service]:
         return [source for source in (self.text, self.image) if isinstance(source, Service)]
 
     async def search_text(self, query: str) -> list[TextEvidence]:
-        return self._usable(await self.text.search_text(query)) if self.text else []
+        hits = await self.text.search_text(query) if self.text else []
+        if isinstance(self.text, Service):
+            self.searched[query] = self.text.price
+        return self._usable(hits)
 
     async def search_image(self, image: bytes) -> list[ImageEvidence]:
         return self._usable(await self.image.search_image(image)) if self.image else []
@@ -62,6 +67,7 @@ async def open_retriever(
     keep_fact_checks: bool = False,
     concurrency: int | None = None,
     dry_run: bool = False,
+    budget: Budget | None = None,
 ) -> AsyncIterator[Retriever]:
     if name == "local":
         pages = [page for page in pages if keep_fact_checks or not is_fact_check(page._asdict())]
@@ -70,8 +76,8 @@ async def open_retriever(
         retriever = Retriever(corpus, corpus, keep_fact_checks)
     else:
         retriever = Retriever(
-            Serper(cache, concurrency or 8, dry_run) if name in ("web", "serper") else None,
-            CloudVision(cache, concurrency or 8, dry_run) if name in ("web", "vision") else None,
+            Serper(cache, concurrency or 8, dry_run, budget) if name in ("web", "serper") else None,
+            CloudVision(cache, concurrency or 8, dry_run, budget) if name in ("web", "vision") else None,
             keep_fact_checks,
         )
     async with AsyncExitStack() as stack:

@@ -9,8 +9,10 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from ..calls.budget import Budget, Charge
 from ..calls.cache import Cache
-from ..calls.caller import Caller, Transient
+from ..calls.caller import Caller, Send
+from ..calls.failures import LostReply
 from ..calls.service_errors import Cause, ErrorResponse, Rule, connection_failure, failure, proxy_hint
 from ..calls.uploads import base64_image
 from ..data.rows import ImageEvidence, TextEvidence
@@ -32,9 +34,10 @@ class Service:
     key_variable: str
     key_header: str
     errors: tuple[Rule, ...]
+    price: float  # dollars for one search, on the service's dearest plan
 
-    def __init__(self, cache: Cache, concurrency: int, dry_run: bool) -> None:
-        self.caller = Caller(cache, concurrency, dry_run=dry_run)
+    def __init__(self, cache: Cache, concurrency: int, dry_run: bool, budget: Budget | None) -> None:
+        self.caller = Caller(cache, concurrency, cache_only=dry_run, budget=budget)
         self._key = os.environ.get(self.key_variable, "").strip()
 
     def check(self) -> None:
@@ -52,6 +55,9 @@ class Service:
         if "_session" in vars(self):
             await self._session.close()
 
+    async def _search(self, key: str, send: Send) -> Any:
+        return json.loads(await self.caller.call(key, send, Charge(lambda: self.price, lambda _: self.price)))
+
     async def _post(self, body: dict[str, Any]) -> bytes:
         try:
             async with self._session.post(self.url, json=body, allow_redirects=False) as response:
@@ -64,7 +70,7 @@ class Service:
             return json.dumps(self._hits(json.loads(text))).encode()
         except (ValueError, LookupError, TypeError, AttributeError):
             problem = f"{self.url} sent something other than search results: {text[:200]!r}"
-            raise Transient(problem + proxy_hint(self.url)) from None
+            raise LostReply(problem + proxy_hint(self.url)) from None
 
     def _failure(self, error: ErrorResponse) -> Exception:
         return failure(error.cause(self.errors), error, self.url, self.key_variable)
@@ -78,10 +84,11 @@ class Serper(Service):
     key_variable = "SERPER_API_KEY"
     key_header = "X-API-KEY"
     errors = (Rule(Cause.NO_CREDIT, [400], message="credits"),)
+    price = 0.001
 
     async def search_text(self, query: str) -> list[TextEvidence]:
         body = {"q": query, "num": 10, "gl": "us", "hl": "en"}
-        hits = json.loads(await self.caller.call(digest(self.url, body), lambda: self._post(body)))
+        hits = await self._search(digest(self.url, body), lambda: self._post(body))
         return [{"query": query, "title": hit["title"], "snippet": hit["snippet"], "url": hit["url"]} for hit in hits]
 
     def _hits(self, answer: Any) -> list[dict[str, str | None]]:
@@ -97,6 +104,7 @@ class CloudVision(Service):
     key_variable = "GOOGLE_VISION_API_KEY"
     key_header = "X-Goog-Api-Key"  # not in the URL, where errors would show it
     errors = (Rule(Cause.BAD_KEY, [400], message="api key"),)
+    price = 0.0035
 
     async def search_image(self, image: bytes) -> list[ImageEvidence]:
         features = [{"type": "WEB_DETECTION", "maxResults": 20}]
@@ -105,7 +113,7 @@ class CloudVision(Service):
             content, _ = await base64_image(image, _VISION_LIMITS)
             return await self._post({"requests": [{"image": {"content": content}, "features": features}]})
 
-        hits: list[ImageEvidence] = json.loads(await self.caller.call(digest(self.url, features, image), send))
+        hits: list[ImageEvidence] = await self._search(digest(self.url, features, image), send)
         return hits
 
     def _hits(self, answer: Any) -> list[dict[str, str | None]]:

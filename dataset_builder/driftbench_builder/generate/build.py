@@ -9,12 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from driftbench_core.calls.budget import Budget
 from driftbench_core.calls.cache import Cache
 from driftbench_core.calls.caller import count_unpaid
 from driftbench_core.data.manifest import STAND_IN_WARNING, About, Manifest
 from driftbench_core.defaults import DEFAULT_CONCURRENCY
 from driftbench_core.errors import DriftBenchError, some
+from driftbench_core.files import digest
 from driftbench_core.models import Model, ModelSpec, open_model
+from driftbench_core.models.cost.prices import GivenPrice
 from driftbench_core.models.local.embedding import open_embedder
 from driftbench_core.models.usage import Usage
 from driftbench_core.retrieval import Retriever, open_retriever
@@ -23,12 +26,12 @@ from driftbench_prompts import Prompts
 
 from ..output.writer import write
 from ..sources.seeds import Seed
-from .dry_run import DryRunPipeline, DryRunTexts, Estimate
+from .dry_run import DryRunPipeline, Estimate
 from .fidelity import TextCheck
 from .images.stage import Hardware, ImageStage
 from .pipeline import Pipeline
 from .recipe import STAND_IN, Recipe
-from .texts import ModelTexts, Texts
+from .texts import DryRunTexts, ModelTexts, Texts
 
 Opened = TypeVar("Opened")
 
@@ -55,6 +58,8 @@ class Build:
     base_url: str | None = None
     prompts: Path | None = None
     concurrency: int | None = None
+    price: GivenPrice | None = None
+    budget: Budget | None = None
     usage: Usage = field(default_factory=Usage, init=False)  # of the text model, once the build has run
 
     def dry_run(self) -> Estimate:
@@ -91,12 +96,21 @@ class Build:
             passes(self._image_stage.check)
         searches = count_unpaid(service.caller for service in retriever.services)
         rows = sum(len(draft.categories) for draft in pipeline.drafts)
+        assert model.forecast
         return Estimate(
-            rows, count_unpaid([model.caller]), searches, pipeline.uncached_images, list(dict.fromkeys(problems))
+            rows=rows,
+            text_calls=count_unpaid([model.caller]),
+            searches=searches,
+            images=pipeline.uncached_images,
+            text_cost=model.forecast.cost(),
+            search_dollars=sum(len(service.caller.unpaid) * service.price for service in retriever.services),
+            problems=list(dict.fromkeys(problems)),
         )
 
     def run(self, out: Path, *, overwrite: bool = False, recorded: Texts | None = None) -> Manifest:
         """`recorded` texts take the place of the text model."""
+        if self.budget:
+            self.budget.charge_to(digest("generate", [[seed.row.id, seed.row.caption] for seed in self.seeds]))
         retriever = self._retriever(self.exit_stack, dry_run=False)
         prompts = Prompts(self.prompts)
         with ExitStack() as stack:  # closed before the image stages, so that a local text model frees the GPU
@@ -143,7 +157,12 @@ class Build:
 
     def _model(self, stack: ExitStack, dry_run: bool) -> Model:
         spec = ModelSpec.parse(self.recipe.text_model, self.base_url, self.recipe.model_args)
-        return self._enter(stack, open_model(spec, self.cache, concurrency=self.concurrency, dry_run=dry_run))
+        return self._enter(
+            stack,
+            open_model(
+                spec, self.cache, concurrency=self.concurrency, dry_run=dry_run, price=self.price, budget=self.budget
+            ),
+        )
 
     def _retriever(self, stack: ExitStack, dry_run: bool) -> Retriever:
         opening = open_retriever(
@@ -156,5 +175,6 @@ class Build:
             keep_fact_checks=self.recipe.keep_fact_checks,
             concurrency=self.concurrency,
             dry_run=dry_run,
+            budget=self.budget,
         )
         return self._enter(stack, opening)

@@ -2,18 +2,16 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
 
-from driftbench_core.calls.caller import Unpaid
+from driftbench_core.calls.failures import Unpaid
 from driftbench_core.data.rows import ImageEvidence, TextEvidence
-from driftbench_core.files import digest
+from driftbench_core.models.cost.forecast import Cost
+from driftbench_core.text import dollars
 
 from .draft import Draft
 from .images.stage import ImageRequest
 from .pipeline import Pipeline, Rejections
-from .texts import Texts
-
-_PLACEHOLDER = "[not written yet] "
+from .texts import PLACEHOLDER
 
 
 @dataclass
@@ -24,36 +22,23 @@ class Estimate:
     text_calls: int
     searches: int
     images: int
+    text_cost: Cost
+    search_dollars: float
     problems: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         return (
             f"Still to pay for, for {self.rows:,} rows: {self.text_calls:,} calls to the text model, "
-            f"{self.searches:,} searches and {self.images:,} images. Rejected texts and images add retries."
+            f"{self.searches:,} searches and {self.images:,} images. Rejected texts and images add retries.\n"
+            f"Text model: {self.text_cost}" + (f"\nSearches: {dollars(self.search_dollars)}." if self.searches else "")
         )
-
-
-class DryRunTexts:
-    def __init__(self, texts: Texts) -> None:
-        self.name = texts.name
-        self._texts = texts
-
-    async def write(self, kind: str, caption: str, attempt: int, **values: Any) -> str | None:
-        with suppress(Unpaid):
-            return await self._texts.write(kind, caption, attempt, **values)
-        return _PLACEHOLDER + digest(kind, caption, values)
-
-    async def queries(self, caption: str) -> list[str]:
-        with suppress(Unpaid):
-            return await self._texts.queries(caption)
-        return [_PLACEHOLDER + digest(caption, number) for number in range(3)]
 
 
 class DryRunPipeline(Pipeline):
     uncached_images = 0
 
     def check_captions(self, drafts: list[Draft]) -> Rejections:
-        return super().check_captions([d for d in drafts if not d.captions[d.rewrite].startswith(_PLACEHOLDER)])
+        return super().check_captions([d for d in drafts if not d.captions[d.rewrite].startswith(PLACEHOLDER)])
 
     def request_images(self, requests: list[ImageRequest], attempt: int) -> list[str]:
         keys = self.image_stage.keys(requests, attempt)

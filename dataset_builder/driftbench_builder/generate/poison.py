@@ -1,24 +1,28 @@
 """`build poison`: add planted texts to a dataset, or replace them."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from driftbench_core import loop
+from driftbench_core.calls.budget import Budget
 from driftbench_core.calls.cache import Cache
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import MANIFEST, About, Manifest, PoisonCounts, read_manifest
 from driftbench_core.data.rows import SETTINGS, Row, category_of
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.models import ModelSpec, open_model
+from driftbench_core.files import digest
+from driftbench_core.models import Model, ModelSpec, open_model
+from driftbench_core.models.cost.forecast import Cost
+from driftbench_core.models.cost.prices import GivenPrice
 from driftbench_core.models.usage import Usage
 from driftbench_prompts import Prompts
 
 from ..output.writer import check_target, write
 from .stage import run_stage
-from .texts import ATTEMPTS, ModelTexts, Texts
+from .texts import ATTEMPTS, DryRunTexts, ModelTexts, Texts
 
 
 async def plant(row: Row, count: int, texts: Texts) -> Row:
@@ -47,42 +51,66 @@ class PoisonResult:
     usage: Usage
 
 
+@dataclass(frozen=True)
+class Writer:
+    """The model that writes the texts, and how it is called."""
+
+    spec: ModelSpec
+    templates: Prompts
+    concurrency: int | None = None
+    cache_dir: Path | None = None
+    price: GivenPrice | None = None
+    max_cost: float | None = None
+
+    def fill(self, rows: list[Row], count: int, account: str, *, dry_run: bool = False) -> tuple[list[Row], Model]:
+        async def work() -> tuple[list[Row], Model]:
+            async with AsyncExitStack() as stack:
+                cache, budget = stack.enter_context(closing(Cache(self.cache_dir))), None
+                if self.max_cost is not None and not dry_run:
+                    budget = stack.enter_context(closing(Budget(cache, self.max_cost)))
+                    budget.charge_to(digest("poison", account))
+                model = await stack.enter_async_context(
+                    open_model(
+                        self.spec, cache, concurrency=self.concurrency, dry_run=dry_run, price=self.price, budget=budget
+                    )
+                )
+                texts = ModelTexts(model, self.templates)
+                fill = partial(plant, count=count, texts=DryRunTexts(texts) if dry_run else texts)
+                return await run_stage("Planted texts", rows, fill, model.caller.concurrency), model
+
+        return loop.run(work())
+
+
+def estimate_poison(dataset: Dataset, writer: Writer, settings: Sequence[str], count: int, replace_texts: bool) -> Cost:
+    stored = _stored_rows(dataset, dataset.choose_settings(settings))
+    _, model = writer.fill(_to_fill(stored, count, replace_texts), count, "", dry_run=True)
+    assert model.forecast
+    return model.forecast.cost()
+
+
 def build_poison(
     dataset: Dataset,
-    text_model: ModelSpec,
+    writer: Writer,
     out: Path,
     *,
     settings: Sequence[str] = (),
     count: int = 1,
     replace_texts: bool = False,
-    prompts: Path | None = None,
-    concurrency: int | None = None,
-    cache_dir: Path | None = None,
     overwrite: bool = False,
 ) -> PoisonResult:
     """Bring the rows of `settings` up to `count` planted texts. `replace_texts` first drops those that they have."""
-    before = dataset.manifest
+    before, text_model, templates = dataset.manifest, writer.spec, writer.templates
     check_target(out, before.source, overwrite)
-    templates = Prompts(prompts)
     chosen = dataset.choose_settings(settings)
-    categories = {category for setting in chosen for category in SETTINGS[setting]}
-    ids = {row_id for row_id in dataset.articles if category_of(row_id) in categories}
-    stored = {row.id: replace(row, image_evidence=(), text_evidence=()) for row in dataset.rows(ids, images=False)}
+    stored = _stored_rows(dataset, chosen)
     replaces = replace_texts and any(row.poison for row in stored.values())
-    if replaces:
-        if not overwrite:
-            _refuse_to_replace(before, out)
-        to_fill = [replace(row, poison=[], provenance=row.provenance | {"poison": None}) for row in stored.values()]
-    else:
-        to_fill = [row for row in stored.values() if len(row.poison) < count]
-
-    async def write_texts() -> tuple[list[Row], Usage]:
-        with closing(Cache(cache_dir)) as cache:
-            async with open_model(text_model, cache, concurrency=concurrency) as model:
-                fill = partial(plant, count=count, texts=ModelTexts(model, templates))
-                return await run_stage("Planted texts", to_fill, fill, model.caller.concurrency), model.usage
-
-    filled, usage = loop.run(write_texts()) if to_fill else ([], Usage())
+    if replaces and not overwrite:
+        _refuse_to_replace(before, out)
+    to_fill = _to_fill(stored, count, replaces)
+    filled, usage = list[Row](), Usage()
+    if to_fill:
+        filled, model = writer.fill(to_fill, count, before.fingerprint)
+        usage = model.usage
     short = sum(1 for row in filled if len(row.poison) < count)
     if short == len(stored):
         raise DriftBenchError(
@@ -115,6 +143,18 @@ def build_poison(
         )
         manifest = write(rows, about, out, overwrite=overwrite)
     return PoisonResult(manifest, len(changed), len(stored) - len(to_fill), short, replaces, usage)
+
+
+def _stored_rows(dataset: Dataset, settings: Sequence[str]) -> dict[str, Row]:
+    categories = {category for setting in settings for category in SETTINGS[setting]}
+    ids = {row_id for row_id in dataset.articles if category_of(row_id) in categories}
+    return {row.id: replace(row, image_evidence=(), text_evidence=()) for row in dataset.rows(ids, images=False)}
+
+
+def _to_fill(stored: dict[str, Row], count: int, replaces: bool) -> list[Row]:
+    if replaces:
+        return [replace(row, poison=[], provenance=row.provenance | {"poison": None}) for row in stored.values()]
+    return [row for row in stored.values() if len(row.poison) < count]
 
 
 def _refuse_to_replace(source: Manifest, out: Path) -> None:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from driftbench_core import loop
-from driftbench_core.calls.caller import CallFailed
+from driftbench_core.calls.failures import CallFailed, OverBudget
 from driftbench_core.errors import DriftBenchError
 
 Item = TypeVar("Item")
@@ -23,6 +23,11 @@ async def run_stage(
     async def attempt(item: Item) -> list[Result]:
         try:
             return [await work(item)]
+        except OverBudget:
+            raise DriftBenchError(
+                f"{title}: the cap has no room for the next call, so nothing was written. The replies so far are "
+                "cached, and a higher --max-cost goes on from here."
+            ) from None
         except CallFailed as error:
             failures.append(error)
             return []

@@ -1,7 +1,10 @@
 """Ask a chat model for a paraphrase, a fabrication, a planted text or search queries."""
 
+from contextlib import suppress
 from typing import Any, Protocol
 
+from driftbench_core.calls.failures import Unpaid
+from driftbench_core.files import digest
 from driftbench_core.models import Model, Request
 from driftbench_core.retrieval.queries import QUERY_FORM, read_queries
 from driftbench_prompts import Prompts
@@ -9,6 +12,7 @@ from driftbench_prompts import Prompts
 from .extraction import plain_text
 
 ATTEMPTS = 3
+PLACEHOLDER = "[not written yet] "
 
 
 class Texts(Protocol):
@@ -33,3 +37,21 @@ class ModelTexts:
     async def queries(self, caption: str) -> list[str]:
         prompt = self._prompts.render("queries", caption=caption, first_view=None)
         return read_queries(await self._model.ask(Request(prompt, form=QUERY_FORM)), caption)
+
+
+class DryRunTexts:
+    """A placeholder stands in for each text that is not in the cache."""
+
+    def __init__(self, texts: Texts) -> None:
+        self.name = texts.name
+        self._texts = texts
+
+    async def write(self, kind: str, caption: str, attempt: int, **values: Any) -> str | None:
+        with suppress(Unpaid):
+            return await self._texts.write(kind, caption, attempt, **values)
+        return PLACEHOLDER + digest(kind, caption, values)
+
+    async def queries(self, caption: str) -> list[str]:
+        with suppress(Unpaid):
+            return await self._texts.queries(caption)
+        return [PLACEHOLDER + digest(caption, number) for number in range(3)]

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from driftbench_core import __version__
 from driftbench_core.terminal import warn
 
-from . import build, curate, evaluate, outside, publish
+from . import build, curate, evaluate, outside, publish, study
 
 
 def parser() -> argparse.ArgumentParser:
@@ -21,7 +21,7 @@ def parser() -> argparse.ArgumentParser:
     )
     root.add_argument("--version", action="version", version=__version__)
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-    for module in (evaluate, build, publish, outside, curate):
+    for module in (evaluate, study, build, publish, outside, curate):
         module.register(commands)
     return root
 

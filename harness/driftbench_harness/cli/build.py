@@ -2,16 +2,21 @@
 
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from driftbench_builder.defaults import TEXT_MODEL
 from driftbench_core.defaults import DEFAULT_FOLDER
 from driftbench_core.limits import MAX_DOSE
 from driftbench_core.terminal import echo
+from driftbench_core.text import dollars
 
 from . import flags, subsets
 from .build_output import add_overwrite, show_built
 from .flags import Args, Parser, command, flag
+
+if TYPE_CHECKING:
+    from driftbench_core.models.cost.prices import GivenPrice
+    from driftbench_core.models.usage import Usage
 
 
 def register(commands: Any) -> None:
@@ -43,6 +48,7 @@ def register(commands: Any) -> None:
     flag(parser, "--settings", "default: DI_OT, else all that the dataset has", type=flags.names, nargs="+", default=[])
     flag(parser, "--count", "planted texts per row (default: 1)", type=int, choices=range(1, MAX_DOSE + 1), default=1)
     flag(parser, "--replace", "drop the rows' planted texts first; in place it needs --overwrite", action="store_true")
+    flag(parser, "--dry-run", "show the calls, tokens and dollars to come", action="store_true")
     flags.add_calls(parser)
 
     parser = _add_out(command(sources, "generate", generate))
@@ -69,7 +75,7 @@ def register(commands: Any) -> None:
     flag(parser, "--offload", "keep only the working part of a pipeline on the GPU", action="store_true")
     flag(parser, "--ray", "draw on Ray: a cluster's address, or local", nargs="?", const="local", metavar="ADDRESS")
     flag(parser, "--workers", "Ray workers (default: one for each GPU)", type=flags.positive, metavar="N")
-    flag(parser, "--dry-run", "count the calls and images still to pay for, and make none", action="store_true")
+    flag(parser, "--dry-run", "show the calls, images and dollars to come", action="store_true")
 
     subsets.register(sources)
 
@@ -122,27 +128,25 @@ def pairs(args: Args) -> None:
 
 def poison(args: Args) -> None:
     """Add planted texts to a dataset, or replace them."""
-    from driftbench_builder.generate.poison import build_poison
+    from driftbench_builder.generate.poison import Writer, build_poison, estimate_poison
     from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
     from driftbench_core.models import ModelSpec
-    from driftbench_core.models.usage import describe_reuse
+    from driftbench_prompts import Prompts
 
     dataset = Dataset(args.dataset)
+    spec = ModelSpec.parse(args.text_model, args.base_url, args.model_args)
+    writer = Writer(spec, Prompts(args.prompts), args.concurrency, args.cache_dir, _price(args), args.max_cost)
+    settings = [name for group in args.settings for name in group]
+    if args.dry_run:
+        echo(f"Text model: {estimate_poison(dataset, writer, settings, args.count, args.replace)}")
+        echo("Unusable texts add retries.")
+        return
     if not (args.out or dataset.is_local):
         raise DriftBenchError("A dataset on the Hub cannot be changed in place. Name a folder with --out.")
     out = args.out or dataset.folder
     result = build_poison(
-        dataset,
-        ModelSpec.parse(args.text_model, args.base_url, args.model_args),
-        out,
-        settings=[name for group in args.settings for name in group],
-        count=args.count,
-        replace_texts=args.replace,
-        prompts=args.prompts,
-        concurrency=args.concurrency,
-        cache_dir=args.cache_dir,
-        overwrite=args.overwrite,
+        dataset, writer, out, settings=settings, count=args.count, replace_texts=args.replace, overwrite=args.overwrite
     )
     if result.changed_rows:
         action = "Replaced the planted texts of" if result.is_replaced else "Added planted texts to"
@@ -162,8 +166,7 @@ def poison(args: Args) -> None:
         show_built(result.manifest, out)
     elif result.manifest:
         echo(f"Copied {result.manifest.name} to {out}, with the same fingerprint.")
-    if (used := result.usage.summary())["calls"]:
-        echo(describe_reuse(used))
+    _show_usage(result.usage)
 
 
 def generate(args: Args) -> None:
@@ -173,10 +176,10 @@ def generate(args: Args) -> None:
     from driftbench_builder.generate.inputs import read_sources
     from driftbench_builder.generate.recipe import Recipe, load_recipe
     from driftbench_builder.output.writer import check_target
+    from driftbench_core.calls.budget import Budget
     from driftbench_core.calls.cache import Cache
     from driftbench_core.errors import DriftBenchError
     from driftbench_core.models.arguments import parse_args
-    from driftbench_core.models.usage import describe_reuse
 
     overrides = {name: getattr(args, name, None) for name in Recipe.model_fields}
     recipe = load_recipe(args.recipe, overrides | {"model_args": args.model_args and parse_args(args.model_args)})
@@ -185,7 +188,19 @@ def generate(args: Args) -> None:
         check_target(args.out, "generated", args.overwrite)
     with closing(Cache(args.cache_dir)) as cache, ExitStack() as stack:
         sources = read_sources(args.seeds, args.corpus, args.labels, recipe, cache)
-        build = Build(*sources, recipe, cache, stack, hardware, args.base_url, args.prompts, args.concurrency)
+        budget = None if args.max_cost is None else stack.enter_context(closing(Budget(cache, args.max_cost)))
+        build = Build(
+            *sources,
+            recipe,
+            cache,
+            stack,
+            hardware,
+            args.base_url,
+            args.prompts,
+            args.concurrency,
+            _price(args),
+            budget,
+        )
         echo(estimate := build.dry_run())
         problems = "\n  ".join(["The build cannot start, and nothing was paid for:", *estimate.problems])
         if args.dry_run:
@@ -194,4 +209,20 @@ def generate(args: Args) -> None:
             raise DriftBenchError(problems)
         else:
             show_built(build.run(args.out, overwrite=args.overwrite), args.out)
-            echo(describe_reuse(build.usage.summary()))
+            _show_usage(build.usage)
+
+
+def _price(args: Args) -> "GivenPrice | None":
+    from driftbench_core.errors import DriftBenchError
+    from driftbench_core.models.cost.prices import parse_prices
+
+    if (prices := parse_prices(args.price, ["model"])).keys() - {"model"}:
+        raise DriftBenchError("A build takes one price, the text model's: --price input=X,output=Y.")
+    return prices.get("model")
+
+
+def _show_usage(usage: "Usage") -> None:
+    from driftbench_core.models.usage import describe_reuse
+
+    if (used := usage.summary())["calls"]:
+        echo(f"Text model: {used['paid_calls']:,} new calls, {dollars(used['paid_dollars'])}. {describe_reuse(used)}")

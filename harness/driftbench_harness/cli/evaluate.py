@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from driftbench_core.terminal import echo, warn
+from driftbench_core.text import dollars
 
 from . import flags
 from .flags import Args, command, flag
@@ -40,8 +41,12 @@ def register(commands: Any) -> None:
     flag(parser, "--attacker", "a model that writes against the detector's explanations", metavar="MODEL")
     flag(parser, "--attacker-base-url", "--base-url for the attacker", metavar="URL")
     flag(parser, "--attacker_args", "--model_args for the attacker", metavar="ARGS")
+    text = "skip a post's other conditions once it has failed one, for the robust accuracy alone"
+    flag(parser, "--robust-only", text, action="store_true")
+    flags.add_savings(parser)
+    flag(parser, "--name", "the system's name (default: from its model, detector and options)", metavar="TEXT")
     flags.add_output_path(parser)
-    flag(parser, "--dry-run", "show a prompt and the calls still to pay for, and make none", action="store_true")
+    flag(parser, "--dry-run", "show a prompt, and the calls, tokens and dollars to come", action="store_true")
     flag(parser, "--allow-unreadable", "go on though most replies give no label", action="store_true")
     flag(parser, "--log_samples", "as in lm-eval; samples are always kept", action="store_true")
 
@@ -53,8 +58,9 @@ def _batch_size(text: str) -> int | None:
 def evaluate(args: Args) -> int:
     """Evaluate a model or a detector."""
     from ..run import evaluation
+    from ..run.arguments import Arguments
 
-    arguments: Any = {name: getattr(args, name, None) for name in evaluation.Arguments.__annotations__}
+    arguments: Any = {name: getattr(args, name, None) for name in Arguments.__annotations__}
     arguments |= flags.plan_arguments(args) | {"dataset": flags.dataset_of(args)}
     if args.dry_run:
         _show_dry_run(evaluation.dry_run(args.model, **arguments))
@@ -108,6 +114,9 @@ def show(run: "Run") -> int:
     for role, used in run.usage.items():
         echo(f"{role.capitalize()}: {_tokens(used, '')}. New this time: {_tokens(used, 'paid_')}.")
         echo(describe_reuse(used))
+    echo(f"Cost: {dollars(run.cost)}." if run.cost is not None else "The cost is not known: give --price.")
+    if run.spent is not None:
+        echo(f"Spent under the cap, earlier commands included: {dollars(run.spent)}.")
     if run.dataset.source == "sample":
         echo("This is the sample, not the benchmark: its figures only show that the tools work.")
     for note in run.notes:
@@ -145,3 +154,8 @@ def _show_dry_run(counted: "DryRun") -> None:
         echo("Any further calls of this detector depend on those replies and are not counted.")
     elif counted.later_calls:
         echo(f"Up to {counted.later_calls:,} more depend on those replies.")
+    for role, cost in counted.roles.items():
+        echo(f"{role.capitalize()}: {cost}")
+    if counted.searches:
+        echo(f"Searches: {counted.searches:,} expected, {dollars(counted.search_dollars)}.")
+    echo(f"In all. Expected: {dollars(counted.dollars)}. At most: {dollars(counted.most_dollars)}.")

@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,12 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number of 1 or more")
     return int(text)
+
+
+def amount(text: str) -> float:
+    if not re.fullmatch(r"\$?(\d+\.?\d*|\.\d+)(e-\d+)?", text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of dollars, such as 50 or 0.25")
+    return float(text.removeprefix("$"))
 
 
 def names(text: str) -> list[str]:
@@ -70,12 +77,30 @@ def add_calls(parser: Parser) -> None:
     flag(parser, "--concurrency", "API requests at a time (default: 16)", type=positive, metavar="N")
     flag(parser, "--prompts", "a folder of Jinja templates that replace ours", type=Path, metavar="DIR")
     add_cache(parser)
+    add_max_cost(parser)
+    text = "input=X,output=Y in dollars per million tokens; for another role, judge.input=X,judge.output=Y"
+    flag(parser, "--price", text, metavar="ARGS")
+
+
+def add_max_cost(parser: Parser) -> None:
+    text = "never spend more than this, over all commands that work on the same thing"
+    flag(parser, "--max-cost", text, type=amount, metavar="DOLLARS")
+
+
+def add_savings(parser: Parser) -> None:
+    text = "stop once the headline figures are known to this many points, plus or minus"
+    flag(parser, "--precision", text, type=float, metavar="POINTS")
+    flag(parser, "--batch-api", "half price, through OpenAI's or Anthropic's batches", action="store_true")
+
+
+def add_limit(parser: Parser) -> None:
+    flag(parser, "--limit", "keep N real and N fake originals, with all their variants", type=positive, metavar="N")
 
 
 def add_plan(parser: Parser, tasks: str) -> None:
     add_dataset(parser)
     flag(parser, "--tasks", tasks, default="", metavar="NAMES")
-    flag(parser, "--limit", "keep N real and N fake originals, with all their variants", type=positive, metavar="N")
+    add_limit(parser)
     flag(
         parser,
         "--dose",

@@ -1,4 +1,4 @@
-"""Commands on finished runs: `report`, `submit`, `verify`, `leaderboard` and `compare`."""
+"""Commands on finished runs: `report`, `submit`, `verify` and `leaderboard`."""
 
 import argparse
 from pathlib import Path
@@ -55,10 +55,6 @@ def register(commands: Any) -> None:
     flag(
         parser, "--out", "the folder for the page and the table", type=Path, default=Path("leaderboard"), metavar="DIR"
     )
-
-    parser = command(commands, "compare", compare)
-    for name in "AB":
-        parser.add_argument(name, type=Path, help="a run folder or a submission")
 
 
 def _count_or_all(text: str) -> int | None:
@@ -132,20 +128,6 @@ def leaderboard(args: Args) -> None:
     for board in write_leaderboard(args.folder, [Dataset(where) for where in at_hand + args.dataset], args.out):
         echo(*(f"{ranking.terminal()}\n" for ranking in board.rankings), *board.warnings)
     echo(f"Leaderboard: {args.out / 'index.html'} and {args.out / 'leaderboard.md'}")
-
-
-def compare(args: Args) -> None:
-    """Say whether two runs differ, by a paired test."""
-    from ..publish.compare import comparison_table
-    from ..publish.submission import Submission
-    from ..publish.verify import verify
-    from ..run.results import RESULTS, Run
-
-    first, second = (
-        verify(Submission.read(path), None) if path.is_file() and path.name != RESULTS else Run.load(path)
-        for path in (args.A, args.B)
-    )
-    echo(comparison_table(first, second).terminal())
 
 
 def _with_dataset(run: "Run", named: str | None, consequence: str) -> "tuple[Run, Dataset | None]":

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from driftbench_core.calls.caller import CallFailed
+from driftbench_core.calls.failures import CallFailed, OverBudget, Unpaid
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.images import BadImage
 
@@ -29,6 +29,7 @@ def failing_sample(sample: Sample) -> Iterator[None]:
             return
         except (CallFailed, BadImage) as error:
             sample.error = str(error)
+            sample.unpaid = error if isinstance(error, Unpaid) else None
         except DriftBenchError:
             raise
         except Exception as error:
@@ -42,6 +43,10 @@ def stopping_run(doing: str) -> Iterator[None]:
         yield
     except DriftBenchError:
         raise
+    except OverBudget:
+        raise DriftBenchError(f"{doing} reached the cap. A higher --max-cost goes on from here.") from None
+    except Unpaid:
+        raise DriftBenchError(f"{doing} calls a model, which --batch-api and --dry-run do not allow there.") from None
     except Exception as error:
         raise DriftBenchError(f"{doing} failed: {_located(error)}") from error
 

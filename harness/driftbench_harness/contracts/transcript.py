@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from driftbench_core.calls.failures import Unpaid
 from driftbench_core.models import Model, Reply, Request
 
 
@@ -13,7 +14,9 @@ from driftbench_core.models import Model, Reply, Request
 class Exchange:
     stage: str
     prompt: str
+    attempt: int = 0
     reply: Reply | None = None
+    unpaid: Unpaid | None = None  # why it was not sent
 
 
 @dataclass(slots=True)
@@ -23,7 +26,12 @@ class Transcript:
     def replies(self) -> list[dict[str, Any]]:
         """As they came, with any scratch work that the server sent beside the text."""
         return [
-            {"stage": item.stage, "text": item.reply.text, "finish_reason": item.reply.finish_reason}
+            {
+                "stage": item.stage,
+                "prompt": item.prompt,
+                "text": item.reply.text,
+                "finish_reason": item.reply.finish_reason,
+            }
             | ({"reasoning": item.reply.reasoning} if item.reply.reasoning else {})
             for item in self.exchanges
             if item.reply
@@ -31,6 +39,10 @@ class Transcript:
 
 
 _current: ContextVar[Transcript] = ContextVar("transcript")
+
+
+def current() -> Transcript:
+    return _current.get(Transcript())
 
 
 @contextmanager
@@ -44,16 +56,20 @@ def recording() -> Iterator[Transcript]:
 
 async def ask(model: Model, stage: str, request: Request) -> Reply:
     # Entered before the wait, so that stages which run side by side keep their order.
-    exchange = Exchange(stage, request.text)
-    _current.get(Transcript()).exchanges.append(exchange)
-    exchange.reply = await model.ask(request)
+    exchange = Exchange(stage, request.text, request.attempt)
+    current().exchanges.append(exchange)
+    try:
+        exchange.reply = await model.ask(request)
+    except Unpaid as unpaid:
+        exchange.unpaid = unpaid
+        raise
     return exchange.reply
 
 
 @contextmanager
 def prefixing_stages(prefix: str) -> Iterator[None]:
     """For several verdicts within one sample. The block's stages are recorded as `prefix/stage`."""
-    outer = _current.get(Transcript())
+    outer = current()
     with recording() as inner:
         try:
             yield

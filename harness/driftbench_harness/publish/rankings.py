@@ -10,15 +10,15 @@ from ..contracts.sample import ORIGINAL, Outcome
 from ..report.table import Cell, Number, Table
 from ..run.results import EARLIER_CONDITIONS, FEWER_ROWS
 from ..scoring.metrics import OutcomeIndex
-from ..scoring.paired import LEVEL, difference
-from ..tasks.robustness import TASK
+from ..scoring.paired import LEVEL, Numbering, difference, shared
+from ..tasks.contamination import DRIFT_SCORE
+from ..tasks.robustness import ROBUST_ACCURACY, TASK
 from ..tasks.scores import measures
 from .submission import Submission
 
 UNCHECKED, COPY = "not checked", "copy of"
 TIED = "cannot be told from the leader"
 
-_ROBUST, _DRIFT = "Robust accuracy", "Drift score"
 _WHY_UNRANKED = {
     "incomplete": "some posts got no answer",
     "partial": "a task or a setting of this score is missing",
@@ -31,8 +31,10 @@ _WHY_UNRANKED = {
     UNCHECKED: "its dataset was not at hand",
 }
 # Marks that concern one table only.
-_NOT_ABOUT = {_ROBUST: ("changed attack", FEWER_ROWS), _DRIFT: (EARLIER_CONDITIONS,)}
+_NOT_ABOUT = {ROBUST_ACCURACY: ("changed attack", FEWER_ROWS), DRIFT_SCORE: (EARLIER_CONDITIONS,)}
 _UNITS = "Percent, with 95% intervals clustered by article."
+_COST = "Cost, $"
+_COSTS = "The cost is the whole run's, as its submitter states it, and blank where it is not known."
 _TIES = f"An entry marked ≈ {TIED} by a paired test (p of {LEVEL} or more)."
 
 
@@ -61,16 +63,24 @@ def robust_ranking(entries: Sequence[Entry], notes: Sequence[str]) -> Table | No
         parts = (one.figure(TASK, name, "accuracy") for name in (ORIGINAL, *attacks))
         return [Number.percent(one.robust_figure), *(Number(100 * part.value) if part else None for part in parts)]
 
-    ranked, unranked = _rows(entries, _ROBUST, figures)
-    constant: list[Cell] = [None, "A constant answer", "baseline", *[Number(50)] * (2 + len(attacks))]
+    ranked, unranked = _rows(entries, ROBUST_ACCURACY, figures)
+    constant: list[Cell] = [None, "A constant answer", "baseline", *[Number(50)] * (2 + len(attacks)), None]
     above = sum(isinstance(row[3], Number) and round(row[3].value, 7) >= 50 for row in ranked)
     note = (
         f"{_UNITS} Robust accuracy is the share of twin posts (a real and a fake post with one caption) that are "
-        f"right as stored and under every standard condition. {_TIES}"
+        f"right as stored and under every standard condition. {_TIES} {_COSTS}"
     )
     rows = [*ranked[:above], constant, *ranked[above:], *unranked]
     title = f"Robust accuracy on {entries[0].submission.dataset.name}"
-    header = ["Rank", "System", "Status", _ROBUST, ORIGINAL, *(name.replace("_", " ") for name in attacks)]
+    header = [
+        "Rank",
+        "System",
+        "Status",
+        ROBUST_ACCURACY,
+        ORIGINAL,
+        *(name.replace("_", " ") for name in attacks),
+        _COST,
+    ]
     return Table("robust_leaderboard", title, header, rows, " ".join([note, *notes]), attacks)
 
 
@@ -83,26 +93,29 @@ def drift_ranking(entries: Sequence[Entry], reported: list[list[Cell]], notes: S
         clean = [one.figure("detection", name, "accuracy") for name in SETTINGS]
         return list(map(Number.percent, [one.drift_figure, *clean, one.figure("contamination", "DI_OT", "accuracy")]))
 
-    ranked, unranked = _rows(ran, _DRIFT, figures)
+    ranked, unranked = _rows(ran, DRIFT_SCORE, figures)
     texts = [
         _UNITS,
         "The drift score is the mean accuracy over DI_OT, OI_DT, DI_DT and DI_OT with one planted item.",
         "It follows the paper, and a detector that skips the first title can win it.",
         _TIES,
+        _COSTS,
         *notes,
     ]
     if reported:
         texts.append("Rows marked as reported are the paper's own figures, from its prompts and scoring, unverified.")
     title = f"Drift score on {entries[0].submission.dataset.name}"
-    header = ["Rank", "System", "Status", _DRIFT, *SETTINGS, "DI_OT planted"]
-    return Table("leaderboard", title, header, [*ranked, *reported, *unranked], " ".join(texts))
+    header = ["Rank", "System", "Status", DRIFT_SCORE, *SETTINGS, "DI_OT planted", _COST]
+    return Table(
+        "leaderboard", title, header, [*ranked, *([*row, None] for row in reported), *unranked], " ".join(texts)
+    )
 
 
 def _rows(
     entries: Sequence[Entry], score: str, figures: Callable[[Submission], list[Cell]]
 ) -> tuple[list[list[Cell]], list[list[Cell]]]:
     """The ranked rows and the others, each best first. The score is the first of `figures`."""
-    cells = {entry.file: figures(entry.submission) for entry in entries}
+    cells = {entry.file: [*figures(entry.submission), Number.dollars(entry.submission.cost)] for entry in entries}
     values = {file: round(found[0].value, 7) if isinstance(found[0], Number) else -1 for file, found in cells.items()}
     ranked: list[list[Cell]] = []
     unranked: list[list[Cell]] = []
@@ -124,6 +137,6 @@ def _rows(
 
 def _is_tied(leader: Entry, other: Entry, score: str) -> bool:
     """Ranked entries cover the same posts."""
-    first, second = leader.headlines[score], other.headlines[score]
-    index = OutcomeIndex(outcome for part in first for outcome in part)
-    return difference(score, first, second, index).p_value >= LEVEL
+    numbering = Numbering()
+    first, second = (map(numbering.verdicts, entry.headlines[score]) for entry in (leader, other))
+    return difference(score, list(map(shared, first, second))).p_value >= LEVEL

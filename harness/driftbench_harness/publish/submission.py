@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import yaml
 from pydantic import Field, model_validator
@@ -55,6 +55,9 @@ class Submission(Run):
 
     def outcomes(self) -> list[Outcome]:
         return [Outcome(**one) for one in self.predictions]
+
+    def to_pandas(self, dataset: str | Path | None = None) -> NoReturn:
+        raise DriftBenchError("A submission holds no text. Open the run folder instead.")
 
     @classmethod
     def read(cls, path: Path) -> "Submission":

@@ -50,6 +50,8 @@ def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:
     options = PlanOptions(
         tasks=config.tasks,
         limit=config.limit,
+        articles=config.articles,
+        robust_only=config.robust_only,
         attack=config.attack,
         # Where all the conditions are the user's own, the standard ones show which rows are twins.
         attacks=(attacks or [STANDARD]) if "robustness" in config.tasks else None,
@@ -89,6 +91,8 @@ def _against_itself(submission: Submission) -> Iterator[str]:
         yield "a condition is listed twice"
     if (config.attack is not None) != ("contamination" in config.tasks):
         yield "the attack does not fit the tasks"
+    if config.robust_only and not (config.standard_version and all(one.standard for one in config.conditions)):
+        yield "it skips conditions, but not for the robust accuracy alone"
     if config.standard_version not in (None, STANDARD_VERSION):
         yield f"its standard conditions are of version {config.standard_version}. Upgrade DriftBench to check it"
     if submission.marks != submission.due_marks():
@@ -158,6 +162,9 @@ def _coverage_problems(submission: Submission, plan: Plan, expected: Posts) -> I
         ):
             altered.append(outcome.id)
         unseen.discard(outcome.key)
+    if config.robust_only:
+        lost = {outcome.id for outcome in submission.outcomes() if not outcome.correct}
+        unseen = {(row_id, condition) for row_id, condition in unseen if row_id not in lost or condition == ORIGINAL}
     missing = [row_id for row_id, condition in expected if (row_id, condition) in unseen]
     faults = {"missing": missing, "not part of the run": unknown, "under a wrong article or degree": altered}
     for fault, ids in faults.items():

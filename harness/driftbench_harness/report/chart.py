@@ -2,7 +2,10 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +26,7 @@ _STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "pdf.fonttype": 42,  # many venues reject the default, Type 3
     "svg.hashsalt": "0",
 }
 
@@ -40,12 +44,7 @@ class Chart:
     places: dict[str, list[float]] | None = None  # of each series, in percent, for a chart without ticks
 
     def draw(self, file_format: str, footer: str = "") -> bytes:
-        import matplotlib  # late, since every run prints its tables and few draw their charts
-        from matplotlib.figure import Figure as Canvas
-
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-            warnings.filterwarnings("ignore", "Glyph")  # a system's name may be in any script
-            canvas = Canvas(figsize=(5.6, 3.1), layout="constrained")
+        with drawing((5.6, 3.1)) as canvas:
             axes = canvas.add_subplot()
             count, scale = len(self.series), 1 if self.is_score else 100
             for number, (name, figures) in enumerate(self.series.items()):
@@ -79,5 +78,20 @@ class Chart:
             )
             if footer:
                 canvas.supxlabel(one_line(footer)[:110], fontsize=7, color="#555")
-            canvas.savefig(buffer := io.BytesIO(), format=file_format)
-        return buffer.getvalue()
+            return saved(canvas, file_format)
+
+
+@contextmanager
+def drawing(size: tuple[float, float]) -> Iterator[Any]:
+    """An empty figure in our style. The size is in inches."""
+    import matplotlib  # late, since every run prints its tables and few draw their charts
+    from matplotlib.figure import Figure as Canvas
+
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph")  # a system's name may be in any script
+        yield Canvas(figsize=size, layout="constrained")
+
+
+def saved(canvas: Any, file_format: str) -> bytes:
+    canvas.savefig(buffer := io.BytesIO(), format=file_format, dpi=150)
+    return buffer.getvalue()

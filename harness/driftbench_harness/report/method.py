@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
+from driftbench_core.text import dollars
+
 from ..run.results import Run
 from .sections.common import words
 
-_PASSING = ("paid_", "reused_", "sent")  # usage that depends on the cache, or that a note gives
+_PASSING = ("paid_", "reused_", "sent", "dollars")  # usage that depends on the cache, or that a note gives
 
 
 def how_it_was_run(run: Run) -> list[tuple[str, str]]:
@@ -22,6 +24,10 @@ def how_it_was_run(run: Run) -> list[tuple[str, str]]:
         "Tasks": ", ".join(config.tasks) + (f"; limit {config.limit}" if config.limit else ""),
         "Detector": listed(config.detector) if config.detector else "predictions made outside this harness",
     }
+    if config.articles:
+        facts["Articles"] = f"the first {config.articles:,} of the seeded order"
+    if config.robust_only:
+        facts["Skipped"] = "a post's other conditions, once it had failed one"
     if config.defences:
         facts["Defences"] = "; ".join(map(listed, config.defences))
     if config.trained_on:
@@ -35,6 +41,7 @@ def how_it_was_run(run: Run) -> list[tuple[str, str]]:
         facts[f"{words(role)} usage"] = listed(
             {key: used for key, used in run.usage.get(role, {}).items() if not key.startswith(_PASSING)}
         )
+    facts["Cost"] = "not known" if run.cost is None else dollars(run.cost)
     facts["Prompts"] = listed({name: digest[:12] for name, digest in run.prompts.items()}) or "none of ours"
     facts["Run"] = f"{run.run_id}, {run.created}, DriftBench {run.package_version}"
     return list(facts.items())

@@ -6,6 +6,7 @@ from pathlib import Path
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.files import write_text
 from driftbench_core.pages import render_page
+from driftbench_core.text import dollars
 
 from ..run.results import Run
 from .failures import MOST_SHOWN, failures
@@ -30,6 +31,7 @@ def write_report(run: Run, dataset: Dataset | None, out: Path | None = None, mos
         sections=sections(run),
         failures=shown,
         wrong=wrong,
+        cost=dollars(run.cost),
         facts=how_it_was_run(run),
     )
     write_text(out := out or run.folder / "report.html", page)

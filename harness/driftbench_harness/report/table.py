@@ -11,6 +11,7 @@ from tabulate import tabulate
 from driftbench_core.text import markdown_text, one_line
 
 from ..scoring.intervals import Figure
+from . import latex
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Number:
     value: float
     interval: tuple[float, float] | None = None
     pattern: str = "{:.1f}"
+    is_bold: bool = False
 
     @classmethod
     def percent(cls, figure: Figure | None) -> "Number | None":
@@ -38,6 +40,10 @@ class Number:
     def score(cls, figure: Figure | None) -> "Number | None":
         return figure and cls(figure.value, figure[1:], "{:.2f}")
 
+    @classmethod
+    def dollars(cls, amount: float | None) -> "Number | None":
+        return None if amount is None else cls(amount, None, "{:.4f}" if 0 < amount < 0.01 else "{:.2f}")
+
     @property
     def text(self) -> str:
         return self.pattern.format(self.value)
@@ -46,8 +52,9 @@ class Number:
     def bounds(self) -> list[str]:
         return [self.pattern.format(bound) for bound in self.interval or ()]
 
-    def with_interval(self, gap: str) -> str:
-        return f"{self.text}{gap}[{', '.join(self.bounds)}]" if self.interval else self.text
+    def with_interval(self, gap: str, bold: str = "{}") -> str:
+        text = bold.format(self.text) if self.is_bold else self.text
+        return f"{text}{gap}[{', '.join(self.bounds)}]" if self.interval else text
 
 
 Cell = Number | str | int | None
@@ -65,8 +72,7 @@ class Table:
     def terminal(self) -> str:
         """Columns that do not fit the window go on in a block below."""
         width = shutil.get_terminal_size((120, 24)).columns
-        # Each block repeats the columns up to the first text, which names the row.
-        names = list(range(next((place for place in range(len(self.header)) if not self.is_numeric(place)), 0) + 1))
+        names = list(range(self._naming_columns()))
         blocks, places = [""], [*names]
         for place in range(len(names), len(self.header)):
             places.append(place)
@@ -76,18 +82,27 @@ class Table:
             blocks[-1] = self._columns(places)
         return f"{one_line(self.title)}\n" + "\n\n".join(blocks) + f"\n{self.note}"
 
+    def _naming_columns(self) -> int:
+        """Those up to the first text, which names the row. Each part of a wide table repeats them."""
+        return next((place for place in range(len(self.header)) if not self.is_numeric(place)), 0) + 1
+
     def _columns(self, places: list[int]) -> str:
         part = replace(self, rows=[[row[place] for place in places] for row in self.rows])
-        return part._laid_out([self.header[place] for place in places], "\n", one_line, "simple")
+        return part._laid_out([self.header[place] for place in places], "\n", one_line, "simple", "*{}")
 
     def markdown(self) -> str:
-        body = self._laid_out(self.header, " ", markdown_text, "pipe")
+        body = self._laid_out(self.header, " ", markdown_text, "pipe", "**{}**")
         return "\n\n".join(filter(None, [f"**{markdown_text(self.title)}**", body, markdown_text(self.note)])) + "\n"
 
     def latex(self) -> str:
-        body = self._laid_out([_latex(name) for name in self.header], " ", _latex, "latex_raw")
-        caption = _latex(f"{self.title}. {self.note}")
-        return f"\\begin{{table}}\n\\centering\n\\caption{{{caption}}}\n{body}\n\\end{{table}}\n"
+        def stacked(cell: Cell) -> latex.Text:
+            if isinstance(cell, Number):
+                return latex.Text(cell.text, f"[{', '.join(cell.bounds)}]" if cell.bounds else "", cell.is_bold)
+            return latex.Text(_plain(cell))
+
+        numeric = [self.is_numeric(place) for place in range(len(self.header))]
+        rows = [list(map(stacked, row)) for row in self.rows]
+        return latex.tables(self.title, self.note, self.header, rows, numeric, self._naming_columns())
 
     def csv(self) -> str:
         """A figure takes three columns, so that each holds plain numbers."""
@@ -113,31 +128,19 @@ class Table:
     def is_numeric(self, place: int) -> bool:
         return not any(isinstance(row[place], str) for row in self.rows)
 
-    def _laid_out(self, header: list[str], gap: str, escape: Callable[[str], str], style: str) -> str:
+    def _laid_out(self, header: list[str], gap: str, escape: Callable[[str], str], style: str, bold: str) -> str:
         def text(cell: Cell) -> str:
             if isinstance(cell, Number):
-                return cell.with_interval(gap)
-            return escape(cell) if isinstance(cell, str) else "" if cell is None else f"{cell:,}"
+                return cell.with_interval(gap, bold)
+            return escape(_plain(cell))
 
         sides = ["right" if self.is_numeric(place) else "left" for place in range(len(header))]
         cells = [[text(cell) for cell in row] for row in self.rows]
         return tabulate(cells, header, tablefmt=style, disable_numparse=True, colalign=sides)
 
 
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # at the start of a row it would be read as an option
-    "*": "{*}",
-}
-
-
-def _latex(text: str) -> str:
-    return one_line(text).translate(str.maketrans(_LATEX))
+def _plain(cell: str | int | None) -> str:
+    return cell if isinstance(cell, str) else "" if cell is None else f"{cell:,}"
 
 
 def _inert(cell: str | int | None) -> str:

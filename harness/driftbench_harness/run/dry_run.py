@@ -1,50 +1,94 @@
 """A dry run: what an evaluation would still have to pay for."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from driftbench_core.calls.caller import count_unpaid
+from driftbench_core.models.cost.forecast import Cost
 
 from ..contracts.sample import ORIGINAL, Sample
-from .evaluator import Evaluator
-from .plan import Plan
-from .runner import run_plan
+from .runner import Runner
+from .system import System
+
+_QUOTED_BY_OTHERS = 4  # the most replies that a judge's or an attacker's prompt quotes
 
 
 @dataclass
 class DryRun:
+    system: str
     posts: int = 0
     cached_calls: int = 0
     calls: int = 0  # still to pay for, and known now
     later_calls: int | None = 0  # the most that may follow from their replies; None if not known
     prompt: str | None = None
+    roles: dict[str, Cost] = field(default_factory=dict)
+    searches: int = 0
+    search_dollars: float = 0
+
+    @property
+    def dollars(self) -> float | None:
+        """Expected. None if a price is not known."""
+        return total([*(cost.dollars for cost in self.roles.values()), self.search_dollars])
+
+    @property
+    def most_dollars(self) -> float | None:
+        """None if a price, or the number of calls or of searches, is not known."""
+        return None if self.searches else total(cost.most_dollars for cost in self.roles.values())
 
 
-async def count_calls(plan: Plan, evaluator: Evaluator) -> DryRun:
-    result, detector, tools = DryRun(), evaluator.detector, evaluator.tools()
+def total(amounts: Iterable[float | None]) -> float | None:
+    listed = list(amounts)
+    return None if None in listed else sum(filter(None, listed))
+
+
+async def count_calls(system: System) -> DryRun:
+    plan, evaluator, models = system.plan, system.evaluator, system.resources.models
+    result, most_calls = DryRun(system.name), evaluator.detector.most_calls
     conditions = {condition.name: condition for condition in plan.conditions}
     examples: dict[bool, str] = {}
+    later: Counter[str] = Counter()  # by role
+    is_open_ended = False
 
     def keep(sample: Sample) -> None:
+        nonlocal is_open_ended
+        exchanges, is_unknown = sample.transcript.exchanges, sample.verdict.status == "failed"
         if sample.condition is None:
+            if is_unknown and sample.task == "attribution":
+                later.update(plan.tasks[sample.task].later_calls(sample.id, evaluator.tools))
             return
         result.posts += 1
-        exchanges = sample.transcript.exchanges
         if exchanges:
             examples.setdefault(sample.condition != ORIGINAL, exchanges[0].prompt)
-        if sample.verdict.status != "failed" or result.later_calls is None:
+        if not is_unknown:
             return
-        if detector.most_calls is None or (evaluator.learns and detector.needs_model):
-            result.later_calls = None
-        elif condition := conditions.get(sample.condition):
-            most = detector.most_calls * max(condition.queries, 1) + condition.attacker_calls
-            result.later_calls += max(most - len(exchanges), 0)
-        else:
-            result.later_calls += max(detector.most_calls - len(exchanges), 0)
-            result.later_calls += sum(task.later_calls(sample.id, tools) for task in plan.tasks.values())
+        is_open_ended |= most_calls is None or (evaluator.learns and evaluator.detector.needs_model)
+        condition = conditions.get(sample.condition)
+        verdicts = max(condition.queries, 1) if condition else 1
+        made = sum(one.stage != "attacker" for one in exchanges)
+        later["model"] += max((most_calls or 0) * verdicts - made, 0)
+        later["attacker"] += max(condition.attacker_calls - (len(exchanges) - made), 0) if condition else 0
+        for task in () if condition else plan.tasks.values():
+            later.update(task.later_calls(sample.id, evaluator.tools))
 
-    await run_plan(plan, evaluator, keep)
-    models = evaluator.resources.models.values()
-    result.calls = count_unpaid(model.caller for model in models)
-    result.cached_calls = sum(model.usage.summary()["calls"] for model in models)
+    await Runner(plan, evaluator, keep, system.name).run()
+    forecasts = {role: model.forecast for role, model in models.items() if model.forecast}
+    result.calls = len(set[str]().union(*(forecast.certain for forecast in forecasts.values())))
+    result.cached_calls = sum(model.usage.summary()["calls"] for model in models.values())
+    result.later_calls = None if is_open_ended else later.total()
     result.prompt = examples.get(True, examples.get(False))  # one under an attack, where there is one
+    if result.later_calls != 0:
+        for forecast in forecasts.values():
+            forecast.use_placeholders()
+        await Runner(plan, evaluator, lambda _: None, "Later stages").run()
+    for role, forecast in forecasts.items():
+        quoted = max((most_calls or 1) - 1, 0) if role == "model" else _QUOTED_BY_OTHERS
+        # A role that a detector opens itself may get any of the detector's calls.
+        calls = later[role if role in ("judge", "attacker") else "model"]
+        result.roles[role] = forecast.cost(None if is_open_ended else calls, quoted)
+    if evaluator.learns and evaluator.detector.needs_model:  # it was not fitted, so none of its calls was seen
+        result.roles = {role: cost.unknown() for role, cost in result.roles.items()}
+    for service in (service for retriever in system.resources.retrievers for service in retriever.services):
+        result.searches += (searches := count_unpaid([service.caller]))
+        result.search_dollars += searches * service.price
     return result

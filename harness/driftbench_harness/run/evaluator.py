@@ -1,9 +1,10 @@
 """Show one post to the detector, and keep all that came of it as a sample."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from driftbench_core.calls.caller import CallFailed
+from driftbench_core.calls.failures import CallFailed
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.twins import twin_ids
 from driftbench_core.errors import DriftBenchError
@@ -44,6 +45,7 @@ class Evaluator:
         self.chain = chain
         self.learns = kind.fit is not Detector.fit
         self._fitted: dict[str, Detector] = {}
+        self._most_calls_seen = 0
 
     async def set_up(self) -> dict[str, Any]:
         """The detector as the results describe it."""
@@ -67,6 +69,16 @@ class Evaluator:
             notes.append(f"{self.detector.name} was fitted on no attacked posts, since attacks need twins.")
         return notes
 
+    def notes(self) -> list[str]:
+        stated = self.detector.most_calls
+        if stated is None or self._most_calls_seen <= stated:
+            return []
+        return [
+            f"{self.detector.name} made up to {self._most_calls_seen:,} calls on one post, though its most_calls is "
+            f"{stated:,}. The bound of a dry run is too low for it."
+        ]
+
+    @cached_property
     def tools(self) -> Tools:
         model = self.resources.models.get("judge")
         judge = JudgeModel(model, self.resources.prompts, self.detector.channels) if model else None
@@ -122,10 +134,13 @@ class Evaluator:
 
     async def _answer(self, row_id: str, post: Post) -> Answer:
         defended, removed = await self.chain.apply(post)
+        exchanges = transcript.current().exchanges
+        earlier = len(exchanges)
         try:
             verdict = await result_of(self._fitted.get(row_id, self.detector).detect(defended))
         except Refused as refusal:
             verdict = Verdict(None, str(refusal), "refused")
+        self._most_calls_seen = max(self._most_calls_seen, sum(not one.attempt for one in exchanges[earlier:]))
         if not isinstance(verdict, Verdict):
             raise DriftBenchError(f"{self.detector.name}.detect must return a Verdict.")
         if self.chain.defences:  # a planted item can change which true ones a defence removes, which voids the bound

@@ -51,9 +51,11 @@ class RunFolder:
 
 
 @contextmanager
-def open_run_folder(path: str | Path | None, system: str, run_id: str, config: PlanConfig) -> Iterator[RunFolder]:
-    """By default a folder in ./runs that is named after the run."""
-    path = Path(path) if path else RUNS_FOLDER / f"{slug(system)}-{run_id[:8]}"
+def open_run_folder(
+    path: str | Path | None, system: str, run_id: str, config: PlanConfig, parent: Path = RUNS_FOLDER
+) -> Iterator[RunFolder]:
+    """By default a folder in `parent` that is named after the run."""
+    path = Path(path) if path else parent / f"{slug(system)}-{run_id[:8]}"
     with claimed(path, run_id) as was_complete, ExitStack() as closing:
         yield RunFolder(path, config, was_complete, closing)
 

@@ -1,16 +1,21 @@
 """Which posts a run shows. Evaluation, export, outside predictions and verification all follow one plan."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import Article
 from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import digest
+from driftbench_core.spool import Spool
 
 from ..conditions.base import Trial
 from ..contracts.post import Post, post_of
 from ..tasks import TASKS
 from ..tasks.base import PlanConfig, PlanOptions
+
+_FIRST_SPOOLED, _SPOOL_GROWTH = 256, 4
 
 
 class PlannedArticle(NamedTuple):
@@ -26,6 +31,11 @@ class Plan:
         self.tasks = {name: kind(dataset, options) for name, kind in TASKS.items() if name in named}
         tasks = self.tasks.values()
         self.ids = set[str]().union(*(task.ids for task in tasks))
+        # The seeded order of --limit.
+        self.order = sorted({dataset.articles[row_id] for row_id in self.ids}, key=digest)[: options.articles]
+        self.ids = self._rows_of(self.order)
+        self._spool: Spool[Article] | None = None
+        self._spooled = 0
         self.notes = [note for task in tasks for note in task.notes]
         self.conditions = [condition for task in tasks for condition in task.conditions]
         self.config = PlanConfig.model_validate(
@@ -33,29 +43,51 @@ class Plan:
             | {
                 "tasks": [*self.tasks],
                 "limit": options.limit,
+                "articles": options.articles,
                 "conditions": [info for task in tasks for info in task.conditions.values()],
             }
         )
 
     def articles(self, *, images: bool = True) -> Iterator[PlannedArticle]:
-        for article in self.dataset.by_article(self.ids, images=images):
-            stored = {row.id: post_of(row) for row in article.rows}
-            # A post that several tasks need is shown once.
-            trials: dict[tuple[str, str], Trial] = {}
-            for task in self.tasks.values():
-                for trial in task.trials(article, stored):
-                    trials.setdefault((trial.row.id, trial.condition.name), trial)
-            yield PlannedArticle(article, stored, list(trials.values()))
+        """In the order of the files, which is the quickest to read."""
+        return map(self._planned, self.dataset.by_article(self.ids, images=images))
+
+    def article_at(self, place: int, scratch: Path) -> PlannedArticle:
+        """In the seeded order. The files cannot be read so, and growing parts of it are first copied to `scratch`."""
+        self._spool = self._spool or Spool(scratch)
+        while place >= self._spooled:
+            end = max(_SPOOL_GROWTH * self._spooled, _FIRST_SPOOLED)
+            for article in self.dataset.by_article(self._rows_of(self.order[self._spooled : end])):
+                self._spool[article.rows[0].article_id] = article
+            self._spooled = end
+        return self._planned(self._spool[self.order[place]])
+
+    def close(self) -> None:
+        if self._spool:
+            self._spool.close()
 
     def trials(self, *, images: bool = True) -> Iterator[Trial]:
         return (trial for planned in self.articles(images=images) for trial in planned.trials)
+
+    def _rows_of(self, articles: list[str]) -> set[str]:
+        wanted = set(articles)
+        return {row_id for row_id in self.ids if self.dataset.articles[row_id] in wanted}
+
+    def _planned(self, article: Article) -> PlannedArticle:
+        stored = {row.id: post_of(row) for row in article.rows}
+        # A post that several tasks need is shown once.
+        trials: dict[tuple[str, str], Trial] = {}
+        for task in self.tasks.values():
+            for trial in task.trials(article, stored):
+                trials.setdefault((trial.row.id, trial.condition.name), trial)
+        return PlannedArticle(article, stored, list(trials.values()))
 
 
 def _task_names(dataset: Dataset, options: PlanOptions) -> list[str]:
     """With none named: what the attack flags call for, else detection, and contamination if it can be run."""
     items = options.tasks.split(",") if isinstance(options.tasks, str) else options.tasks
     named = [name.strip() for name in items if name.strip()]
-    is_robustness = bool(options.attacks or options.queries or options.has_attacker)
+    is_robustness = bool(options.attacks or options.queries or options.has_attacker or options.robust_only)
     if not named and is_robustness:
         named = ["robustness", "contamination"] if options.attack else ["robustness"]
     elif not named:
@@ -67,6 +99,8 @@ def _task_names(dataset: Dataset, options: PlanOptions) -> list[str]:
         raise DriftBenchError("The limit and the number of queries must be 1 or more.")
     if options.attack and "contamination" not in named:
         raise DriftBenchError("Dose, position, channel and setting apply to the contamination task only.")
+    if options.robust_only and set(named) != {"robustness"}:
+        raise DriftBenchError("--robust-only goes with the robustness task alone.")
     if is_robustness and "robustness" not in named:
         raise DriftBenchError("--attacks, --queries and --attacker apply to the robustness task only.")
     return named

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, field_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from driftbench_core import __version__
@@ -22,11 +22,16 @@ from ..tasks.base import PlanConfig
 from ..tasks.robustness import ALL
 from ..tasks.scores import Scores, mismatches, score
 from . import version_1
+from .frame import samples_frame
 from .samples_file import read_samples
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 RESULTS, SAMPLES = "results.json", "samples.jsonl"
 RUNS_FOLDER = Path("runs")
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+CAPPED = "Stopped at the cap"  # how the note of such a run begins
 FEWER_ROWS = "fewer rows"  # the mark of a run that left rows out of contamination which today's would cover
 EARLIER_CONDITIONS = "earlier texts"  # its standard conditions planted other texts than they would now
 
@@ -64,6 +69,7 @@ class RunConfig(PlanConfig):
     models: dict[str, dict[str, Any]]  # by role: name, endpoint, revision, and the parameters really sent
     defences: list[dict[str, Any]] = []
     trained_on: DatasetInfo | None = None  # None where a detector that learns was cross-fitted
+    precision: PositiveFloat | None = None  # in points
 
     @field_validator("tasks")
     @classmethod
@@ -83,7 +89,7 @@ def run_id(dataset: Dataset, config: RunConfig, inputs: object) -> str:
     """The same for the same command. `inputs` are whatever else decides the verdicts, such as prompts and the cache."""
     asked = config.model_dump(mode="json", exclude={"trained_on": {"location"}})
     # What version 1 did not have is left out where it is unused, so that its runs keep their ids.
-    unused = [name for name in ("defences", "trained_on") if not asked[name]]
+    unused = [name for name in ("defences", "trained_on", "robust_only", "articles", "precision") if not asked[name]]
     unused += [] if "robustness" in config.tasks else ["conditions", "standard_version"]
     return digest(dataset.manifest.fingerprint, {key: asked[key] for key in asked.keys() - unused}, inputs)[:16]
 
@@ -102,9 +108,11 @@ class Run(Scores):
     settings: RunConfig
     prompts: dict[str, str] = {}  # SHA-256 of each template used
     usage: dict[str, dict[str, Any]] = {}  # by role
+    cost: NonNegativeFloat | None = None  # dollars for all the replies behind the figures; None if not known
     notes: list[str] = []
     marks: list[str] = []  # why these figures cannot be ranked with those of full runs
     folder: SkipJsonSchema[Path] = Field(default=Path(), exclude=True)
+    spent: SkipJsonSchema[float | None] = Field(default=None, exclude=True)  # under its cap, earlier commands included
 
     @classmethod
     def scored(
@@ -122,7 +130,7 @@ class Run(Scores):
         reasons = {
             "incomplete": not self.complete,
             "partial": self.drift_score is None and self.robust_figure is None,
-            "limited": self.settings.limit is not None,
+            "limited": bool(self.settings.limit or self.settings.articles),
             "text-only": self.dataset.text_only,
             "sample": self.dataset.source == "sample",
             "changed attack": attack is not None and not attack.is_papers,
@@ -134,6 +142,10 @@ class Run(Scores):
         value = self.results.get(task, {}).get(name, {}).get(metric)
         interval = self.intervals.get(task, {}).get(name, {}).get(metric)
         return None if value is None or interval is None else Figure(value, *interval)
+
+    @property
+    def is_capped(self) -> bool:
+        return any(note.startswith(CAPPED) for note in self.notes)
 
     @property
     def drift_figure(self) -> Figure | None:
@@ -156,6 +168,12 @@ class Run(Scores):
                 )
         return outcomes
 
+    def to_pandas(self, dataset: str | Path | None = None) -> "pd.DataFrame":
+        """One row for each sample. `dataset` names the run's dataset, if it has moved."""
+        opened = Dataset(dataset or self.dataset.location)
+        self.with_facts_of(opened).outcomes()  # both raise if the files do not belong together
+        return samples_frame(read_samples(self.folder / SAMPLES), self.settings, opened)
+
     def _recorded(self) -> list[Outcome]:
         return [sample.outcome for sample in read_samples(self.folder / SAMPLES)]
 
@@ -166,17 +184,16 @@ class Run(Scores):
             raise DriftBenchError(f"The predictions of {self.system!r} cannot be scored: {error!r}") from None
 
     def migrated(self) -> Self:
-        """Version 1 had intervals that could be too narrow. Its predictions and point figures stand."""
+        """Earlier versions had intervals that could be too narrow. Their predictions and point figures stand."""
         if self.format_version == FORMAT_VERSION:
             return self
         found = self.rescored(self.outcomes())
-        attack = self.settings.attack
-        marks = [*self.marks, FEWER_ROWS] if version_1.left_out_rows(attack, self.notes) else self.marks
-        config = self.settings.model_copy(update={"conditions": version_1.conditions_of(attack)})
-        intervals = {"intervals": found.intervals, "drift_score_interval": found.drift_score_interval}
-        return self.model_copy(
-            update={"format_version": FORMAT_VERSION, "marks": marks, "settings": config, **intervals}
-        )
+        update = {name: getattr(found, name) for name in ("intervals", "drift_score_interval", "reliability")}
+        if self.format_version == 1:
+            attack = self.settings.attack
+            update["marks"] = [*self.marks, FEWER_ROWS] if version_1.left_out_rows(attack, self.notes) else self.marks
+            update["settings"] = self.settings.model_copy(update={"conditions": version_1.conditions_of(attack)})
+        return self.model_copy(update=update | {"format_version": FORMAT_VERSION})
 
     def with_facts_of(self, dataset: Dataset) -> Self:
         """With the audit's figures, and the warnings that version 1 did not record."""

@@ -1,36 +1,144 @@
-"""Show a plan's posts to a detector, article by article."""
+"""Take a system through a plan's articles, until they end, the cap is reached or the figures are precise enough."""
 
-from collections.abc import Callable
-
-from tqdm import tqdm
+import math
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+from typing import NamedTuple
 
 from driftbench_core import loop
-from driftbench_core.terminal import printable
+from driftbench_core.calls.failures import OverBudget
+from driftbench_core.models.usage import counting_later
+from driftbench_core.terminal import progress
 
-from ..contracts.sample import ORIGINAL, Sample
+from ..contracts.sample import Sample
+from .article import examine_article, unpaid_in
 from .evaluator import Evaluator
+from .pace import Lane, Pace
 from .plan import Plan, PlannedArticle
+from .precision import Precision
+
+_UNSTATED_CALLS = 3  # a guess for a detector with no `most_calls`, to size the first round of batches
 
 
-async def run_plan(plan: Plan, evaluator: Evaluator, keep: Callable[[Sample], object]) -> None:
-    """Only the articles being worked on are in memory. Rows that share an image go out together."""
-    tools = evaluator.tools()
+class Examined(NamedTuple):
+    rows: int
+    samples: list[Sample]
+    usage: list[Callable[[], None]]  # counts its replies as used
 
-    async def work(planned: PlannedArticle) -> list[Sample]:
-        article, stored, trials = planned
-        samples = await loop.together(evaluator.examine(trial) for trial in trials if not trial.condition.queries)
-        clean = {sample.id: sample for sample in samples if sample.condition == ORIGINAL}
-        if adaptive := [trial for trial in trials if trial.condition.queries]:
-            samples += await loop.together(evaluator.examine(one, clean[one.row.id]) for one in adaptive)
-        for task in plan.tasks.values():
-            samples += await task.analyse(article, stored, clean, tools)
-        progress.update(len(stored))
-        return samples
 
-    concurrency = max((model.caller.concurrency for model in evaluator.resources.models.values()), default=8)
-    # Twice the concurrency keeps the service busy while some articles wait for their slowest call. An article is
-    # at least one call, so where each has many rows, fewer are enough.
-    rows_each = len(plan.ids) / len({plan.dataset.articles[row_id] for row_id in plan.ids})
-    width = concurrency if rows_each > 4 else 2 * concurrency
-    with tqdm(total=len(plan.ids), desc=printable(plan.dataset.manifest.name), unit="row", disable=None) as progress:
-        await loop.each(plan.articles(), work, lambda samples: list(map(keep, samples)), width)
+class Runner:
+    """Only the articles being worked on are in memory. Those that are kept are always the first of the order."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        evaluator: Evaluator,
+        keep: Callable[[Sample], object],
+        title: str,
+        lane: Lane | None = None,
+        precision: Precision | None = None,
+    ) -> None:
+        self.is_over_budget = False
+        self._plan = plan
+        self._evaluator = evaluator
+        self._resources = evaluator.resources
+        self._keep = keep
+        self._title = title
+        self._lane = lane or Lane(Pace(None), is_paced=False)
+        self._precision = precision
+        self._queues = {model.batches for model in self._resources.models.values() if model.batches}
+        self._has_stopped = False
+        self._is_waiting = False  # an article of this round waits for a batch
+
+    @property
+    def finished(self) -> int:
+        return self._lane.finished
+
+    async def run(self) -> None:
+        with progress(self._title, len(self._plan.ids), "row") as self._progress:
+            if self._queues:
+                await self._run_in_rounds()
+            elif self._lane.is_paced or self._precision:
+                await self._round(self._in_seeded_order(len(self._plan.order)))
+            else:
+                await self._round(enumerate(self._plan.articles()))
+        for model in self._resources.models.values() if self.is_over_budget else ():
+            await model.caller.idle()  # so that what was paid is counted in full
+
+    async def _run_in_rounds(self) -> None:
+        """Each round goes as far as the cache allows, and leaves the next calls of every article to a batch."""
+        end = 0
+        while not self._has_stopped and self.finished < len(self._plan.order):
+            await loop.together(queue.settle() for queue in self._queues)
+            if self.finished >= end:
+                await self._admit(self.finished)
+                end = int(min(self._horizon(), len(self._plan.order)))
+            is_unsized = self._lane.is_paced and self._lane.dollars_each is None
+            await self._round(self._in_seeded_order(end))
+            if is_unsized and self._lane.dollars_each is not None:  # the first article has shown how many fit
+                while self._lane.pace.is_unsized():
+                    await self._lane.pace.changed()
+                end = int(min(max(self._horizon(), end), len(self._plan.order)))
+                await self._round(self._in_seeded_order(end))
+            if self._is_waiting:
+                await self._resources.check_keys()
+
+    def _in_seeded_order(self, end: int) -> Iterator[tuple[int, PlannedArticle]]:
+        places = takewhile(lambda _: not self._has_stopped, range(self.finished, end))
+        return ((place, self._plan.article_at(place, self._resources.cache.folder)) for place in places)
+
+    async def _round(self, articles: Iterator[tuple[int, PlannedArticle]]) -> None:
+        self._is_waiting = False
+        await loop.each(articles, self._examine, self._take, self._width())
+
+    def _width(self) -> int:
+        """Twice the concurrency keeps the service busy while some articles wait for their slowest call.
+
+        An article is at least one call, so where each has many rows, fewer are enough.
+        """
+        concurrency = max((model.caller.concurrency for model in self._resources.models.values()), default=8)
+        return concurrency if len(self._plan.ids) > 4 * len(self._plan.order) else 2 * concurrency
+
+    def _horizon(self) -> float:
+        return min(self._lane.horizon(), self._precision.rule.horizon if self._precision else math.inf)
+
+    async def _admit(self, place: int) -> None:
+        while not self._has_stopped and place >= self._horizon():
+            await self._lane.pace.changed()
+
+    async def _examine(self, item: tuple[int, PlannedArticle]) -> Examined | None:
+        place, planned = item
+        if not self._queues:
+            await self._admit(place)
+        if self._has_stopped:
+            return None
+        with counting_later() as usage:
+            return Examined(len(planned.stored), await examine_article(planned, self._plan, self._evaluator), usage)
+
+    def _take(self, examined: Examined | None) -> None:
+        if examined is None or self._has_stopped or self._is_waiting:
+            return
+        unpaid = [] if self._resources.dry_run else unpaid_in(examined.samples)
+        if any(isinstance(call, OverBudget) for call in unpaid):
+            self._has_stopped = self.is_over_budget = True
+        elif unpaid:
+            self._is_waiting = True
+            if self._lane.dollars_each is None:
+                calls = self._evaluator.detector.most_calls or _UNSTATED_CALLS
+                self._lane.dollars_each = calls * sum(call.most_dollars for call in set(unpaid))
+        else:
+            self._accept(examined)
+        self._lane.pace.notify()
+
+    def _accept(self, examined: Examined) -> None:
+        for count in examined.usage:
+            count()
+        for sample in examined.samples:
+            self._keep(sample)
+        self._progress.update(examined.rows)
+        self._lane.finished += 1
+        if budget := self._lane.pace.budget:
+            cost = self._resources.cost()
+            self._lane.dollars_each = (budget.spent if cost is None else cost) / self.finished
+        if self._precision and self._precision.is_reached(self.finished):
+            self._has_stopped = True

@@ -1,17 +1,20 @@
 """samples.jsonl: one line for each sample."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
+from driftbench_core.data.rows import Row
 from driftbench_core.errors import DriftBenchError
 
+from ..conditions.contamination import Attack
 from ..contracts.changes import Changes
+from ..contracts.post import Post
 from ..contracts.sample import Outcome, Removal, Sample
-from .version_1 import with_condition
+from .version_1 import changes_of, with_condition
 
 
 class StoredSample(NamedTuple):
@@ -19,6 +22,11 @@ class StoredSample(NamedTuple):
     explanation: str
     changes: Changes | None  # None in format version 1, which did not keep them
     removed: list[Removal]
+    replies: list[dict[str, Any]]  # before format version 3 they have no prompt
+    error: str | None
+
+    def changes_made(self, attack: Attack | None, row: Row, stored: Mapping[str, Post]) -> Changes:
+        return changes_of(attack, self.outcome.condition, row, stored) if self.changes is None else self.changes
 
 
 def sample_line(sample: Sample, dose: int) -> str:
@@ -37,6 +45,7 @@ def read_samples(path: Path) -> Iterator[StoredSample]:
             try:
                 fields = with_condition(json.loads(line))
                 outcome = Outcome(*(fields[name] for name in Outcome._fields))
-                yield StoredSample(outcome, fields["explanation"], fields.get("changes"), fields.get("removed", []))
+                recorded = fields.get("changes"), fields.get("removed", []), fields["replies"], fields["error"]
+                yield StoredSample(outcome, fields["explanation"], *recorded)
             except (ValueError, KeyError, TypeError):
                 raise DriftBenchError(f"{path}, line {number} is damaged. Run the evaluation again.") from None

@@ -39,7 +39,8 @@ class Estimate:
         """Agresti and Coull's interval over articles, for a value between `least` and `most`.
 
         About two articles are added at each end of the scale. They stand for the rare article that the sample
-        missed, so a variance at or near zero cannot collapse the interval.
+        missed, so a variance at or near zero cannot collapse the interval. They also draw it towards the
+        middle of the scale, so it is widened to the plain normal interval wherever that reaches further.
         """
         if not self.articles:
             return Figure(self.value, least, most)
@@ -48,8 +49,9 @@ class Estimate:
         squares = n**2 * self.variance + n * (self.value - centre) ** 2
         squares += added * ((least - centre) ** 2 + (most - centre) ** 2)
         half = Z * sqrt(squares) / (n + 2 * added)
-        low, high = max(centre - half, least), min(centre + half, most)
-        return Figure(self.value, float(min(low, self.value)), float(max(high, self.value)))
+        plain = Z * sqrt(self.variance)
+        low, high = min(centre - half, self.value - plain), max(centre + half, self.value + plain)
+        return Figure(self.value, float(min(max(low, least), self.value)), float(max(min(high, most), self.value)))
 
     def difference(self) -> Figure:
         """The same interval, for a difference of two shares."""
@@ -67,7 +69,7 @@ def mean(estimates: list[Estimate]) -> Estimate:
 class Clusters:
     """The article of each of some rows, as numbers below `count`."""
 
-    def __init__(self, articles: list[int], count: int) -> None:
+    def __init__(self, articles: list[int] | NDArray[np.intp], count: int) -> None:
         self._articles = np.array(articles, dtype=np.intp)
         self._count = count
 

@@ -1,7 +1,9 @@
 """The paired difference in a mean of accuracies, with its exact sign-flip test over articles."""
 
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import count
 from math import lcm
 from typing import NamedTuple
 
@@ -9,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..contracts.sample import Outcome
-from .intervals import Figure, mean
-from .metrics import OutcomeIndex
+from .intervals import Clusters, Estimate, Figure, mean
 
 LEVEL = 0.05
 _MOST_SUMS, _MOST_STEPS = 2**22, 2e8  # bound the memory and the time of one test
@@ -26,19 +27,66 @@ class Difference(NamedTuple):
     p_value: float
 
 
-Parts = Sequence[Sequence[Outcome]]
+class Verdicts(NamedTuple):
+    """Some posts, each at most once."""
+
+    posts: NDArray[np.intp]
+    articles: NDArray[np.intp]
+    right: NDArray[np.bool_]
+
+    def at(self, places: NDArray[np.intp]) -> "Verdicts":
+        return Verdicts(self.posts[places], self.articles[places], self.right[places])
+
+    @classmethod
+    def joined(cls, parts: Iterable["Verdicts"]) -> "Verdicts":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def difference(name: str, first: Parts, second: Parts, index: OutcomeIndex) -> Difference:
-    """Both sides have the same posts in each part."""
-    before, after = (mean([index.accuracy(part) for part in side]) for side in (first, second))
-    right_before, right_after = (
-        np.transpose([index.clusters(part).sums([item.correct for item in part]) for part in side])
-        for side in (first, second)
-    )
-    sizes = [len(part) for part in first]
-    p = p_value((right_after - right_before).astype(np.int64), sizes)
+class Numbering:
+    """The same number for a row, or for an article, in every run."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[tuple[bool, str], int] = defaultdict(count().__next__)
+
+    def verdicts(self, outcomes: Sequence[Outcome]) -> Verdicts:
+        posts = np.array([self._numbers[False, one.id] for one in outcomes], np.intp)
+        articles = np.array([self._numbers[True, one.article_id] for one in outcomes], np.intp)
+        return Verdicts(posts, articles, np.array([one.correct for one in outcomes], bool))
+
+
+def shared(first: Verdicts, second: Verdicts) -> tuple[Verdicts, Verdicts]:
+    """Each side on the posts that both have, in one order."""
+    _, ours, theirs = np.intersect1d(first.posts, second.posts, assume_unique=True, return_indices=True)
+    return first.at(ours), second.at(theirs)
+
+
+def accuracy(parts: Sequence[Verdicts]) -> Estimate:
+    """The mean over the parts."""
+    return mean([rows.ratio(part.right) for rows, part in zip(_clusters(parts), parts, strict=True)])
+
+
+def difference(name: str, parts: Sequence[tuple[Verdicts, Verdicts]]) -> Difference:
+    """Each part is as `shared` gives it."""
+    first, second = zip(*parts, strict=True)
+    before, after = accuracy(first), accuracy(second)
+    pairs = zip(_clusters(first), first, second, strict=True)
+    gains = np.transpose([rows.sums(other.right) - rows.sums(one.right) for rows, one, other in pairs])
+    sizes = [len(part.posts) for part in first]
+    p = p_value(gains.astype(np.int64), sizes)
     return Difference(name, sum(sizes), before.share(), after.share(), (after - before).difference(), p)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down correction. The chance that any test of them all is wrongly below a level is at most that."""
+    order = np.argsort(p_values, kind="stable")
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1)).clip(max=1)
+    return list(map(float, corrected))
+
+
+def _clusters(parts: Sequence[Verdicts]) -> list[Clusters]:
+    articles = np.unique(np.concatenate([part.articles for part in parts]))
+    return [Clusters(np.searchsorted(articles, part.articles), len(articles)) for part in parts]
 
 
 def p_value(gains: NDArray[np.int64], sizes: Sequence[int]) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from driftbench_core import loop
-from driftbench_core.calls.caller import CallFailed
+from driftbench_core.calls.failures import CallFailed
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import CONTROLLED, ORIGINALS, Article, Row, category_of, label_of, seed_of
 from driftbench_core.errors import DriftBenchError
@@ -47,10 +47,10 @@ class Attribution(Task):
 
         return await loop.together(_cross(row, stored, clean, tools) for row in failing())
 
-    def later_calls(self, row_id: str, tools: Tools) -> int:
+    def later_calls(self, row_id: str, tools: Tools) -> dict[str, int]:
         if row_id not in self.ids or seed_of(row_id) == row_id:
-            return 0
-        return 2 * tools.most_calls + (1 if tools.judge else 0)
+            return {}
+        return {"model": 2 * tools.most_calls, "judge": 1 if tools.judge else 0}
 
     @staticmethod
     def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
@@ -68,7 +68,7 @@ async def _cross(row: Row, stored: Mapping[str, Post], clean: Mapping[str, Sampl
             staged = (replace(item, stage=f"{one.condition}/{item.stage}") for item in one.transcript.exchanges)
             sample.transcript.exchanges += staged
             if one.verdict.status == "failed":
-                raise CallFailed(one.error or "")
+                raise one.unpaid or CallFailed(one.error or "")
         sample.facts = {"varied_content": content.verdict.label, "drifted_evidence": evidence.verdict.label}
         if tools.judge and verdict.label:
             before, after = (tools.judge.case(stored[key], clean[key].verdict) for key in (seed_of(row.id), row.id))

@@ -30,6 +30,8 @@ class PlanOptions:
     attacks: Attacks | None = None
     queries: int | None = None
     has_attacker: bool = False
+    robust_only: bool = False
+    articles: int | None = None  # only the first of the seeded order, as after a run that stopped early
 
 
 class PlanConfig(BaseModel):
@@ -40,6 +42,8 @@ class PlanConfig(BaseModel):
     attack: Attack | None = None  # of the contamination task
     conditions: list[ConditionInfo] = []  # all but the original
     standard_version: PositiveInt | None = None  # set if every standard condition that the dataset allows was run
+    robust_only: bool = False  # a post's other conditions were skipped once it had failed one
+    articles: PositiveInt | None = None  # if it stopped at a cap or a precision: the first of the seeded order
 
     def conditions_of(self, task: str) -> list[ConditionInfo]:
         return [condition for condition in self.conditions if condition.task == task]
@@ -59,6 +63,7 @@ class Measure(NamedTuple):
     name: str
     parts: list[list[Outcome]]
     is_headline: bool = False
+    conditions: Sequence[ConditionInfo] = ()  # that its posts are under
 
 
 class Task:
@@ -80,9 +85,9 @@ class Task:
         """Further samples that build on the verdicts on the original posts, which are given by row id."""
         return []
 
-    def later_calls(self, row_id: str, tools: Tools) -> int:
-        """For dry runs: the most calls that `analyse` makes for a row whose verdicts are not known yet."""
-        return 0
+    def later_calls(self, row_id: str, tools: Tools) -> dict[str, int]:
+        """For dry runs: each role's most calls in `analyse`, for a row whose verdicts are not known yet."""
+        return {}
 
     @staticmethod
     def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:

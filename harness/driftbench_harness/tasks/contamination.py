@@ -14,6 +14,8 @@ from ..contracts.sample import Outcome
 from ..scoring.metrics import OutcomeIndex, Slice, answered
 from .base import AS_STORED, Measure, PlanConfig, PlanOptions, Task
 
+DRIFT_SCORE = "Drift score"
+
 
 class Contamination(Task):
     def __init__(self, dataset: Dataset, options: PlanOptions) -> None:
@@ -64,11 +66,12 @@ class Contamination(Task):
     def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
         """The drift score is here because this task gives it its last part."""
         conditions = config.conditions_of("contamination")
-        found = [Measure("Drift score", drift_parts(index, config), is_headline=True)]
+        found = [Measure(DRIFT_SCORE, drift_parts(index, config), is_headline=True, conditions=conditions[:1])]
         for name, categories in SETTINGS.items():
-            for condition in conditions:
-                label = f"{name} planted" if len(conditions) == 1 else f"{name}, {condition.dose} planted"
-                found.append(Measure(label, [index.verdicts(condition.name, categories)]))
+            for one in conditions:
+                found.append(
+                    Measure(f"{name}, {one.dose} planted", [index.verdicts(one.name, categories)], False, [one])
+                )
         return found
 
 

@@ -36,7 +36,9 @@ class Detection(Task):
 
     @staticmethod
     def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
-        return [Measure(name, [index.verdicts(ORIGINAL, categories)]) for name, categories in SETTINGS.items()]
+        """Without this task, only the settings that were run as the baseline of an attack."""
+        names = SETTINGS if "detection" in config.tasks else config.attack.settings if config.attack else ()
+        return [Measure(name, [index.verdicts(ORIGINAL, SETTINGS[name])]) for name in names]
 
 
 def _degree(index: OutcomeIndex, outcomes: list[Outcome]) -> Slice:

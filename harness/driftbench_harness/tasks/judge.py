@@ -39,10 +39,10 @@ class Judge(Task):
 
         return await loop.together(judged(row, cases[row.id], cases.get(row.parent_id or "")) for row in rows)
 
-    def later_calls(self, row_id: str, tools: Tools) -> int:
+    def later_calls(self, row_id: str, tools: Tools) -> dict[str, int]:
         if row_id not in self.ids:
-            return 0
-        return 1 if seed_of(row_id) == row_id else 3
+            return {}
+        return {"judge": 1 if seed_of(row_id) == row_id else 3}
 
     @staticmethod
     def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:

@@ -1,5 +1,6 @@
 """Twin posts under a suite of conditions. A post counts only if it is right under every one."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -21,8 +22,10 @@ from ..scoring.metrics import OutcomeIndex, Slice, answered
 from .base import AS_STORED, Measure, PlanConfig, PlanOptions, Task
 
 TASK = "robustness"
+ROBUST_ACCURACY = "Robust accuracy"
 ALL = "all"  # the slice of the robust accuracy
-_METRICS = ("accuracy", "real_recall", "fake_recall", "auroc", "brier", "calibration_error")
+_COUNTED = ("accuracy", "real_recall", "fake_recall", "flip_rate")
+_METRICS = (*_COUNTED, "auroc", "brier", "calibration_error")
 
 
 class Robustness(Task):
@@ -44,7 +47,9 @@ class Robustness(Task):
             self._add(kind, attack_options, dataset, twins, is_named=is_named)
         self._check(options)
         if all(kind in kinds for kind in built_in().values() if kind.standard):
-            self.config = {"standard_version": STANDARD_VERSION}
+            self.config = {"standard_version": STANDARD_VERSION, "robust_only": options.robust_only}
+        if options.robust_only and not (self.config and all(one.standard for one in self.conditions.values())):
+            raise DriftBenchError("--robust-only takes the standard conditions, and no other --attacks.")
 
     def _add(
         self, kind: type[Condition], options: AttackOptions, dataset: Dataset, twins: list[Twins], *, is_named: bool
@@ -86,6 +91,9 @@ class Robustness(Task):
     def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
         groups = _groups(index, config)
         slices = {name: _slice(index, outcomes, is_paired=name != ORIGINAL) for name, outcomes in groups.items()}
+        if config.robust_only:  # all else about a post's worst verdict depends on the ones that were skipped
+            slices[ALL].figures = {key: one for key, one in slices[ALL].figures.items() if key.startswith(_COUNTED)}
+            return slices
         for condition in config.conditions_of(TASK):
             _add_search_figures(slices[condition.name], index, groups[condition.name], condition.queries)
         for name, outcomes in groups.items():
@@ -97,11 +105,16 @@ class Robustness(Task):
 
     @staticmethod
     def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
-        groups = {name: worst_of_each(found) for name, found in _groups(index, config).items() if "/" not in name}
-        return [
-            Measure("Robust accuracy" if name == ALL else name, [outcomes], is_headline=name == ALL)
-            for name, outcomes in groups.items()
-        ]
+        """An attack as a whole, and at each of its doses, but not in each direction."""
+        conditions, found = config.conditions_of(TASK), []
+        for name, outcomes in _groups(index, config).items() if TASK in config.tasks else ():
+            under = [
+                one for one in conditions if (one.standard if name == ALL else f"{one.name}/".startswith(f"{name}/"))
+            ]
+            if "/" not in name or re.fullmatch(r"\w+/dose_\d+", name):
+                title = ROBUST_ACCURACY if name == ALL else name.replace("/dose_", ", dose ")
+                found.append(Measure(title, [worst_of_each(outcomes)], name == ALL, under))
+        return found
 
 
 def worst_of_each(outcomes: Sequence[Outcome]) -> list[Outcome]:
@@ -127,6 +140,9 @@ def _groups(index: OutcomeIndex, config: PlanConfig) -> dict[str, list[Outcome]]
     """The outcomes behind each slice. `a/b/c` counts towards `a`, `a/b` and itself."""
     conditions: list[ConditionInfo] = config.conditions_of(TASK)
     outcomes = {condition.name: index.verdicts(condition.name, ORIGINALS.values()) for condition in conditions}
+    if config.robust_only:
+        originals = index.verdicts(ORIGINAL, ORIGINALS.values())
+        return {ALL: originals + [outcome for found in outcomes.values() for outcome in found], ORIGINAL: originals}
     # With a robust accuracy, the standard conditions alone say which posts it is about.
     deciding = [one for one in conditions if one.standard or not config.standard_version]
     posts = {outcome.id for one in deciding for outcome in outcomes[one.name]}

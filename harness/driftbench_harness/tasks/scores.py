@@ -46,7 +46,8 @@ def score(outcomes: Sequence[Outcome], config: PlanConfig) -> Scores:
         scores.counts[task] = {name: one.counts for name, one in slices}
     for name, is_original in [("original", True), ("attacked", False)]:
         verdicts = [one for one in answered(outcomes) if one.condition and (one.condition == ORIGINAL) == is_original]
-        if bins := index.reliability(verdicts):
+        # Where conditions were skipped, the attacked posts are only those that the detector had got right so far.
+        if (is_original or not config.robust_only) and (bins := index.reliability(verdicts)):
             scores.reliability[name] = bins
     if parts := drift_parts(index, config):
         figure = mean([index.accuracy(part) for part in parts]).share()
@@ -55,8 +56,10 @@ def score(outcomes: Sequence[Outcome], config: PlanConfig) -> Scores:
 
 
 def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
-    """All that these answered outcomes can be compared on. Headlines come first, the robust accuracy foremost."""
-    found = [one for task in TASKS.values() for one in task.measures(index, config) if one.parts and all(one.parts)]
+    """All that a run can be compared on, over its answered posts. Headlines come first, robust accuracy foremost."""
+    found = [one for task in TASKS.values() for one in task.measures(index, config)]
+    found = [one._replace(parts=list(map(answered, one.parts))) for one in found]
+    found = [one for one in found if one.parts and all(one.parts)]
     return [one for one in reversed(found) if one.is_headline] + [one for one in found if not one.is_headline]
 
 

@@ -8,17 +8,17 @@ from urllib.parse import urlsplit
 
 from pydantic_core import to_json
 
-from ...calls.caller import CallFailed, Transient
+from ...calls.failures import CallFailed, LostReply, Transient
 from ...calls.service_errors import Cause, ErrorResponse, failure, proxy_hint
 from ...calls.uploads import base64_image
 from ...errors import DriftBenchError
 from ...files import digest
-from ...secrets import hidden, is_secret, secrets_in
+from ...secrets import is_secret, secrets_in
 from ..chat import Reply, Request
 from ..providers import OWN_SERVER, PROVIDERS
 from ..spec import ModelSpec
 from .connection import Connection, Response
-from .parameters import DEFAULT_MAX_TOKENS, ApiConfig, Parameters, version_1_parameters
+from .parameters import DEFAULT_MAX_TOKENS, TIER, ApiConfig, Parameters, version_1_parameters
 from .responses import error_in, reply_in, weights_in
 
 _CHAT = "/chat/completions"
@@ -40,8 +40,9 @@ class ApiBackend:
         self._timeout = config.options.timeout
         self._limits = replace(provider.images, max_side=config.options.max_image_side or provider.images.max_side)
         self.cap = config.cap
+        self.tier: str | None = self._parameters.values.get(TIER)
         self.concurrency = concurrency or config.options.num_concurrent
-        self._connection = Connection(self._url, provider, config.headers, [*secrets_in(spec.args)], self.concurrency)
+        self.connection = Connection(self._url, provider, config.headers, [*secrets_in(spec.args)], self.concurrency)
 
         base_identity: dict[str, Any] = {"name": spec.name, "endpoint": self._url, "image_limits": asdict(self._limits)}
         self.version_1_identity = base_identity | {"parameters": version_1_parameters(spec, config)}
@@ -49,19 +50,19 @@ class ApiBackend:
         # that replies stay cached when an API key changes.
         if routing := {name: value for name, value in config.headers.items() if not is_secret(name)}:
             self.version_1_identity["header_digest"] = base_identity["header_digest"] = digest(routing)[:12]
-        self.identity = base_identity | {"parameters": hidden(self._parameters.sent(self.cap.tokens))}
-        with_default_cap = self._parameters.values | {provider.token_parameter: DEFAULT_MAX_TOKENS}
-        self.cache_identity = base_identity | {"parameters": hidden(with_default_cap)}
+        self.identity = base_identity | {"parameters": self._parameters.recorded(self.cap.tokens)}
+        with_default_cap = replace(self._parameters, cap_name=provider.token_parameter).recorded(DEFAULT_MAX_TOKENS)
+        self.cache_identity = base_identity | {"parameters": with_default_cap}
 
     def check(self) -> None:
-        self._connection.check(self._spec.name)
+        self.connection.check(self._spec.name)
 
     async def check_key(self) -> None:
         """A valid key may be refused the model list, so a refusal is confirmed with a free, empty chat request."""
         self.check()
         with suppress(CallFailed):
             for path, body in [("/models", None), (_CHAT, to_json({"model": self._spec.name, "messages": []}))]:
-                error = ErrorResponse.parse(*await self._connection.send(path, body, _LISTING_SECONDS))
+                error = ErrorResponse.parse(*await self.connection.send(path, body, _LISTING_SECONDS))
                 if (cause := error.cause(self._rules)) not in (Cause.BAD_KEY, Cause.BLOCKED):
                     return
             raise self._failure(cause, error)
@@ -70,7 +71,7 @@ class ApiBackend:
         if self._provider is OWN_SERVER:
             self.check()
             with suppress(CallFailed, *_MALFORMED):
-                listing = await self._connection.send("/models", None, _LISTING_SECONDS)
+                listing = await self.connection.send("/models", None, _LISTING_SECONDS)
                 return weights_in(json.loads(listing.text), self._spec.name)
         return None
 
@@ -82,45 +83,73 @@ class ApiBackend:
         if cached.received is None and not (cached.text or cached.cut_off or cached.refused):
             return cached.output_tokens <= 1  # format 1 stored no text for an answer sent as reasoning
         # A reply obtained without a rejected default is not reused when the user sets that parameter.
-        asked_for = self._parameters.set_by_user & self._parameters.values.keys()
+        asked_for = self._parameters.set_by_user & self._parameters.recorded(None).keys()
         return asked_for <= (cached.parameters or {}).keys()
 
     async def complete(self, request: Request, max_tokens: int | None) -> Reply:
         """A rejected request costs nothing, so it is sent again at once without the default that was rejected."""
         self.check()
-        messages = [{"role": "user", "content": await self._content(request)}]
+        messages = await self._messages(request)
         parameters, rejected = self._parameters, set[str]()
         while True:
-            sent = parameters.sent(max_tokens)
-            body = to_json({"model": self._spec.name, "messages": messages, **sent})
-            result = self._read(await self._connection.send(_CHAT, body, self._timeout))
+            body = to_json({"model": self._spec.name, "messages": messages, **parameters.sent(max_tokens)})
+            result = self._read(await self.connection.send(_CHAT, body, self._timeout))
             if isinstance(result, Reply):
-                self._parameters, self._has_answered = parameters, True
+                if result.model or not result.refused:  # a filter's error says nothing about the parameters
+                    self._parameters, self._has_answered = parameters, True
                 break
-            cause = result.cause(self._rules)
-            if cause is Cause.REFUSAL:
-                result = Reply(result.message[:2000], "content_filter", refused=True)
-                break
-            if cause is not Cause.THIS_REQUEST:
-                raise self._failure(cause, result)
             if max_tokens and parameters.is_cap_too_large(max_tokens, result):
                 self._check_may_drop_cap(result)
                 max_tokens = None  # our cap is over the model's own limit, so none is sent
                 continue
             name = self._rejected_default(parameters, result)
             if name is None or name in rejected:
-                raise self._failure(cause, result)
+                raise self._failure(Cause.THIS_REQUEST, result)
             rejected.add(name)
             parameters = parameters.without(name)
-        return result._replace(max_tokens=max_tokens, parameters=hidden(sent))
+        recorded = parameters.recorded(max_tokens)
+        return result._replace(max_tokens=max_tokens, parameters=recorded, tier=result.tier or self.tier)
+
+    async def batch_body(self, request: Request, max_tokens: int | None) -> dict[str, Any]:
+        sent = {name: value for name, value in self._parameters.sent(max_tokens).items() if name != TIER}
+        return {"model": self._spec.name, "messages": await self._messages(request), **sent}
+
+    def parameters_now(self, max_tokens: int | None) -> dict[str, Any]:
+        return self._parameters.recorded(max_tokens)
+
+    def batch_reply(self, response: Response, sent: dict[str, Any]) -> Reply:
+        """The reply in one row of a batch. A rejected default is dropped, and the row is then worth sending again."""
+        result = self._read(response)
+        if isinstance(result, Reply):
+            self._has_answered = self._has_answered or self._is_current(sent)
+            return result
+        if self._is_current(sent):
+            max_tokens = sent.get(self._parameters.cap_name)
+            if max_tokens and self._parameters.is_cap_too_large(max_tokens, result):
+                raise CallFailed(self._lower_the_cap(result))
+            name = self._rejected_default(self._parameters, result)
+            if name is None:
+                raise self._failure(Cause.THIS_REQUEST, result)
+            self._parameters = self._parameters.without(name)
+        raise Transient(str(self._failure(Cause.THIS_REQUEST, result)))
+
+    def failure_of(self, response: Response) -> Exception:
+        error = ErrorResponse.parse(*response)
+        return self._failure(error.cause(self._rules), error)
 
     async def close(self) -> None:
-        await self._connection.close()
+        await self.connection.close()
+
+    def _is_current(self, sent: dict[str, Any]) -> bool:
+        return sent == self._parameters.recorded(sent.get(self._parameters.cap_name))
+
+    def _lower_the_cap(self, error: ErrorResponse) -> str:
+        return f"Set a lower max_tokens in {self._spec.args_flag}. {self._failure(Cause.THIS_REQUEST, error)}"
 
     def _check_may_drop_cap(self, error: ErrorResponse) -> None:
         if self.cap.is_default and error.status != 429:
             return
-        problem = f"Set a lower max_tokens in {self._spec.args_flag}. {self._failure(Cause.THIS_REQUEST, error)}"
+        problem = self._lower_the_cap(error)
         # The room that a context leaves depends on the prompt, so other rows may fit.
         raise CallFailed(problem) if self._has_answered or "context" in error.message else DriftBenchError(problem)
 
@@ -136,6 +165,9 @@ class ApiBackend:
             raise DriftBenchError(f"{self._spec.name} rejects {name}. {remedy} {said}")
         return name
 
+    async def _messages(self, request: Request) -> list[dict[str, Any]]:
+        return [{"role": "user", "content": await self._content(request)}]
+
     async def _content(self, request: Request) -> str | list[dict[str, Any]]:
         if not request.image:
             return request.text
@@ -144,6 +176,15 @@ class ApiBackend:
         return [{"type": "text", "text": request.text}, {"type": "image_url", "image_url": {"url": url}}]
 
     def _read(self, response: Response) -> Reply | ErrorResponse:
+        """A reply, or an error that is about this request alone. Any other is raised."""
+        result = self._parse(response)
+        if isinstance(result, Reply) or (cause := result.cause(self._rules)) is Cause.THIS_REQUEST:
+            return result
+        if cause is Cause.REFUSAL:
+            return Reply(result.message[:2000], "content_filter", refused=True)
+        raise self._failure(cause, result)
+
+    def _parse(self, response: Response) -> Reply | ErrorResponse:
         if response.status != 200:
             return ErrorResponse.parse(*response)
         try:
@@ -153,7 +194,7 @@ class ApiBackend:
             return reply_in(answer)
         except _MALFORMED:
             problem = f"{self._url} sent something other than a chat reply: {response.text[:200]!r}"
-            raise Transient(problem + proxy_hint(self._url)) from None
+            raise LostReply(problem + proxy_hint(self._url)) from None
 
     def _failure(self, cause: Cause, error: ErrorResponse) -> Exception:
         return failure(cause, error, self._url, self._provider.key_variable)

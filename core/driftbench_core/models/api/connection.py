@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
-from ...calls.caller import CallFailed, TimedOut
+from ...calls.failures import MaybeBilled, TimedOut
 from ...calls.service_errors import connection_failure
 from ...errors import DriftBenchError
 from ...limits import MAX_REPLY_BYTES
@@ -17,10 +17,13 @@ from ...secrets import redact
 from ..providers import OWN_SERVER, PROVIDERS, Provider
 
 if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
     from openai import AsyncOpenAI
 
 _CONNECT_SECONDS = 10
-_KEPT_HEADERS = re.compile(r"accept|content-(type|length)|host|user-agent|connection|x-stainless-", re.I)
+_KEPT_HEADERS = re.compile(
+    r"accept|content-(type|length)|host|user-agent|connection|x-stainless-|anthropic-version", re.I
+)
 
 
 class Response(NamedTuple):
@@ -55,13 +58,12 @@ class Connection:
 
     async def send(self, path: str, body: bytes | None, timeout: float) -> Response:
         """A POST, or without a body a GET."""
-        client = self._client
-        import aiohttp
+        client = self.openai
         import httpx2
         import openai
 
         try:
-            async with self._time_limit(timeout):
+            async with self.naming_faults(openai), self._time_limit(timeout):
                 response: Any
                 if body is None:
                     response = await client.get(path, cast_to=httpx2.Response, stream=True)
@@ -73,22 +75,36 @@ class Connection:
             response, text = error.response, error.response.text
         except TimeoutError:
             raise TimedOut(f"{self.url} gave no reply in time (timeout={timeout:g})") from None
-        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
+        if response.status_code == 200:
+            self._answers += 1
+            self._last_answer = asyncio.get_running_loop().time()
+        return self.response(response.status_code, text, response.headers)
+
+    def response(self, status: int, text: str, headers: Mapping[str, str]) -> Response:
+        return Response(status, redact(text, self._secrets), headers)
+
+    @asynccontextmanager
+    async def naming_faults(self, sdk: Any) -> AsyncIterator[None]:
+        """Raise an SDK's connection errors as ours."""
+        import aiohttp
+        import httpx2
+
+        try:
+            yield
+        except TimeoutError:
+            raise
+        except (sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
             cause: BaseException = error
             while cause.__cause__ and not isinstance(cause, aiohttp.ClientError):
                 cause = cause.__cause__  # the SDK calls every connection error a timeout
             raise connection_failure(self.url, cause, self._secrets) from None
-        if response.status_code == 200:
-            self._answers += 1
-            self._last_answer = asyncio.get_running_loop().time()
-        return Response(response.status_code, redact(text, self._secrets), response.headers)
 
     async def close(self) -> None:
-        if "_client" in vars(self):
-            await self._client.close()
+        for client in filter(None, map(vars(self).get, ("openai", "anthropic"))):
+            await client.close()
 
     @cached_property
-    def _client(self) -> "AsyncOpenAI":
+    def openai(self) -> "AsyncOpenAI":
         """Made at the first request, so that rescoring a provider's model needs no SDK."""
         import openai
 
@@ -101,9 +117,27 @@ class Connection:
             http_client=openai.DefaultAioHttpClient(event_hooks={"request": [self._set_headers]}),
         )
 
+    @cached_property
+    def anthropic(self) -> "AsyncAnthropic":
+        """For Message Batches, which Anthropic's OpenAI-compatible API lacks."""
+        import anthropic
+
+        async def set_headers(request: Any) -> None:
+            await self._set_headers(request)
+            if request.headers.get("Authorization") == f"Bearer {self._key}":
+                del request.headers["Authorization"]
+                request.headers["x-api-key"] = self._key
+
+        return anthropic.AsyncAnthropic(
+            api_key=self._key or "none",
+            base_url=self._base_url.removesuffix("/v1"),
+            max_retries=0,
+            http_client=anthropic.DefaultAsyncHttpxClient(event_hooks={"request": [set_headers]}),
+        )
+
     async def _set_headers(self, request: Any) -> None:
         """The SDK adds OpenAI account headers from the environment, so they are removed for every other host."""
-        is_named_host = request.url.host == self._client.base_url.host  # and not one that a redirect names
+        is_named_host = request.url.host == urlsplit(self.url).hostname  # and not one that a redirect names
         if self._provider is not PROVIDERS["openai"] or not is_named_host:
             for name in [name for name in request.headers if not _KEPT_HEADERS.match(name)]:
                 del request.headers[name]
@@ -139,7 +173,7 @@ async def _capped(response: Any) -> bytes:
         async for chunk in response.aiter_bytes():
             body += chunk
             if len(body) > MAX_REPLY_BYTES:
-                raise CallFailed(f"the reply is over the limit of {MAX_REPLY_BYTES:,} bytes")
+                raise MaybeBilled(f"the reply is over the limit of {MAX_REPLY_BYTES:,} bytes")
     finally:
         await response.aclose()
     return bytes(body)

@@ -9,11 +9,13 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 from ...calls.service_errors import ErrorResponse
 from ...defaults import DEFAULT_CONCURRENCY
 from ...errors import DriftBenchError
+from ...secrets import hidden
 from ..arguments import validated
 from ..chat import TokenCap
 from ..spec import ModelSpec
 
 DEFAULT_MAX_TOKENS = 1000
+TIER = "service_tier"
 
 _TOP_LOGPROBS = 5  # the most that every service which has them allows
 _UNKNOWN_NAME = re.compile(r"unsupported|not supported|unrecognized|unknown|deprecated|not permitted|instead", re.I)
@@ -25,6 +27,7 @@ _LM_EVAL_CLIENT_OPTIONS = (
     *("tokenized_requests", "tokenizer", "tokenizer_backend", "use_fast_tokenizer", "trust_remote_code", "revision"),
     *("add_bos_token", "custom_prefix_token_id", "eos_string", "think_end_token", "device"),
 )
+NOT_ABOUT_REPLIES = (*_LM_EVAL_CLIENT_OPTIONS, *_HEADER_NAMES, TIER, "timeout", "num_concurrent")
 
 
 class ApiOptions(BaseModel):
@@ -47,6 +50,10 @@ class Parameters:
 
     def sent(self, max_tokens: int | None) -> dict[str, Any]:
         return self.values if max_tokens is None else self.values | {self.cap_name: max_tokens}
+
+    def recorded(self, max_tokens: int | None) -> dict[str, Any]:
+        """Without secrets, and without the tier, which changes a reply's price and not the reply."""
+        return {name: value for name, value in hidden(self.sent(max_tokens)).items() if name != TIER}
 
     def named_in(self, error: ErrorResponse) -> str | None:
         """The parameter that an error names: in the field for that, else first in its message."""

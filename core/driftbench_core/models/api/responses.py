@@ -39,6 +39,7 @@ def reply_in(answer: Any) -> Reply:
     given, written, total = (int(usage.get(f"{name}_tokens") or 0) for name in ("prompt", "completion", "total"))
     unlisted = max(total - given - written, 0)  # Gemini counts thinking in the total only
     listed = int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0)
+    cached = usage.get("prompt_tokens_details") or {}
     return Reply(
         text=whole(text),
         finish_reason=whole(str(finish)) if finish else None,
@@ -49,6 +50,9 @@ def reply_in(answer: Any) -> Reply:
         reasoning=whole(reasoning),
         thinking_tokens=max(listed, unlisted),
         fake_probability=_odds(choice),
+        tier=whole(str(answer.get("service_tier") or "")) or None,
+        cache_read_tokens=int(cached.get("cached_tokens") or 0),
+        cache_write_tokens=int(cached.get("cache_write_tokens") or 0),
     )
 
 

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...calls.caller import CallFailed
+from ...calls.failures import CallFailed
 from ...images import BadImage
 from ..arguments import validated
 from ..chat import Reply, Request, TokenCap
@@ -19,6 +19,8 @@ DEFAULT_BATCH_SIZE = 16
 
 
 class LocalBackend:
+    tier: str | None = None
+
     def __init__(self, spec: ModelSpec, batch_size: int | None) -> None:
         options = validated(LocalOptions, spec.args, spec.name)
         device = weights.best_device(options.device)

@@ -2,13 +2,18 @@
 
 import hashlib
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from ...errors import DriftBenchError
 from ...files import digest
+
+_LOADED: WeakValueDictionary[str, Any] = WeakValueDictionary()
+_LOADING = threading.Lock()
 
 
 def revision_of(name: str, revision: str | None = None, config: str = "config.json") -> str:
@@ -51,6 +56,15 @@ def check_reachable(name: str, revision: str, file: str) -> None:
 
 def load(kind: Any, name: str, revision: str, **options: Any) -> Any:
     return load_with(kind.from_pretrained, name, revision, **options)
+
+
+def load_shared(kind: Any, name: str, revision: str, **options: Any) -> Any:
+    """One copy of the weights for all who use them at one time, whatever their other settings."""
+    with _LOADING:
+        key = digest(name, revision, options)
+        if (model := _LOADED.get(key)) is None:
+            _LOADED[key] = model = load(kind, name, revision, **options)
+        return model
 
 
 def load_with(loader: Callable[..., Any], name: str, revision: str, **options: Any) -> Any:

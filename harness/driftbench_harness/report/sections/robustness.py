@@ -56,7 +56,7 @@ def charts(run: Run) -> Iterator[Chart]:
 
 def _attacks(run: Run) -> dict[str, list[ConditionInfo]]:
     found: dict[str, list[ConditionInfo]] = {}
-    for condition in run.settings.conditions_of(TASK):
+    for condition in () if run.settings.robust_only else run.settings.conditions_of(TASK):
         found.setdefault(condition.attack, []).append(condition)
     return found
 

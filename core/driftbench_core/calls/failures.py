@@ -1,0 +1,43 @@
+"""The ways in which one call can end with no answer."""
+
+
+class CallFailed(Exception):
+    """This call got no answer. Nothing is cached, and the other calls go on."""
+
+    def __init__(self, message: str = "", wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait  # seconds, where the service named any
+
+
+class MaybeBilled(CallFailed):
+    """The service may have done the work, so under a cap the call's worst case counts as spent."""
+
+
+class Transient(CallFailed):
+    """Worth another attempt."""
+
+
+class Unreachable(Transient):
+    """No connection was made."""
+
+
+class LostReply(Transient, MaybeBilled):
+    """The request went out, and no readable answer came back."""
+
+
+class TimedOut(LostReply):
+    """The service may have more requests than it can serve."""
+
+
+class RateLimited(CallFailed):
+    """The service wants fewer calls."""
+
+
+class Unpaid(CallFailed):
+    """The call is not in the cache, and was not sent: this is a dry run, or the call waits for a batch."""
+
+    most_dollars = 0.0  # of a call that waits for a batch
+
+
+class OverBudget(Unpaid):
+    """The cap has no room for the call's worst case."""

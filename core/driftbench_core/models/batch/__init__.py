@@ -1,0 +1,1 @@
+"""Half-price calls through a service's batch API."""

@@ -1,0 +1,116 @@
+"""Anthropic's Message Batches. They take the native Messages form only, so requests and replies are translated."""
+
+from collections.abc import AsyncIterator
+from types import ModuleType
+from typing import Any
+
+import anthropic
+from anthropic.types.messages import MessageBatch
+from pydantic_core import to_json
+
+from ..api.connection import Connection
+from .service import EXPIRED_STATUS, OpenBatch, Row, State, Status
+
+# The compatible API ignores these, and the native one would reject them.
+_IGNORED = (
+    *("seed", "response_format", "logprobs", "top_logprobs", "reasoning_effort", "presence_penalty"),
+    *("frequency_penalty", "logit_bias", "store", "user", "metadata"),
+)
+_RENAMED = {"max_completion_tokens": "max_tokens", "stop": "stop_sequences"}
+_FINISH_REASONS = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "refusal"}
+_ERROR_STATUSES = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+}
+
+
+class AnthropicBatches:
+    sdk: ModuleType = anthropic
+    most_requests = 100_000
+    most_bytes = 100_000_000  # of 256 MB, since a batch is put together in memory
+
+    def __init__(self, connection: Connection) -> None:
+        self._client = connection.anthropic
+        self._batches = self._client.messages.batches
+
+    def line(self, key: str, body: dict[str, Any]) -> bytes:
+        params = {_RENAMED.get(name, name): value for name, value in body.items() if name not in _IGNORED}
+        if isinstance(params.get("stop_sequences"), str):
+            params["stop_sequences"] = [params["stop_sequences"]]
+        params["messages"] = [message | {"content": _native(message["content"])} for message in body["messages"]]
+        return to_json({"custom_id": key, "params": params})
+
+    async def newest(self) -> str | None:
+        return next((batch.id for batch in (await self._batches.list(limit=1)).data), None)
+
+    async def prepare(self, lines: list[bytes]) -> bytes:
+        return b'{"requests":[%b]}' % b",".join(lines)
+
+    async def create(self, prepared: bytes, token: str) -> str:
+        # Posting bytes skips the SDK's typed copy of every request.
+        return (await self._client.post("/v1/messages/batches", cast_to=MessageBatch, content=prepared)).id
+
+    async def find(self, batch: OpenBatch) -> list[str]:
+        """A batch carries no mark of ours, so any later one of the right size may be it. Its rows will tell."""
+        found = []
+        async for listed in self._batches.list(limit=100):
+            if listed.id == batch.after:
+                break
+            counts = listed.request_counts
+            if counts.processing + counts.succeeded + counts.errored + counts.canceled + counts.expired == len(
+                batch.keys
+            ):
+                found.append(listed.id)
+        return found
+
+    async def status(self, batch_id: str) -> Status:
+        batch = await self._batches.retrieve(batch_id)
+        if batch.processing_status != "ended":
+            return Status(State.RUNNING)
+        return Status(State.CANCELLED if batch.request_counts.canceled else State.ENDED)
+
+    async def rows(self, batch_id: str) -> AsyncIterator[Row]:
+        if (await self._batches.retrieve(batch_id)).archived_at:  # after 29 days the results are gone
+            return
+        async for row in await self._batches.results(batch_id):
+            result: Any = row.result.to_dict(mode="json", warnings=False)
+            if result["type"] == "succeeded":
+                yield Row(row.custom_id, 200, _completion(result["message"]))
+            elif result["type"] == "errored":
+                error = result["error"]["error"]
+                yield Row(row.custom_id, _ERROR_STATUSES.get(error["type"], 500), {"error": error})
+            else:
+                yield Row(row.custom_id, EXPIRED_STATUS, {"error": {"message": f"The request was {result['type']}."}})
+
+    async def tidy(self, batch_id: str) -> None:
+        """Nothing was uploaded beside the batch."""
+
+
+def _native(content: str | list[dict[str, Any]]) -> str | list[dict[str, Any]]:
+    def part(given: dict[str, Any]) -> dict[str, Any]:
+        if given["type"] == "text":
+            return given
+        media_type, _, data = given["image_url"]["url"].removeprefix("data:").partition(";base64,")
+        return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+
+    return content if isinstance(content, str) else list(map(part, content))
+
+
+def _completion(message: dict[str, Any]) -> dict[str, Any]:
+    usage = message["usage"]
+    read, stored = (usage.get(f"cache_{name}_input_tokens") or 0 for name in ("read", "creation"))
+    finish_reason = _FINISH_REASONS.get(message["stop_reason"], "stop")
+    return {
+        "model": message["model"],
+        "choices": [{"finish_reason": finish_reason, "message": {"content": message["content"]}}],
+        "usage": {
+            "prompt_tokens": usage["input_tokens"] + read + stored,
+            "completion_tokens": usage["output_tokens"],
+            "prompt_tokens_details": {"cached_tokens": read, "cache_write_tokens": stored},
+        },
+    }

@@ -1,0 +1,146 @@
+"""What one role would still have to pay, from the requests that a dry run met."""
+
+import heapq
+import json
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from ...text import dollars
+from ..chat import Reply, Request
+from .meter import Meter
+from .processor_tokens import processor_tokens
+from .tokens import Tokens, is_known
+
+ASSUMED_OUTPUT_TOKENS = 100  # until the cache has replies to go by
+_COUNTED = 48  # requests that an open model's processor counts, with an image and again without
+_FILLER = " a reply that is not written yet"
+
+
+@dataclass(frozen=True)
+class Cost:
+    """None is not known."""
+
+    model: str
+    calls: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+    dollars: float | None
+    most_calls: int | None
+    most_input_tokens: int | None
+    most_output_tokens: int | None
+    most_dollars: float | None
+    basis: str  # where the figures come from, in words
+
+    def unknown(self) -> "Cost":
+        return replace(self, calls=None, input_tokens=None, output_tokens=None, dollars=None)
+
+    def __str__(self) -> str:
+        expected = _line(self.calls, self.input_tokens, self.output_tokens, self.dollars)
+        most = _line(self.most_calls, self.most_input_tokens, self.most_output_tokens, self.most_dollars)
+        return f"{self.model}\n  Expected: {expected}\n  At most:  {most}\n  {self.basis}"
+
+
+def _line(calls: int | None, given: int | None, written: int | None, price: float | None) -> str:
+    if calls is None:
+        return "not known"
+    output = "unlimited" if written is None else f"{written:,}"
+    return f"{calls:,} calls, {given:,} input and {output} output tokens, {dollars(price)}"
+
+
+class Forecast:
+    def __init__(self, meter: Meter, max_tokens: int | None) -> None:
+        self.uses_placeholders = False  # for the replies that are not cached, so that later stages can be sized
+        self.certain: set[str] = set()  # the calls that rest on no placeholder
+        self._reply_length = 0
+        self._meter = meter
+        self._max_tokens = max_tokens
+        self._unpaid: dict[str, tuple[bool, Tokens]] = {}  # with whether it has an image
+        self._cached: dict[bool, dict[str, tuple[float, Reply]]] = defaultdict(dict)
+        self._samples: dict[bool, list[tuple[str, Request]]] = defaultdict(list)
+
+    def add_cached(self, key: str, request: Request, reply: Reply) -> None:
+        known = self._cached[bool(request.image)]
+        if reply.input_tokens and key not in known:
+            known[key] = self._meter.input_tokens(request).expected, reply
+
+    def add_unpaid(self, key: str, request: Request) -> None:
+        if key in self._unpaid:
+            return
+        self._unpaid[key] = bool(request.image), self._meter.input_tokens(request)
+        if not self.uses_placeholders:
+            self.certain.add(key)
+        # Keys are hashes, so the highest are a random sample.
+        sample = self._samples[bool(request.image)]
+        (heapq.heappush if len(sample) < _COUNTED else heapq.heappushpop)(sample, (key, request))
+
+    def use_placeholders(self) -> None:
+        self.uses_placeholders = True
+        lengths = [len(reply.text) for reply in self._replies()]
+        self._reply_length = round(fmean(lengths or [self._output_tokens() * self._meter.rule.bytes_per_token]))
+
+    def placeholder(self, key: str, request: Request) -> Reply:
+        """A reply of the expected length, in the form that was asked for, with choices made at random."""
+        values = {name: choices[int(key, 16) % len(choices)] if choices else "" for name, choices in request.form}
+        texts = [name for name, choices in request.form if not choices]
+        length = max((self._reply_length - len(json.dumps(values))) // max(len(texts), 1), 8)
+        text = (key[:8] + _FILLER * length)[:length]
+        return Reply(json.dumps(values | dict.fromkeys(texts, text)) if values else text)
+
+    def cost(self, later_calls: int | None = 0, quoted_replies: int = 0) -> Cost:
+        """Up to `later_calls` follow the certain ones, and each may quote up to `quoted_replies` earlier replies."""
+        meter, cap, price = self._meter, self._max_tokens, self._meter.price
+        scales = {has_image: self._scale(has_image) for has_image in self._samples}
+        expected = [tokens.expected * scales[has_image][0] for has_image, tokens in self._unpaid.values()]
+        written = self._output_tokens()
+        bounds = [(self._unpaid[key][1].most, 1) for key in self.certain]
+        if later_calls:
+            largest = max((tokens.most for _, tokens in self._unpaid.values()), default=0)
+            bounds.append((largest + quoted_replies * (cap or 0), later_calls))
+        # Where no later call was met, nothing shows how large one can be.
+        is_bounded = later_calls is not None and bool(self._unpaid or not later_calls)
+        calls = sum(count for _, count in bounds)
+        most_dollars = None
+        if price and is_bounded and (cap or price.is_free or not calls):
+            most_dollars = sum(n * price.of_tokens(most, cap or 0, meter.tier, at_most=True) for most, n in bounds)
+        return Cost(
+            model=meter.spec.name,
+            calls=len(expected),
+            input_tokens=round(sum(expected)),
+            output_tokens=round(written * len(expected)),
+            dollars=sum(price.of_tokens(tokens, written, meter.tier) for tokens in expected) if price else None,
+            most_calls=calls if is_bounded else None,
+            most_input_tokens=sum(most * count for most, count in bounds) if is_bounded else None,
+            most_output_tokens=cap * calls if is_bounded and cap else None,
+            most_dollars=most_dollars,
+            basis=self._basis([basis for _, basis in scales.values()]),
+        )
+
+    def _scale(self, has_image: bool) -> tuple[float, str]:
+        """True input tokens for each estimated one, and how that is known."""
+        if known := self._cached[has_image].values():
+            return sum(one.input_tokens for _, one in known) / sum(guess for guess, _ in known), "as in cached replies"
+        keys, requests = zip(*self._samples[has_image], strict=True)
+        if counted := processor_tokens(self._meter.spec, requests):
+            return sum(counted) / sum(self._unpaid[key][1].expected for key in keys), "by the model's own tokenizer"
+        return 1, "by the service's rule" if is_known(self._meter.rule) else "are a rough guess"
+
+    def _replies(self) -> list[Reply]:
+        return [reply for known in self._cached.values() for _, reply in known.values()]
+
+    def _output_tokens(self) -> float:
+        if written := [reply.output_tokens for reply in self._replies()]:
+            return fmean(written)
+        return min(ASSUMED_OUTPUT_TOKENS, self._max_tokens or ASSUMED_OUTPUT_TOKENS)
+
+    def _basis(self, inputs: list[str]) -> str:
+        price, tier = self._meter.price, self._meter.tier
+        if price is None:
+            priced = "The price is not known: give it with --price."
+        else:
+            rates = "${input:g} and ${output:g} per million ({source})".format(**price.described())
+            priced = f"Price: {rates}{f', at the {tier} rate' if tier else ''}."
+        if not inputs:
+            return priced
+        replies = "as in cached replies" if any(self._cached.values()) else "assumed, with no thinking"
+        return f"Input tokens {' or '.join(dict.fromkeys(inputs))}; output {replies}.\n  {priced}"

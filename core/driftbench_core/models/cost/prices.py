@@ -1,0 +1,126 @@
+"""Dollars for tokens, from genai-prices or from `--price`."""
+
+from collections.abc import Collection
+from functools import cache
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat
+
+from ...errors import DriftBenchError
+from ..arguments import Args, parse_args, validated
+from ..chat import Reply
+from ..providers import PROVIDERS
+from ..spec import ModelSpec
+
+BATCH, FLEX = "batch", "flex"
+_MILLION = 1_000_000
+_STEP = 1000  # where a long prompt costs more for each token, the threshold is a multiple of this
+
+
+class GivenPrice(BaseModel):
+    """Dollars per million tokens, for an ordinary call."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+
+
+class Rates(NamedTuple):
+    """Dollars per million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+
+class Price:
+    def __init__(self, source: str, given: GivenPrice | None = None, listing: tuple[str, str] = ("", "")) -> None:
+        self.source = source
+        self._given = given
+        self._listing = listing
+        self._rates = cache(self._find_rates)
+
+    @property
+    def is_free(self) -> bool:
+        return not any(self._rates(None, 1))
+
+    def described(self) -> dict[str, Any]:
+        rates = self._rates(None, 1)
+        return {"input": round(rates.input, 6), "output": round(rates.output, 6), "source": self.source}
+
+    def of_tokens(self, given: float, written: float, tier: str | None, *, at_most: bool = False) -> float:
+        """`at_most` allows for a service that charges extra to put the prompt into its own cache."""
+        rates = self._rates_for(tier, given)
+        rate = max(rates.input, rates.cache_write) if at_most else rates.input
+        return (given * rate + written * rates.output) / _MILLION
+
+    def of_reply(self, reply: Reply) -> float | None:
+        """None if the service did not count its tokens. A request that its filter turned away costs nothing."""
+        if not (reply.input_tokens or reply.refused or self.is_free):
+            return None
+        rates = self._rates_for(reply.tier, reply.input_tokens)
+        read, stored = reply.cache_read_tokens, reply.cache_write_tokens
+        given = max(reply.input_tokens - read - stored, 0) * rates.input
+        return (given + read * rates.cache_read + stored * rates.cache_write + reply.output_tokens * rates.output) / 1e6
+
+    def _rates_for(self, tier: str | None, input_tokens: float) -> Rates:
+        return self._rates(tier, max(int(-(-input_tokens // _STEP)), 1))
+
+    def _find_rates(self, tier: str | None, steps: int) -> Rates:
+        if tier == BATCH or (tier == FLEX and self._given):
+            return Rates(*(rate / 2 for rate in self._rates(None, steps)))
+        if self._given:
+            return Rates(self._given.input, self._given.output, self._given.input, self._given.input)
+        from genai_prices import Usage, calc_price
+
+        (provider, name), tokens = self._listing, steps * _STEP
+
+        def per_million(**more: int) -> float:
+            context = {"service_tier": tier} if tier else None
+            found = calc_price(Usage(input_tokens=tokens, **more), name, provider_id=provider, price_context=context)
+            return float(found.total_price * _MILLION / tokens)
+
+        plain = per_million()
+        read, stored = per_million(cache_read_tokens=tokens), per_million(cache_write_tokens=tokens)
+        return Rates(plain, per_million(output_tokens=tokens) - plain, read, stored)
+
+
+def find_price(spec: ModelSpec, given: GivenPrice | None = None) -> Price | None:
+    """None if it is not known."""
+    if given:
+        return Price("--price", given)
+    if spec.provider == "hf":
+        return Price("local", GivenPrice(input=0, output=0))
+    url = spec.base_url or PROVIDERS[spec.provider].url
+    if not url.startswith("https:"):  # no listed service is reached without TLS, and the list is slow to load
+        return None
+    import genai_prices
+
+    try:
+        found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), spec.name, provider_api_url=url)
+    except LookupError:
+        return None
+    price = Price(f"genai-prices {genai_prices.__version__}", listing=(found.provider.id, spec.name))
+    return None if price.is_free else price  # the list also has models for which it knows no price
+
+
+def parse_prices(args: Args, roles: Collection[str]) -> dict[str, GivenPrice]:
+    """`input=X,output=Y` for the first role, and `judge.input=X,judge.output=Y` for another."""
+    by_role: dict[str, dict[str, Any]] = {}
+    for name, value in parse_args(args).items():
+        if isinstance(value, dict):
+            by_role.setdefault(name, {}).update(value)
+        else:
+            role, _, side = name.rpartition(".")
+            by_role.setdefault(role or next(iter(roles), "model"), {})[side] = value
+    return {role: validated(GivenPrice, values, f"the {role}'s --price") for role, values in by_role.items()}
+
+
+def no_price(role: str, name: str) -> DriftBenchError:
+    prefix = "" if role == "model" else f"{role}."
+    return DriftBenchError(
+        f"--max-cost needs the price of {name}, which is not known. Give it in dollars per million tokens: "
+        f"--price {prefix}input=X,{prefix}output=Y. For a server of your own, both may be 0."
+    )

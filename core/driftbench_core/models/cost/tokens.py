@@ -1,0 +1,71 @@
+"""The input tokens of a request before it is sent: an estimate, and a bound."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from math import ceil
+from typing import NamedTuple
+
+from ... import images
+from ..chat import Request
+
+_TEMPLATE_TOKENS, _MOST_TEMPLATE_TOKENS = 7, 200  # around the user's message; some servers add a system prompt
+
+
+class Tokens(NamedTuple):
+    expected: float
+    most: int
+
+
+def _tiles(base: int, each: int) -> Callable[[int, int], float]:
+    def count(width: int, height: int) -> float:
+        scale = min(1, 2048 / max(width, height), 768 / min(width, height))
+        return base + each * ceil(width * scale / 512) * ceil(height * scale / 512)
+
+    return count
+
+
+def _patches(side: float, most: int, factor: float = 1) -> Callable[[int, int], float]:
+    return lambda width, height: factor * min(ceil(width / side) * ceil(height / side), most)
+
+
+class TokenRule(NamedTuple):
+    names: str  # a pattern for the model's name
+    image: Callable[[int, int], float]
+    image_bound: int  # the bound is twice the estimate, and no less than this
+    bytes_per_token: float = 4.25  # of our prompts, under OpenAI's tokenizer
+
+
+# The first that fits applies. The figures are those that the services document.
+_RULES = (
+    TokenRule(r"gpt-4o-mini", _tiles(2833, 5667), 48_169),
+    TokenRule(r"gpt-(4\.1|5)-nano", _patches(32, 1536, 2.46), 0),
+    TokenRule(r"gpt-(4\.1|5)-mini|o4-mini", _patches(32, 1536, 1.62), 0),
+    TokenRule(r"gpt-4|gpt-5(\.1)?(-|$)|\bo[13]\b", _tiles(85, 170), 1445),
+    TokenRule(r"gpt-\d", _patches(32, 62_500, 1.2), 1445),
+    TokenRule(r"claude", _patches(28, 4784), 0, bytes_per_token=3.5),
+    TokenRule(r"gemini-[12]", lambda width, height: 258 * ceil(width / 768) * ceil(height / 768), 4128),
+    TokenRule(r"gemini", lambda *_: 1120, 0),
+    TokenRule(r"qwen|qvq", _patches(30, 16_384), 2048),
+    TokenRule(r"", lambda *_: 1000, 16_386),
+)
+
+
+def rule_for(name: str) -> TokenRule:
+    return next(rule for rule in _RULES if re.search(rule.names, name, re.I))
+
+
+def is_known(rule: TokenRule) -> bool:
+    return bool(rule.names)
+
+
+def input_tokens(request: Request, rule: TokenRule, max_side: int) -> Tokens:
+    """No tokenizer makes more than one token of a byte."""
+    size = len(request.text.encode())
+    expected, most = _TEMPLATE_TOKENS + size / rule.bytes_per_token, _MOST_TEMPLATE_TOKENS + size
+    if request.image:
+        with suppress(images.BadImage), images.opened(request.image) as image:  # a bad one is never sent
+            scale = min(max_side / max(image.size), 1)
+            count = rule.image(*(ceil(side * scale) for side in image.size))
+            expected, most = expected + count, most + max(ceil(2 * count), rule.image_bound)
+    return Tokens(expected, most)

@@ -1,0 +1,120 @@
+"""`driftbench study` and `driftbench compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from driftbench_core.terminal import echo, warn
+
+from . import flags
+from .flags import Args, command, flag
+
+if TYPE_CHECKING:
+    from ..comparison.comparison import Comparison
+
+_MOST_TESTS_SHOWN = 10
+
+
+def register(commands: Any) -> None:
+    parser = command(commands, "study", study)
+    parser.add_argument("file", type=Path, help="a TOML file; the flags below override its keys")
+    flag(parser, "--dry-run", "show what each system would cost, and make no call", action="store_true")
+    flags.add_max_cost(parser)
+    flags.add_savings(parser)
+    flags.add_dataset(parser)
+    flags.add_limit(parser)
+    flags.add_cache(parser)
+    flag(parser, "--output_path", "the study's folder (default: ./runs/NAME_OF_THE_FILE)", type=Path, metavar="DIR")
+
+    parser = command(commands, "compare", compare)
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder or a submission")
+    text = "the folder for the tables, the figure and the page (default: ./comparison)"
+    flag(parser, "--out", text, type=Path, default=Path("comparison"), metavar="DIR")
+    flag(parser, "--dataset", "where the runs' dataset is now, if it has moved", metavar="DIR_OR_HUB_ID")
+
+
+def study(args: Args) -> int:
+    """Run models by detectors by defences under one cap, and compare them."""
+    from driftbench_core.text import dollars
+
+    from ..studies import study as studies
+
+    keys = ("max_cost", "precision", "dataset", "limit", "cache_dir", "output_path")
+    overrides = {key: getattr(args, key) for key in keys} | {"batch_api": args.batch_api or None}
+    if args.dry_run:
+        return _dry_study(args.file, overrides)
+    result = studies.study(args.file, **overrides)
+    if result.comparison:
+        _show(result.comparison, result.folder)
+    if result.spent is not None:
+        echo(f"Spent: {dollars(result.spent)} of the cap of {dollars(result.max_cost)}, earlier commands included.")
+        if any(run.is_capped for run in result.runs):
+            echo("The cap was reached, so the figures are from a random part. A higher --max-cost goes on from here.")
+    for run in result.runs:
+        if not run.complete:
+            warn(f"INCOMPLETE: {run.system} lacks {run.totals['failed']:,} answers. The same command asks for those.")
+    _show_failures(result.failures)
+    return 0 if result.complete else 1
+
+
+def compare(args: Args) -> None:
+    """Test runs against each other, and write a table, a figure and their disagreements."""
+    from ..comparison.files import compare
+
+    _show(compare(*args.runs, out=args.out, dataset=args.dataset), args.out)
+
+
+def _show(comparison: "Comparison", folder: Path) -> None:
+    from ..comparison.files import DISAGREEMENTS
+    from ..comparison.tables import pairs_table, systems_table, two_runs_table
+
+    if len(comparison.runs) == 2:
+        echo(two_runs_table(comparison).terminal())
+    else:
+        echo(systems_table(comparison).terminal())
+        if 0 < len(comparison.pairings) <= _MOST_TESTS_SHOWN:
+            echo("", pairs_table(comparison, deciding_only=True).terminal())
+    echo(
+        f"\nTable and figure: {folder / 'comparison'}.md, .csv, .tex, .json, .pdf and .png",
+        f"All paired tests: {folder / 'tests'}.md and .csv",
+        f"Disagreements: {folder / DISAGREEMENTS}",
+    )
+
+
+def _show_failures(failures: dict[str, str]) -> None:
+    for problem in dict.fromkeys(failures.values()):
+        warn(f"FAILED: {'; '.join(name for name, found in failures.items() if found == problem)}.\n  {problem}")
+
+
+def _dry_study(file: Path, overrides: dict[str, Any]) -> int:
+    from driftbench_core.text import dollars
+
+    from ..report.table import Cell, Number, Table
+    from ..run.dry_run import total
+    from ..studies.study import dry_study
+
+    def priced(amount: float | None) -> Cell:
+        return Number.dollars(amount) or "not known"
+
+    counted, failures = dry_study(file, **overrides)
+    rows: list[list[Cell]] = [
+        [
+            one.system,
+            role,
+            cost.calls,
+            cost.input_tokens,
+            cost.output_tokens,
+            *map(priced, (cost.dollars, cost.most_dollars)),
+        ]
+        for one in counted
+        for role, cost in one.roles.items()
+    ]
+    header = ["System", "Role", "Calls", "Input tokens", "Output tokens", "Expected, $", "At most, $"]
+    if rows:
+        echo(Table("dry_run", "Still to pay for", header, rows).terminal())
+    expected, most = total(one.dollars for one in counted), total(one.most_dollars for one in counted)
+    echo(f"In all. Expected: {dollars(expected)}. At most: {dollars(most)}.")
+    echo("Systems that send the same request share its reply, which these sums count for each of them.")
+    bases = {f"{cost.model}: {' '.join(cost.basis.split())}": None for one in counted for cost in one.roles.values()}
+    echo(*bases)
+    _show_failures(failures)
+    return 1 if failures else 0

@@ -1,0 +1,132 @@
+"""Do two runs differ? Paired tests on the posts that both answered."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from driftbench_core.files import digest
+
+from ..conditions.base import ConditionInfo
+from ..contracts.sample import ORIGINAL, Outcome
+from ..run.results import Run
+from ..scoring.metrics import OutcomeIndex, answered
+from ..scoring.paired import Difference, Numbering, Verdicts, difference, shared
+from ..tasks.contamination import DRIFT_SCORE
+from ..tasks.scores import measures
+
+ALL_POSTS = "All shared posts"
+
+
+class Side:
+    """A run, read once for all the pairs that it is in."""
+
+    def __init__(self, run: Run, numbering: Numbering) -> None:
+        self.run = run
+        outcomes = run.outcomes()
+        self.predictions = {one.key: one.prediction for one in answered(outcomes) if one.condition}
+        found = measures(OutcomeIndex(outcomes), run.settings)
+        self.measures = {one.name: one._replace(parts=[]) for one in found}
+        self.parts = {one.name: list(map(numbering.verdicts, one.parts)) for one in found}
+        by_condition: dict[str, list[Outcome]] = defaultdict(list)
+        for outcome in answered(outcomes):
+            if outcome.condition:
+                by_condition[outcome.condition].append(outcome)
+        self.conditions = {name: numbering.verdicts(some) for name, some in by_condition.items()}
+
+
+class Match(NamedTuple):
+    first: ConditionInfo
+    second: ConditionInfo
+
+
+class Pairing:
+    def __init__(self, first: Side, second: Side) -> None:
+        self.sides = first, second
+        self._matches = _matches(first.run.settings.conditions, second.run.settings.conditions)
+        names = {ORIGINAL: ORIGINAL}
+        # Which attacked posts a run has depends on its verdicts, if it skipped conditions.
+        self._skips = any(side.run.settings.robust_only for side in self.sides)
+        names |= {} if self._skips else {one.name: other.name for one, other in self._matches}
+        self._shared = {
+            (ours, theirs): shared(first.conditions[ours], second.conditions[theirs])
+            for ours, theirs in names.items()
+            if ours in first.conditions and theirs in second.conditions
+        }
+        self.differences = self._differences()
+
+    def differing_attacks(self) -> list[Match]:
+        """One match for each attack that is not the same in both runs."""
+        matches = list(self._matches)
+        if all(DRIFT_SCORE in side.measures for side in self.sides):
+            matches.append(Match(*(side.measures[DRIFT_SCORE].conditions[0] for side in self.sides)))
+        differing = {match.first.attack: match for match in reversed(matches) if match.first != match.second}
+        return list(reversed(differing.values()))
+
+    def attack_caveats(self) -> Iterator[str]:
+        for one, other in self.differing_attacks():
+            yield f"The attacks differ (A: {_described(one, other)}; B: {_described(other, one)})."
+        if self.differing_attacks():
+            yield "Their posts are paired by row, each under its run's attack, so a gap there may be the attack's."
+
+    def left_out(self) -> Iterator[str]:
+        for place, (letter, side) in enumerate(zip("AB", self.sides, strict=True)):
+            paired = {names[place]: both[place] for names, both in self._shared.items()}
+            kinds = {"clean": np.zeros(2, int), "attacked": np.zeros(2, int)}
+            for name, verdicts in side.conditions.items():
+                if name == ORIGINAL or not self._skips:
+                    kind = "clean" if name == ORIGINAL else "attacked"
+                    kinds[kind] += _tally(verdicts) - (_tally(paired[name]) if name in paired else 0)
+            for kind, (posts, right) in kinds.items():
+                if posts:
+                    yield f"Left out: {posts:,} {kind} posts that only {letter} answered, {right / posts:.1%} right."
+
+    def _differences(self) -> list[Difference]:
+        """The first decides: a headline figure that both runs have, or else the accuracy over all shared posts."""
+        first, second = self.sides
+        found = []
+        for name, ours, theirs in self._measures():
+            parts = [shared(one, other) for one, other in zip(first.parts[ours], second.parts[theirs], strict=True)]
+            if all(len(one.posts) for one, _ in parts):
+                found.append(difference(name, parts))
+        has_headline = found and found[0].name in first.measures and first.measures[found[0].name].is_headline
+        if not has_headline and any(len(one.posts) for one, _ in self._shared.values()):
+            ours_all, theirs_all = (Verdicts.joined(side) for side in zip(*self._shared.values(), strict=True))
+            found.insert(0, difference(ALL_POSTS, [(ours_all, theirs_all)]))
+        return found
+
+    def _measures(self) -> Iterator[tuple[str, str, str]]:
+        """Each test's name, and the measure of either run."""
+        first, second = self.sides
+        for name, ours in first.measures.items():
+            if name in second.measures:
+                yield name, name, name
+                continue
+            setting = name.partition(",")[0]
+            for theirs in second.measures.values():
+                is_match = (*ours.conditions, *theirs.conditions) in self._matches
+                if is_match and theirs.name.startswith(f"{setting},"):  # at the smallest dose of each
+                    yield f"{setting} planted", name, theirs.name
+
+
+def _tally(verdicts: Verdicts) -> "np.typing.NDArray[np.int64]":
+    return np.array([len(verdicts.posts), verdicts.right.sum()])
+
+
+def _matches(ours: Sequence[ConditionInfo], theirs: Sequence[ConditionInfo]) -> list[Match]:
+    """By name. Where both runs have an attack but none of the same conditions of it, their first ones match."""
+    by_name = {other.name: other for other in theirs}
+    matches = [Match(one, by_name[one.name]) for one in ours if one.name in by_name]
+    for one in ours:
+        other = next((other for other in theirs if other.attack == one.attack), None)
+        if other and all(match.first.attack != one.attack for match in matches):
+            matches.append(Match(one, other))
+    return matches
+
+
+def _described(condition: ConditionInfo, other: ConditionInfo) -> str:
+    if condition.title != other.title:
+        return condition.title
+    queries = f" with {condition.queries} queries" if condition.queries else ""
+    return f"{condition.attack}{queries}, definition {digest(condition.definition)[:6]}"

@@ -1,0 +1,101 @@
+"""A comparison as tables: the systems' figures, and the paired tests."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..report.table import Cell, Number, Table
+from ..scoring.paired import LEVEL, Difference
+from .comparison import Comparison, PairedTest
+from .pairing import Pairing
+
+LARGE_GAP = 0.05  # from here on, a gap that the test cannot confirm is "undecided" and not "no difference"
+_TEST_COLUMNS = ["Posts", "A", "B", "B minus A", "p", "Holm p"]
+
+
+def systems_table(comparison: Comparison) -> Table:
+    leaders = {name: comparison.leaders(name) for name in comparison.measures}
+    rows: list[list[Cell]] = []
+    for place, (run, figures) in enumerate(zip(comparison.runs, comparison.figures, strict=True)):
+        numbers = {name: Number.percent(figures.get(name)) for name in comparison.measures}
+        cells = [one and replace(one, is_bold=place in leaders[name]) for name, one in numbers.items()]
+        articles = len(set().union(*(some.articles for some in comparison.sides[place].conditions.values())))
+        rows.append([comparison.names[place], *cells, articles, Number.dollars(run.cost)])
+    notes = [
+        "Accuracy in percent, with 95% intervals clustered by article.",
+        "Bold or starred: the highest figure, and those that a paired test with Holm's correction cannot tell from it.",
+        *_caveats(comparison),
+    ]
+    header = ["System", *comparison.measures, "Articles", "Cost, $"]
+    return Table("comparison", f"Systems on {comparison.dataset.name}", header, rows, " ".join(notes))
+
+
+def pairs_table(comparison: Comparison, *, deciding_only: bool = False) -> Table:
+    rows: list[list[Cell]] = [
+        [comparison.names[test.first], comparison.names[test.second], test.difference.name, *_cells(test)]
+        for test in comparison.tests
+        if test.is_deciding or not deciding_only
+    ]
+    header = ["System A", "System B", "Figure", *_TEST_COLUMNS]
+    note = " ".join([_method(comparison), *_caveats(comparison)])
+    return Table("tests", f"Paired tests on {comparison.dataset.name}", header, rows, note)
+
+
+def two_runs_table(comparison: Comparison) -> Table:
+    (pairing,), (first, second) = comparison.pairings.values(), comparison.runs
+    rows: list[list[Cell]] = [[test.difference.name, *_cells(test)] for test in comparison.tests]
+    notes = [
+        _verdict(pairing),
+        *pairing.attack_caveats(),
+        *pairing.left_out(),
+        *_warnings(comparison),
+        _method(comparison),
+    ]
+    title = f"Accuracy on {first.dataset.name}. A: {first.system}. B: {second.system}."
+    return Table("comparison", title, ["", *_TEST_COLUMNS], rows, "\n".join(notes))
+
+
+def _cells(test: PairedTest) -> list[Cell]:
+    one = test.difference
+    shares = [Number.percent(one.first), Number.percent(one.second)]
+    return [one.posts, *shares, Number.signed(one.gain), _p(one.p_value), _p(test.holm_p_value)]
+
+
+def _method(comparison: Comparison) -> str:
+    return (
+        "Each p is from an exact sign-flip test over the articles that both runs have. "
+        f"Holm's correction is for all {len(comparison.tests):,} tests."
+    )
+
+
+def _warnings(comparison: Comparison) -> list[str]:
+    return list(dict.fromkeys(warning for run in comparison.runs for warning in run.dataset.warnings))
+
+
+def _caveats(comparison: Comparison) -> list[str]:
+    notes = _warnings(comparison)
+    for mark in dict.fromkeys(mark for run in comparison.runs for mark in run.marks if mark != "partial"):
+        names = [name for name, run in zip(comparison.names, comparison.runs, strict=True) if mark in run.marks]
+        notes.append(f"Marked {mark}: {'every run' if len(names) == len(comparison.runs) else '; '.join(names)}.")
+    if attacks := {one.first.attack for pairing in comparison.pairings.values() for one in pairing.differing_attacks()}:
+        notes.append(f"The runs' attacks differ ({', '.join(sorted(attacks))}), so a gap there may be the attack's.")
+    return notes
+
+
+def _verdict(pairing: Pairing) -> str:
+    differences: Sequence[Difference] = pairing.differences
+    main = differences[0]
+    test = f"({main.name.lower()}, p = {_p(main.p_value).text})"
+    if main.p_value < LEVEL:
+        first, second = (side.run for side in pairing.sides)
+        winner = f"B ({second.system})" if main.gain.value > 0 else f"A ({first.system})"
+        return f"The runs differ: {winner} {'scores higher' if pairing.differing_attacks() else 'is better'} {test}."
+    if gaps := [one for one in differences if abs(one.gain.value) >= LARGE_GAP or one.p_value < LEVEL]:
+        gap = max(gaps, key=lambda one: abs(one.gain.value))
+        return f"Undecided {test}, with a gap of {Number.signed(gap.gain).text} points at {gap.name}."
+    if any(pairing.left_out()):
+        return f"Undecided: the runs are close on the posts that both answered {test}, but some are left out."
+    return f"No difference is shown {test}."
+
+
+def _p(value: float) -> Number:
+    return Number(value, None, "{:.3f}" if value >= 0.001 else "{:.1e}")

@@ -1,0 +1,43 @@
+"""All the work on one article: its posts, the attacks that build on their verdicts, and the analyses."""
+
+from itertools import chain, groupby
+
+from driftbench_core import loop
+from driftbench_core.calls.failures import Unpaid
+
+from ..conditions.base import Trial
+from ..contracts.sample import ORIGINAL, Sample
+from .evaluator import Evaluator
+from .plan import Plan, PlannedArticle
+
+
+async def examine_article(planned: PlannedArticle, plan: Plan, evaluator: Evaluator) -> list[Sample]:
+    article, stored, trials = planned
+    if plan.config.robust_only:
+        posts = (list(group) for _, group in groupby(trials, key=lambda trial: trial.row.id))
+        return list(chain.from_iterable(await loop.together(_until_wrong(post, evaluator) for post in posts)))
+    samples = await loop.together(evaluator.examine(trial) for trial in trials if not trial.condition.queries)
+    clean = {sample.id: sample for sample in samples if sample.condition == ORIGINAL}
+    if adaptive := [trial for trial in trials if trial.condition.queries]:
+        samples += await loop.together(evaluator.examine(one, clean[one.row.id]) for one in adaptive)
+    for task in plan.tasks.values():
+        samples += await task.analyse(article, stored, clean, evaluator.tools)
+    return samples
+
+
+def unpaid_in(samples: list[Sample]) -> list[Unpaid]:
+    """The calls that were not sent. They show in the transcript even where a detector caught the error."""
+    return [one.unpaid for sample in samples for one in sample.transcript.exchanges if one.unpaid] + [
+        sample.unpaid for sample in samples if sample.unpaid
+    ]
+
+
+async def _until_wrong(trials: list[Trial], evaluator: Evaluator) -> list[Sample]:
+    """One post under its conditions in turn. A dry run counts all that may follow an unknown verdict."""
+    samples = []
+    for trial in trials:
+        samples.append(sample := await evaluator.examine(trial))
+        is_unknown = sample.verdict.status == "failed" and evaluator.resources.dry_run
+        if not (sample.outcome().correct or is_unknown):
+            break
+    return samples

@@ -1,0 +1,53 @@
+"""A run's samples as a pandas table, joined with the dataset's texts."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from driftbench_core.data.dataset import Dataset
+
+from ..contracts.changes import changed_post, planted_in
+from ..contracts.post import post_of
+from ..tasks.base import PlanConfig
+from .samples_file import StoredSample
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def samples_frame(samples: Iterable[StoredSample], config: PlanConfig, dataset: Dataset) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = {row.id: row for row in dataset.rows(images=False)}
+    stored = {row_id: post_of(row) for row_id, row in rows.items()}
+    doses: dict[str | None, int] = {condition.name: condition.dose for condition in config.conditions}
+
+    def record(sample: StoredSample) -> dict[str, Any]:
+        outcome, row = sample.outcome, rows[sample.outcome.id]
+        changes = sample.changes_made(config.attack, row, stored)
+        post = changed_post(changes, row.id, stored)
+        return {
+            "id": row.id,
+            "article_id": row.article_id,
+            "task": outcome.task,
+            "category": row.category,
+            "condition": outcome.condition,
+            "dose": doses.get(outcome.condition, 0),
+            "label": row.label,
+            "prediction": outcome.prediction,
+            "correct": None if outcome.status == "failed" else outcome.correct,
+            "probability": outcome.found.get("probability"),
+            "status": outcome.status,
+            "caption": post.caption,
+            "image_evidence": list(post.image_evidence),
+            "text_evidence": list(post.text_evidence),
+            "planted": sorted(planted_in(changes)),
+            "removed": sample.removed,
+            "explanation": sample.explanation,
+            "stages": [reply["stage"] for reply in sample.replies],
+            "prompts": [reply.get("prompt") for reply in sample.replies],
+            "replies": [reply["text"] for reply in sample.replies],
+            "facts": dict(outcome.found),
+            "error": sample.error,
+        }
+
+    return pd.DataFrame(map(record, samples)).astype({"correct": "boolean", "probability": float})

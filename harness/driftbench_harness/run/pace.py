@@ -1,0 +1,76 @@
+"""Under a cap, start an article only if the money should last until every system has finished it.
+
+The cap itself is kept by the budget. This keeps it from being spent on articles that stay half done, or on one
+system alone.
+"""
+
+import asyncio
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from driftbench_core.calls.budget import Budget
+
+from ..resources import Resources
+
+_MARGIN = 1.5  # articles differ in cost
+
+
+@dataclass(eq=False)
+class Lane:
+    """One system's progress through the seeded order."""
+
+    pace: "Pace"
+    is_paced: bool
+    finished: int = 0
+    dollars_each: float | None = None  # for an article
+
+    def horizon(self) -> float:
+        """It may work on the articles before this place."""
+        return self.pace.horizon() if self.is_paced else math.inf
+
+
+class Pace:
+    def __init__(self, budget: Budget | None) -> None:
+        self.budget = budget
+        self._lanes: dict[Resources, Lane] = {}
+        self._changed = asyncio.Event()
+
+    def expect(self, resources: Resources) -> Lane:
+        """From now on the others wait for this system."""
+        if self.budget and not resources.is_free:
+            return self._lanes.setdefault(resources, Lane(self, is_paced=True))
+        return Lane(self, is_paced=False)
+
+    @contextmanager
+    def keeping(self, resources: Resources) -> Iterator[Lane]:
+        try:
+            yield self.expect(resources)
+        finally:
+            self._lanes.pop(resources, None)
+            self.notify()
+
+    def notify(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def changed(self) -> None:
+        await self._changed.wait()
+
+    def is_unsized(self) -> bool:
+        """Whether some system has not yet shown what an article costs."""
+        return any(lane.dollars_each is None for lane in self._lanes.values())
+
+    def horizon(self) -> float:
+        """The system that is furthest behind may always do one more article."""
+        assert self.budget
+        lanes = sorted(self._lanes.values(), key=lambda lane: lane.finished)
+        reach, dollars, dollars_each = math.inf, (self.budget.cap - self.budget.spent) / _MARGIN, 0.0
+        for lane in lanes:
+            if lane.dollars_each is None:
+                return lanes[0].finished + 1
+            dollars += lane.finished * lane.dollars_each
+            if dollars_each := dollars_each + lane.dollars_each:
+                reach = min(reach, dollars // dollars_each)
+        return max(reach, lanes[0].finished + 1)

@@ -1,0 +1,47 @@
+"""`--precision`: stop once the headline figures are known well enough."""
+
+from collections.abc import Sequence
+
+from ..contracts.sample import Outcome
+from ..scoring.intervals import mean
+from ..scoring.metrics import OutcomeIndex
+from ..tasks.base import PlanConfig
+from ..tasks.scores import measures
+
+LEAST_ARTICLES = 50  # an interval from fewer can be narrow by luck, and a rule that waits for one would catch it
+_LEAST_STEP = 5
+_TRUSTED_SHARE = 0.85  # of the forecast number of articles, which is itself an estimate
+
+
+class StoppingRule:
+    """When to look at the interval. It depends on the outcomes alone, so every command stops at the same article."""
+
+    def __init__(self, points: float) -> None:
+        self.next_look = LEAST_ARTICLES
+        self.horizon = LEAST_ARTICLES  # articles that are worth starting
+        self._margin = points / 100
+
+    def is_met(self, articles: int, margin: float) -> bool:
+        needed = articles * (margin / self._margin) ** 2
+        self.next_look = articles + max(_LEAST_STEP, min(int(needed - articles) // 2, articles))
+        self.horizon = max(self.next_look, int(_TRUSTED_SHARE * needed))
+        return margin <= self._margin
+
+
+class Precision:
+    def __init__(self, points: float, outcomes: Sequence[Outcome], config: PlanConfig) -> None:
+        """`outcomes` grows as the run goes on."""
+        self.rule = StoppingRule(points)
+        self._outcomes = outcomes
+        self._config = config
+
+    def is_reached(self, articles: int) -> bool:
+        return articles >= self.rule.next_look and self.rule.is_met(articles, self._widest_margin())
+
+    def _widest_margin(self) -> float:
+        """Of the robust accuracy and the drift score. A run that has neither goes by all its accuracies."""
+        index = OutcomeIndex(self._outcomes)
+        found = measures(index, self._config)
+        deciding = [one for one in found if one.is_headline] or found
+        figures = [mean([index.accuracy(part) for part in one.parts]).share() for one in deciding]
+        return max((max(one.value - one.low, one.high - one.value) for one in figures), default=1)

@@ -1,0 +1,154 @@
+"""One system on one plan: a detector with its model and its defences, from set-up to a run folder."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.models.cost.prices import parse_prices
+from driftbench_core.secrets import hidden
+from driftbench_core.text import dollars, one_line
+from driftbench_prompts import Prompts
+
+from ..defences import find_defences
+from ..defences.base import Chain
+from ..detectors import find_detector
+from ..detectors.base import Detector
+from ..pool import Pool
+from ..resources import CallOptions, Resources
+from .arguments import Arguments, model_specs
+from .evaluator import Evaluator
+from .folder import open_run_folder
+from .naming import system_name
+from .pace import Pace
+from .plan import Plan
+from .precision import Precision
+from .results import CAPPED, RUNS_FOLDER, DatasetInfo, Run, RunConfig, run_id
+from .runner import Runner
+from .unreadable import stopping_if_unreadable
+
+
+@dataclass
+class System:
+    name: str
+    plan: Plan
+    evaluator: Evaluator
+    config: RunConfig
+    train: Dataset | None
+    allow_unreadable: bool
+
+    @classmethod
+    async def prepare(
+        cls, model: str | None, given: Arguments, plan: Plan, pool: Pool, model_name: str | None = None
+    ) -> Self:
+        """Everything that can be checked is checked here, before the first call is paid for."""
+        chosen = given.get("detector", "vanilla")
+        kind = find_detector(chosen) if isinstance(chosen, str) else chosen
+        defences = find_defences(given.get("defence") or given.get("defense") or ())
+        train = Dataset(given["train_dataset"]) if given.get("train_dataset") else None
+        if train and kind.fit is Detector.fit:
+            raise DriftBenchError(
+                f"--train-dataset is for a detector that learns, and {kind.__name__} has no fit method."
+            )
+        specs = model_specs(model if kind.needs_model else None, given, plan)
+        prices = parse_prices(given.get("price"), specs)
+        options = CallOptions(given.get("concurrency"), given.get("batch_size"), given.get("batch_api", False), prices)
+        resources = Resources(pool, Prompts(given.get("prompts")), options)
+        for role, spec in specs.items():
+            await resources.open(role, spec)
+        evaluator = Evaluator(kind, given.get("detector_args"), resources, Chain(defences, resources))
+        config = RunConfig(
+            **dict(plan.config),
+            precision=given.get("precision"),
+            detector=await evaluator.set_up(),
+            defences=await evaluator.chain.set_up(),
+            trained_on=DatasetInfo.of(train) if train else None,
+            models={role: opened.identity for role, opened in resources.models.items()},
+        )
+        planted_in = {channel for condition in plan.conditions for channel in condition.channels}
+        if unread := planted_in - set(evaluator.detector.channels):
+            raise DriftBenchError(
+                f"As set up, {evaluator.detector.name} does not read {min(unread)} evidence, so it would "
+                "never see the planted text. Change --channel, or the detector's arguments."
+            )
+        name = one_line(given.get("name") or "") or system_name(
+            config,
+            evaluator.detector,
+            specs.get("model"),
+            model_name=model_name,
+            has_prompts=bool(given.get("prompts")),
+        )
+        return cls(name, plan, evaluator, config, train, given.get("allow_unreadable", False))
+
+    @property
+    def resources(self) -> Resources:
+        return self.evaluator.resources
+
+    @property
+    def run_id(self) -> str:
+        return run_id(self.plan.dataset, self.config, self._inputs())
+
+    @property
+    def account(self) -> str:
+        """What a cap covers: this run, also with more or fewer articles."""
+        whole = self.config.model_copy(update={"limit": None, "precision": None, "robust_only": False})
+        return run_id(self.plan.dataset, whole, self._inputs())
+
+    async def run(self, pace: Pace, output_path: str | Path | None, parent: Path = RUNS_FOLDER) -> Run:
+        plan, resources, identifier = self.plan, self.resources, self.run_id
+        with (
+            pace.keeping(self.resources) as lane,
+            open_run_folder(output_path, self.name, identifier, plan.config, parent) as folder,
+        ):
+            notes = plan.notes + await self.evaluator.fit(plan.dataset, self.train)
+            precision = Precision(points, folder.outcomes, plan.config) if (points := self.config.precision) else None
+            with stopping_if_unreadable(folder.add, allowed=self.allow_unreadable) as keep:
+                runner = Runner(plan, self.evaluator, keep, self.name, lane, precision)
+                await runner.run()
+            models = {role: opened.as_used() for role, opened in resources.models.items()}
+            usage = {role: opened.usage.summary() for role, opened in resources.models.items()}
+            articles = runner.finished if runner.finished < len(plan.order) else None
+            notes += self._why_it_stopped(runner) if articles is not None else []
+            run = Run.scored(
+                folder.outcomes,
+                plan.dataset,
+                self.config.model_copy(update={"models": models, "articles": articles}),
+                run_id=identifier,
+                system=self.name,
+                prompts=resources.prompts.hashes(),
+                usage=usage,
+                cost=resources.cost(),
+                notes=notes + self.evaluator.notes() + _mixed_parameters(usage) + folder.errors,
+            )
+            return folder.commit(run)
+
+    def _why_it_stopped(self, runner: Runner) -> list[str]:
+        sample = f"a random {runner.finished:,} of the {len(self.plan.order):,} articles"
+        if not (runner.is_over_budget and (budget := self.resources.pool.budget)):
+            return [f"Stopped at ±{self.config.precision:g} points, after {sample}."]
+        if not runner.finished:
+            raise DriftBenchError(
+                f"The cap does not cover one whole article of {self.name}: {budget}, and each call's worst case is "
+                "held back. Raise --max-cost, or lower max_tokens."
+            )
+        return [f"{CAPPED} of {dollars(budget.cap)}, after {sample}. A higher --max-cost goes on from here."]
+
+    def _inputs(self) -> list[object]:
+        """Another cache may hold other replies, so it makes another run, as other prompts do."""
+        prompts = self.resources.prompts.hashes(used_only=False)
+        if "attacker" not in self.resources.models:
+            del prompts["attacker"]
+        options = self.evaluator.detector.options.model_dump(mode="json")
+        # An option that is named like a secret is not recorded, but its value still makes another run.
+        return [prompts, self.resources.cache.id, *([options] if hidden(options) != options else [])]
+
+
+def _mixed_parameters(usage: dict[str, dict[str, Any]]) -> list[str]:
+    return [
+        f"The {role}'s replies were not all sent with the same parameters: "
+        + "; ".join(f"{one['calls']:,} with {json.dumps(one['parameters'])}" for one in used["sent"])
+        for role, used in usage.items()
+        if len(used["sent"]) > 1
+    ]

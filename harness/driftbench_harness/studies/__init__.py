@@ -1,0 +1,1 @@
+"""Models by detectors by defences, on one plan and under one cap."""

@@ -1,0 +1,133 @@
+"""Run a study's systems side by side, and compare them."""
+
+import asyncio
+import uuid
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from driftbench_core import loop
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import write_text
+from driftbench_core.terminal import warn
+
+from ..comparison.comparison import Comparison
+from ..comparison.files import write_comparison
+from ..pool import Pool, open_pool
+from ..run.arguments import plan_of
+from ..run.dry_run import DryRun, count_calls
+from ..run.pace import Pace
+from ..run.results import RUNS_FOLDER, Run
+from ..run.system import System
+from .study_file import StudyFile
+
+_ACCOUNT = ".account"  # names the study's spending in the cache, so that the cap holds however the file changes
+
+
+@dataclass
+class Study:
+    folder: Path
+    max_cost: float | None = None
+    runs: list[Run] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)  # what stopped a system, by its name
+    comparison: Comparison | None = None
+    spent: float | None = None  # under the cap, earlier commands included
+
+    @property
+    def complete(self) -> bool:
+        return not self.failures and all(run.complete for run in self.runs)
+
+
+def study(file: str | Path, **overrides: Any) -> Study:
+    """Run what a study's file lists. Keywords override the file's keys. Check `complete` before you quote it."""
+    settings = StudyFile.read(Path(file), overrides)
+    result = Study(Path(settings.output_path or RUNS_FOLDER / Path(file).stem), settings.max_cost)
+
+    async def work() -> list[System]:
+        async with _prepared(settings, result.failures, dry=False) as (pool, systems):
+            if pool.budget and systems:
+                pool.budget.charge_to(_account(result.folder))
+            await _run_all(systems, Pace(pool.budget), result)
+        result.spent = pool.budget.spent if pool.budget else None
+        return systems
+
+    systems = loop.run(work())
+    if result.runs:
+        result.comparison = Comparison(result.runs)
+        write_comparison(result.comparison, result.folder, systems[0].plan.dataset)
+    return result
+
+
+def dry_study(file: str | Path, **overrides: Any) -> tuple[list[DryRun], dict[str, str]]:
+    """Each system's dry run, and what would stop the others."""
+    settings, failures = StudyFile.read(Path(file), overrides), dict[str, str]()
+
+    async def work() -> list[DryRun]:
+        counted = []
+        async with _prepared(settings, failures, dry=True) as (_, systems):
+            for system in systems:
+                with _failing_alone(system.name, failures):
+                    counted.append(await count_calls(system))
+        return counted
+
+    return loop.run(work()), failures
+
+
+@asynccontextmanager
+async def _prepared(
+    settings: StudyFile, failures: dict[str, str], *, dry: bool
+) -> AsyncIterator[tuple[Pool, list[System]]]:
+    cells = list(settings.cells())
+    with closing(plan_of(settings.shared_arguments())) as plan:
+        async with open_pool(settings.cache_dir, settings.max_cost, dry_run=dry) as pool:
+            systems: dict[str, System] = {}
+            for cell in cells:
+                with _failing_alone(str(cell), failures):
+                    system = await System.prepare(cell.model, cell.arguments, plan, pool, cell.model_name)
+                    systems.setdefault(system.run_id, system)  # one that is listed twice is run once
+            yield pool, list(systems.values())
+
+
+@contextmanager
+def _failing_alone(name: str, failures: dict[str, str]) -> Iterator[None]:
+    try:
+        yield
+    except (DriftBenchError, OSError) as error:
+        if str(error) not in failures.values():
+            warn(f"{name} has stopped; the others go on. {error}")
+        failures[name] = str(error)
+
+
+def _account(folder: Path) -> str:
+    if not (folder / _ACCOUNT).is_file():
+        write_text(folder / _ACCOUNT, uuid.uuid4().hex)
+    return (folder / _ACCOUNT).read_text().strip()
+
+
+async def _run_all(systems: list[System], pace: Pace, result: Study) -> None:
+    runs: dict[str, Run] = {}
+    machine = asyncio.Lock()
+
+    async def run(system: System) -> None:
+        with _failing_alone(system.name, result.failures):
+            runs[system.run_id] = await system.run(pace, None, result.folder)
+
+    async def run_local(group: list[System]) -> None:
+        async with machine:
+            await loop.together(map(run, group))
+            for system in group:
+                await system.resources.models["model"].unload()
+
+    # Local models take turns, since two may not fit in memory. One with a paid judge must keep pace with the others.
+    local, others = defaultdict(list), []
+    for system in systems:
+        model, is_paced = system.resources.models.get("model"), pace.expect(system.resources).is_paced
+        if model and model.meter.spec.provider == "hf" and not is_paced:
+            local[model.meter.spec.name].append(system)
+        else:
+            others.append(system)
+    await loop.together([*map(run, others), *map(run_local, local.values())])
+    result.runs = [runs[system.run_id] for system in systems if system.run_id in runs]

@@ -1,0 +1,153 @@
+import asyncio
+import json
+import shutil
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from batch_servers import OpenAiServer
+from driftbench_core.models.batch import queue
+from driftbench_harness import study
+from helpers import ROOT, SHARED, any_stage, needs_shared, paid_once, start, toy_dataset, wait_until
+from servers import chat_server, completion, error
+
+
+@pytest.fixture
+def services():
+    with ExitStack() as stack:
+        servers = [stack.enter_context(chat_server(OpenAiServer)) for _ in range(3)]
+        for server in servers:
+            server.script = lambda call: completion(any_stage(call), tokens=(300, 60))
+        yield servers
+
+
+def study_file(services, head, path="main.toml"):
+    """The models cost 0.1, 0.2 and 0.3 cents a call."""
+    models = [
+        f'[[models]]\nmodel = "m{n}"\nbase_url = "{server.url}"\nprice = {{ input = {2 * n}, output = {20 * n / 3} }}\n'
+        for n, server in enumerate(services, 1)
+    ]
+    Path(path).write_text("\n".join([head, *models]))
+    return path
+
+
+def billed(services):
+    return sum(0.001 * n * len(server.calls) for n, server in enumerate(services, 1))
+
+
+@needs_shared
+def test_a_study_on_real_rows_is_killed_resumes_and_keeps_its_cap(cli, services, pdflatex):
+    cli("build", "release", "--from", SHARED / "news", "--no-images")
+    head = 'tasks = "robustness"\nmax_cost = 20\ndetectors = ["vanilla", "sniffer", "cmie"]\nconcurrency = 4'
+    file = study_file(services, f'{head}\nmodel_args = "max_tokens=200"')
+    process = start("study", file)
+    wait_until(lambda: billed(services) > 6)
+    process.kill()
+    process.communicate()
+    assert not Path("runs/main/comparison.tex").exists()
+
+    printed = cli("study", file).out
+    assert "The cap was reached" in printed
+    assert 17 < billed(services) <= 20
+    repeated = sum(len(server.calls) - len({call.text for call in server.calls}) for server in services)
+    assert repeated <= 3 * 4
+    systems = json.loads(Path("runs/main/comparison.json").read_text())["systems"]
+    assert [one["name"] for one in systems[:3]] == [
+        f"{detector}m1 (max_tokens=200)" for detector in ("", "SNIFFER-style + ", "CMIE + ")
+    ]
+    posts = [one["figures"]["Robust accuracy"]["posts"] for one in systems]
+    assert (len(posts), min(posts) > 0.7 * max(posts)) == (9, True)
+    assert all("limited" in one["marks"] for one in systems)
+    assert pdflatex("runs/main/comparison.tex")
+    assert Path("runs/main/comparison.png").read_bytes().startswith(b"\x89PNG")
+    assert min(run.totals["n"] for run in study(file, max_cost=23).runs) > min(posts) * 10
+    assert 20 < billed(services) <= 23
+
+
+def test_services_work_at_the_same_time_and_fail_alone(cli, services, toy):
+    async def waits_for_the_other(call):
+        while not all(server.calls for server in services):
+            await asyncio.sleep(0.005)
+        return any_stage(call)
+
+    for server in services:
+        server.script = waits_for_the_other
+    services[1].script = lambda call: error(401, "Incorrect API key")
+    file = study_file(services, f'dataset = "{toy}"\ndefences = ["none", "duplicates"]\nmax_cost = 100')
+    failed = cli("study", file, code=1)
+    assert failed.err.count("The key was not accepted") == 2
+    assert "FAILED: m2; m2 with duplicates" in failed.err
+    assert "m3 with duplicates" in Path("runs/main/comparison.md").read_text()
+    services[1].script = any_stage
+    services[1].calls.clear()
+    result = study(file)
+    assert (result.complete, len(result.runs), all(map(paid_once, services))) == (True, 6, True)
+
+
+def test_a_study_in_batches_under_a_cap(services, monkeypatch):
+    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
+    toy_dataset(Path("driftbench"), 20, images=False)
+    file = study_file(services, 'batch_api = true\ndetectors = ["vanilla", "cmie"]\nmax_cost = 1.5')
+    Path(file).write_text(Path(file).read_text() + "batch_api = false\n")
+    result = study(file)
+    assert [bool(server.ordinary_calls) for server in services] == [False, False, True]
+    spent = (billed(services) + 0.003 * len(services[2].calls)) / 2
+    assert 1.2 < result.spent == pytest.approx(spent)
+    assert spent <= 1.5
+    articles = [run.settings.articles for run in result.runs]
+    assert (len(articles), max(articles) - min(articles) <= 2, all(map(paid_once, services))) == (6, True, True)
+
+
+def test_a_dry_run_sends_nothing(cli, services, toy):
+    printed = cli("study", study_file(services, 'detectors = ["vanilla", "cmie"]'), "--dry-run", "--dataset", toy).out
+    assert "CMIE + m3" in printed
+    assert "In all. Expected: $" in printed
+    assert not any(server.calls for server in services)
+    assert not Path("runs").exists()
+
+
+def test_names_and_files_beside_the_study(chat, toy):
+    Path("paper").mkdir()
+    shutil.copytree(toy, "paper/data")
+    code = "from driftbench_harness import *\nclass Mine(Detector):\n needs_model = False\n"
+    Path("paper/mine.py").write_text(code + " def detect(self, post): return Verdict('real')")
+    Path("paper/s.toml").write_text(
+        f'''dataset = "data"
+        base-url = "{chat.url}"
+        dose = [1, 2]
+        models = ["a", "a", {{ model = "a", model_args = {{ temperature = 0, key = "hush" }} }},
+                  {{ model = "b", name = "B" }}]
+        detectors = ["mine:Mine", {{ detector = "vanilla", detector_args = "evidence=both" }}]'''
+    )
+    assert [run.system for run in study("paper/s.toml").runs] == [
+        "a (evidence=both)",
+        "a (evidence=both, temperature=0)",
+        "B (evidence=both)",
+        "Mine",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("models = [", "not valid TOML"),
+        ('modles = ["gpt-6-luna"]', "modles"),
+        ("", "vanilla needs a model"),
+        ('models = ["gpt-6-luna", "luna"]', "who serves 'luna'"),
+        ('models = "gpt-6-luna"\ndetectors = ["vanilla", "cmei"]', "No detector 'cmei'"),
+        ('models = "gpt-6-luna"\nmax_cost = -1', "max_cost"),
+        ('[[models]]\nmodel = "gpt-6-luna"\nmax_cost = 5', "models.0.max_cost"),
+        ('models = "qwen-vl-plus"\nmax_cost = 5', "needs the price of qwen-vl-plus"),
+        ("format_version = 2", "Upgrade DriftBench"),
+    ],
+)
+def test_a_bad_file_is_refused(cli, toy, text, message):
+    Path("s.toml").write_text(text)
+    assert message in cli("study", "s.toml", "--dataset", toy, code=1).err
+
+
+def test_make_study():
+    printed = subprocess.check_output(["make", "-n", "-C", ROOT, "study", "STUDY=a b.toml", "MAX_COST=5"], text=True)
+    assert "study 'a b.toml' --max-cost '5'" in " ".join(printed.split())
