@@ -8,7 +8,7 @@ from driftbench_core.text import one_line
 from ..report.chart import drawing, saved
 from .comparison import Comparison
 
-_PANELS_ACROSS = 5
+_PANELS_ACROSS = 6
 _NAME_CHARS = 38
 
 

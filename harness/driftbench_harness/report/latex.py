@@ -9,7 +9,7 @@ from typing import NamedTuple
 from driftbench_core.calls.batches import batched
 from driftbench_core.text import one_line
 
-_MOST_COLUMNS, _MOST_ROWS = 6, 20  # beside the names; a larger table goes on in another
+_MOST_COLUMNS, _MOST_ROWS = 9, 20  # beside the names; a larger table goes on in another
 _NAME_CHARS, _HEADER_CHARS = 28, 11
 # The box is shrunk to the line and to the page, and never enlarged.
 _FITTED = (
@@ -54,7 +54,7 @@ def tables(
             caption = f"{title}. {note}" if len(parts) == 1 else f"{title}, continued."
             lines = [
                 r"\begin{table}",
-                r"\centering\small",
+                r"\centering\small\setlength{\tabcolsep}{4pt}",
                 rf"\caption{{{_escaped(caption)}}}",
                 r"\smallskip",
                 *_FITTED,
