@@ -25,11 +25,16 @@ class Pool:
         self.dry_run = dry_run
         self.closing = AsyncExitStack()
         self._shared: dict[Hashable, Any] = {}
+        self._models: dict[bool, list[Model]] = {False: [], True: []}  # by whether they use batches
         self._opening = asyncio.Lock()
 
     async def model(self, spec: ModelSpec, *, batch_api: bool, **options: Any) -> Model:
-        opening = open_model(spec, self.cache, dry_run=self.dry_run, budget=self.budget, batch_api=batch_api, **options)
-        return await self._entered((repr(spec), batch_api), opening)
+        batch_api = batch_api and spec.has_batch_api
+        options |= {"dry_run": self.dry_run, "budget": self.budget, "beside": (beside := self._models[batch_api])}
+        opening = open_model(spec, self.cache, batch_api=batch_api, **options)
+        if (model := await self._entered((repr(spec), batch_api), opening)) not in beside:
+            beside.append(model)
+        return model
 
     async def retriever(self, name: "RetrieverName", pages: "Sequence[Page]") -> "Retriever":
         from driftbench_core.retrieval import open_retriever

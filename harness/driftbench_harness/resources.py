@@ -45,7 +45,7 @@ class Resources:
         if role not in self.models:
             options = self._options
             # A model has one price, whatever its role and its parameters.
-            same = (name for name, other in self.models.items() if other.meter.spec.is_same_model(spec))
+            same = (name for name, other in self.models.items() if other.meter.spec.address == spec.address)
             opened = await self.pool.model(
                 spec,
                 role=role,

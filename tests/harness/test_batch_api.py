@@ -1,3 +1,4 @@
+import itertools
 import json
 import threading
 from pathlib import Path
@@ -5,10 +6,12 @@ from pathlib import Path
 import pytest
 
 from batch_servers import AnthropicServer, Batch, OpenAiServer
+from driftbench_core.models import Request
 from driftbench_core.models.batch import queue
 from driftbench_core.models.batch.anthropic_batches import AnthropicBatches
 from driftbench_core.models.batch.openai_batches import OpenAiBatches
-from driftbench_harness import DriftBenchError, Run, dry_run, evaluate
+from driftbench_harness import Detector, DriftBenchError, Run, Verdict, dry_run, evaluate
+from driftbench_harness.contracts import transcript
 from helpers import any_stage, paid_once, samples_of, start, toy_dataset, twin_dataset, wait_until
 from servers import chat_server, completion, error
 
@@ -207,3 +210,34 @@ def test_the_flex_tier_fills_the_same_cache_at_half_the_price(run, chat):
     assert flex.cost == pytest.approx(40 * 0.0065)
     ordinary = run(price=PRICE)
     assert (len(chat.calls), ordinary.folder, Run.load(flex.folder).cost) == (40, flex.folder, flex.cost)
+
+
+def test_prompts_that_vary_are_paid_for_one_round_only(service, batched):
+    class Unseeded(Detector):
+        async def detect(self, post):
+            await self.resources.models["model"].ask(Request(f"{next(numbers)}"))
+
+    numbers = itertools.count()
+    with pytest.raises(DriftBenchError, match="needs the same prompts"):
+        batched(detector=Unseeded)
+    assert len(service.batches) == 1
+
+
+def test_a_fallback_is_not_paid_for_while_the_first_call_waits(service, batched):
+    class Careful(Detector):
+        async def detect(self, post):
+            try:
+                await transcript.ask(self.resources.models["model"], "first", Request(post.caption))
+            except Exception:
+                await transcript.ask(self.resources.models["model"], "second", Request(f"Fallback {post.caption}"))
+            return Verdict("real")
+
+    assert batched(detector=Careful).complete
+    assert not any("Fallback" in call.text for call in service.calls)
+
+
+def test_one_model_with_two_token_caps(service, batched):
+    judge = {"judge": service.model, "judge_base_url": service.url, "tasks": "detection,judge"}
+    assert batched(model_args="max_tokens=200", **judge).complete
+    caps = {("Score each" in call.text, call.body["max_tokens"]) for call in service.calls}
+    assert ((True, 1000) in caps, (True, 200) in caps, (False, 200) in caps) == (True, False, True)

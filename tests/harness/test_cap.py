@@ -94,6 +94,15 @@ def test_a_capped_run_is_the_run_with_that_limit_and_goes_on(cli, run, chat):
     assert whole.results == run(**options).results
 
 
+def test_a_higher_cap_keeps_its_results_though_a_row_fails(run, chat):
+    options = {"dataset": toy_dataset(Path("d"), 30, images=False), "price": PRICE}
+    capped = run(max_cost=0.2, **options)
+    failing = len(chat.calls) + 20
+    chat.script = lambda call: error(400, "A bad row") if call.number == failing else any_stage(call)
+    higher = run(max_cost=100, **options)
+    assert (higher.folder, higher.totals["failed"], higher.totals["n"]) == (capped.folder, 1, 299)
+
+
 def test_calls_in_flight_at_a_kill_stay_counted(run, chat, toy):
     async def hang(call):
         await asyncio.sleep(60)

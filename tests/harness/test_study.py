@@ -100,6 +100,52 @@ def test_a_study_in_batches_under_a_cap(services, monkeypatch):
     assert (len(articles), max(articles) - min(articles) <= 2, all(map(paid_once, services))) == (6, True, True)
 
 
+@pytest.mark.parametrize("failing", ["model", "judge"])
+def test_batches_of_a_system_that_failed_do_not_hold_the_cap(services, monkeypatch, failing):
+    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
+    toy_dataset(Path("driftbench"), 20, images=False)
+    services[0].on_create = lambda batch: setattr(batch, "end", "failed")
+    head = 'batch_api = true\ndetectors = ["vanilla", "cmie"]\nmax_cost = 1\n'
+    if failing == "judge":
+        head += f'tasks = "detection,judge"\njudge = "m1"\njudge_base_url = "{services[0].url}"\n'
+    file = study_file(services, head)
+    Path(file).write_text(Path(file).read_text() + "batch_api = false\n")
+    result = study(file)
+    assert "rejected batch" in result.failures["m1"]
+    assert result.spent <= 1
+    assert result.runs or failing == "judge"
+
+
+@pytest.mark.parametrize("batch_api", [False, True])
+def test_a_model_has_one_price_and_pays_once_whatever_its_token_cap(services, toy, monkeypatch, batch_api):
+    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
+    models = '["m", { model = "m", model_args = "max_tokens=300", price = "input=2,output=10" }]'
+    Path("s.toml").write_text(f'base_url = "{services[0].url}"\nprice = "input=9,output=9"\nmodels = {models}')
+    runs = study("s.toml", dataset=toy, batch_api=batch_api).runs
+    assert [run.cost for run in runs] == pytest.approx([40 * 0.0012 / (1 + batch_api)] * 2)
+    assert paid_once(services[0])
+
+
+def test_the_models_price_is_not_the_judges(services, toy):
+    Path("mine.py").write_text(
+        "from driftbench_harness import *\nclass Mine(Detector):\n needs_model = False\n"
+        " def detect(self, post): return Verdict('real', 'Why')"
+    )
+    judge = f'tasks = "judge"\njudge = "j"\njudge_base_url = "{services[0].url}"'
+    Path("s.toml").write_text(f'{judge}\ndetectors = "mine:Mine"\nprice = "input=1,output=1"\nmax_cost = 1')
+    assert "needs the price of j" in study("s.toml", dataset=toy).failures.popitem()[1]
+
+
+def test_the_cap_holds_from_any_folder(services, monkeypatch):
+    toy_dataset(Path("data"), 30, images=False)
+    file = Path(study_file(services[:1], 'dataset = "data"\nmax_cost = 0.1\nmodel_args = "max_tokens=100"')).resolve()
+    study(file)
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    study(file)
+    assert 0.05 < billed(services) <= 0.1
+
+
 def test_a_dry_run_sends_nothing(cli, services, toy):
     printed = cli("study", study_file(services, 'detectors = ["vanilla", "cmie"]'), "--dry-run", "--dataset", toy).out
     assert "CMIE + m3" in printed
@@ -140,6 +186,11 @@ def test_names_and_files_beside_the_study(chat, toy):
         ('models = "gpt-6-luna"\nmax_cost = -1', "max_cost"),
         ('[[models]]\nmodel = "gpt-6-luna"\nmax_cost = 5', "models.0.max_cost"),
         ('models = "qwen-vl-plus"\nmax_cost = 5', "needs the price of qwen-vl-plus"),
+        (
+            'judge = "gpt-6"\nprice = "judge.input=1,judge.output=1"\n[[models]]\nmodel = "gpt-6"\n'
+            'price = "input=2,output=2"',
+            "two different prices",
+        ),
         ("format_version = 2", "Upgrade DriftBench"),
     ],
 )

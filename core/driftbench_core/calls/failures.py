@@ -36,7 +36,9 @@ class RateLimited(CallFailed):
 class Unpaid(CallFailed):
     """The call is not in the cache, and was not sent: this is a dry run, or the call waits for a batch."""
 
-    most_dollars = 0.0  # of a call that waits for a batch
+    # Of a call that waits for a batch.
+    key = ""
+    most_dollars = 0.0
 
 
 class OverBudget(Unpaid):

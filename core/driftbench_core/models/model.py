@@ -4,6 +4,7 @@ import json
 from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -62,12 +63,14 @@ class Model:
         key = self._key(self._prefix, request)
         if self._version_1_prefix != self._prefix:
             self._adopt_version_1_reply(key, request)
+        if self.batches:
+            self.batches.unread.discard(key)
         try:
             reply = await self._cached_or_paid(key, request)
         except Unpaid:
             if self.batches:
                 self._asked_by.setdefault(key, self.usage)
-                self.batches.defer(key, request)
+                self.batches.defer(key, request, self._cap.tokens)
             if self.forecast:
                 self.forecast.add_unpaid(key, request)
                 if self.forecast.uses_placeholders:
@@ -128,7 +131,7 @@ class Model:
         cache = self.caller.cache
         earlier = self._decoded(existing, self._backend.cache_identity) if (existing := cache.get(key)) else None
         stored = self._received(reply, usage := self._asked_by.pop(key, None))
-        if earlier is None or self._should_ask_again(earlier):
+        if earlier is None or (earlier.cut_off and (reply.max_tokens or inf) > (earlier.max_tokens or inf)):
             cache.put(key, stored, superseded=existing)
         if usage:
             self.caller.paid.add(key)
@@ -136,11 +139,16 @@ class Model:
     def use_batches(self, backend: "ApiBackend", budget: Budget | None) -> "BatchQueue":
         from .batch.queue import BatchQueue
 
-        cache, cap = self.caller.cache, self._cap
-        self.batches = BatchQueue(
-            backend, self.meter, cache, budget, self._prefix, lambda: cap.tokens, self._store_batch_reply
-        )
+        self.batches = BatchQueue(backend, self.meter, self.caller.cache, budget, self._prefix, self._store_batch_reply)
         return self.batches
+
+    def shares_replies_with(self, other: "Model") -> bool:
+        """Whether they differ only in what is not in a cache key, such as the token cap."""
+        return self._prefix == other._prefix
+
+    def join(self, other: "Model") -> None:
+        """Take over its calls and batches, so that a request which both make is paid for once."""
+        self.caller, self.batches, self._asked_by = other.caller, other.batches, other._asked_by
 
     def warn_of_open_batches(self) -> None:
         if has_open_batches(self.caller.cache, self._prefix):

@@ -1,7 +1,7 @@
 """From a spec to an open model."""
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
@@ -30,8 +30,12 @@ async def open_model(
     price: GivenPrice | None = None,
     budget: Budget | None = None,
     batch_api: bool = False,
+    beside: Iterable[Model] = (),
 ) -> AsyncIterator[Model]:
-    """On the way out, for whatever reason, replies still in flight are awaited and cached."""
+    """On the way out, for whatever reason, replies still in flight are awaited and cached.
+
+    `beside` are open models with the same `batch_api`, which stay open for longer.
+    """
     backend: Backend
     if spec.provider == "hf":
         require("local", "torch", "transformers")
@@ -50,12 +54,14 @@ async def open_model(
     caller = Caller(cache, backend.concurrency, cache_only=dry_run or batch_api, budget=budget)
     async with AsyncExitStack() as closing:
         closing.push_async_callback(backend.close)
-        closing.push_async_callback(caller.drain)
         model = Model(backend, caller, meter, await _changed_weights(backend, cache), dry_run=dry_run)
-        if not batch_api:
+        if other := next(filter(model.shares_replies_with, beside), None):
+            model.join(other)
+        elif not batch_api:
             model.warn_of_open_batches()
         elif not dry_run and isinstance(backend, ApiBackend):
-            closing.callback(model.use_batches(backend, budget).close)
+            closing.push_async_callback(model.use_batches(backend, budget).close)
+        closing.push_async_callback(model.caller.drain)
         yield model
 
 

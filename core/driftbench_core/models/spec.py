@@ -40,8 +40,10 @@ class ModelSpec:
     def has_batch_api(self) -> bool:
         return self.follows in ("openai", "anthropic")
 
-    def is_same_model(self, other: "ModelSpec") -> bool:
-        return (self.provider, self.name, self.base_url) == (other.provider, other.name, other.base_url)
+    @property
+    def address(self) -> tuple[str, str, str | None]:
+        """The same for one model at one service, whatever its parameters."""
+        return self.provider, self.name, self.base_url
 
     @classmethod
     def parse(

@@ -13,10 +13,11 @@ _NAME_CHARS = 38
 
 
 def draw(comparison: Comparison, formats: list[str]) -> dict[str, bytes]:
-    names = [textwrap.fill(one_line(name), _NAME_CHARS, max_lines=2) for name in comparison.names]
+    names = [textwrap.fill(one_line(name), _NAME_CHARS) for name in comparison.names]
+    row_height = 0.15 * max(2, *(name.count("\n") + 1 for name in names))
     down = ceil(len(comparison.measures) / _PANELS_ACROSS)
     across = ceil(len(comparison.measures) / down)
-    with drawing((2.4 + 1.5 * across, 0.7 + down * (0.6 + 0.3 * len(names)))) as canvas:
+    with drawing((2.4 + 1.5 * across, 0.7 + down * (0.6 + row_height * len(names)))) as canvas:
         panels = canvas.subplots(down, across, sharey=True, squeeze=False).flatten()
         for axes, measure in zip(panels, comparison.measures, strict=False):
             leaders = comparison.leaders(measure)

@@ -1,5 +1,6 @@
 """Keep every reply that goes into one answer, whichever code asks for it."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,6 +23,7 @@ class Exchange:
 @dataclass(slots=True)
 class Transcript:
     exchanges: list[Exchange] = field(default_factory=list)
+    waiting: dict[object, Unpaid] = field(default_factory=dict)  # by the task that waits for a batch
 
     def replies(self) -> list[dict[str, Any]]:
         """As they came, with any scratch work that the server sent beside the text."""
@@ -55,13 +57,18 @@ def recording() -> Iterator[Transcript]:
 
 
 async def ask(model: Model, stage: str, request: Request) -> Reply:
+    transcript, task = current(), asyncio.current_task()
+    if task in transcript.waiting:  # a detector took the wait for a failure, and its fallback must not be paid for
+        raise transcript.waiting[task]
     # Entered before the wait, so that stages which run side by side keep their order.
     exchange = Exchange(stage, request.text, request.attempt)
-    current().exchanges.append(exchange)
+    transcript.exchanges.append(exchange)
     try:
         exchange.reply = await model.ask(request)
     except Unpaid as unpaid:
         exchange.unpaid = unpaid
+        if model.batches:
+            transcript.waiting[task] = unpaid
         raise
     return exchange.reply
 

@@ -22,12 +22,12 @@ from .samples_file import sample_line
 class RunFolder:
     """Streams samples to disk and keeps only their outcomes. Nothing replaces an earlier result before `commit`."""
 
-    def __init__(self, path: Path, config: PlanConfig, was_complete: bool, closing: ExitStack) -> None:
+    def __init__(self, path: Path, config: PlanConfig, completed: int, closing: ExitStack) -> None:
         self.path = path
         self.outcomes: list[Outcome] = []
         self._errors: dict[str, str] = {}
         self._doses: dict[str | None, int] = {condition.name: condition.dose for condition in config.conditions}
-        self._was_complete = was_complete
+        self._completed = completed  # the samples of a complete run that is here already
         self._closing = closing
         self._samples = closing.enter_context(replacing(path / SAMPLES))
 
@@ -43,7 +43,7 @@ class RunFolder:
         return list(self._errors.values())
 
     def commit(self, run: Run) -> Run:
-        if self._was_complete and not run.complete:
+        if not run.complete and len(self.outcomes) <= self._completed:
             raise DriftBenchError(f"{self.path} keeps its complete results. {run.notes[-1]}")
         self._closing.close()
         write_text(self.path / RESULTS, run.model_dump_json(indent=2) + "\n")
@@ -56,8 +56,8 @@ def open_run_folder(
 ) -> Iterator[RunFolder]:
     """By default a folder in `parent` that is named after the run."""
     path = Path(path) if path else parent / f"{slug(system)}-{run_id[:8]}"
-    with claimed(path, run_id) as was_complete, ExitStack() as closing:
-        yield RunFolder(path, config, was_complete, closing)
+    with claimed(path, run_id) as earlier, ExitStack() as closing:
+        yield RunFolder(path, config, earlier.totals.get("n", 0) if earlier and earlier.complete else 0, closing)
 
 
 class Results(BaseModel):
@@ -68,11 +68,12 @@ class Results(BaseModel):
     dataset: DatasetInfo
     system: str = "an audit"
     complete: bool = True
+    totals: dict[str, int] = {}
 
 
 @contextmanager
-def claimed(folder: Path, run_id: str) -> Iterator[bool]:
-    """Only the same run may write here again. Yields whether it has been completed here before."""
+def claimed(folder: Path, run_id: str) -> Iterator[Results | None]:
+    """Only the same run may write here again. Yields its earlier results, if there are any."""
     with ExitStack() as held:
         try:
             if folder.is_file():
@@ -96,7 +97,7 @@ def claimed(folder: Path, run_id: str) -> Iterator[bool]:
         for draft in folder.glob(".*.draft"):  # of a run that was killed
             draft.unlink()
         try:
-            yield bool(earlier and earlier.complete)
+            yield earlier
         finally:
             if is_new and not any(folder.glob("[!.]*")):
                 shutil.rmtree(folder, ignore_errors=True)

@@ -86,7 +86,7 @@ class Plan:
 def _task_names(dataset: Dataset, options: PlanOptions) -> list[str]:
     """With none named: what the attack flags call for, else detection, and contamination if it can be run."""
     items = options.tasks.split(",") if isinstance(options.tasks, str) else options.tasks
-    named = [name.strip() for name in items if name.strip()]
+    named = [name.strip().lower() for name in items if name.strip()]
     is_robustness = bool(options.attacks or options.queries or options.has_attacker or options.robust_only)
     if not named and is_robustness:
         named = ["robustness", "contamination"] if options.attack else ["robustness"]

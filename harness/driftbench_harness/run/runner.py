@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from driftbench_core import loop
 from driftbench_core.calls.failures import OverBudget
+from driftbench_core.errors import DriftBenchError
 from driftbench_core.models.usage import counting_later
 from driftbench_core.terminal import progress
 
@@ -49,6 +50,7 @@ class Runner:
         self._queues = {model.batches for model in self._resources.models.values() if model.batches}
         self._has_stopped = False
         self._is_waiting = False  # an article of this round waits for a batch
+        self._awaited: set[str] = set()  # the keys for which the first such article waits
 
     @property
     def finished(self) -> int:
@@ -123,6 +125,8 @@ class Runner:
             self._has_stopped = self.is_over_budget = True
         elif unpaid:
             self._is_waiting = True
+            self._check_progress()
+            self._awaited = {call.key for call in unpaid}
             if self._lane.dollars_each is None:
                 calls = self._evaluator.detector.most_calls or _UNSTATED_CALLS
                 self._lane.dollars_each = calls * sum(call.most_dollars for call in set(unpaid))
@@ -130,7 +134,16 @@ class Runner:
             self._accept(examined)
         self._lane.pace.notify()
 
+    def _check_progress(self) -> None:
+        """A round finds its replies by asking for them again, so prompts that vary would be paid for without end."""
+        if self._awaited and all(any(key in queue.unread for queue in self._queues) for key in self._awaited):
+            raise DriftBenchError(
+                "--batch-api needs the same prompts for the same post, and these changed from one round to the next. "
+                "Seed whatever is random in the detector, its defences or the attacks, or drop --batch-api."
+            )
+
     def _accept(self, examined: Examined) -> None:
+        self._awaited = set()
         for count in examined.usage:
             count()
         for sample in examined.samples:

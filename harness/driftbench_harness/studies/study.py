@@ -1,7 +1,6 @@
 """Run a study's systems side by side, and compare them."""
 
 import asyncio
-import uuid
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
@@ -11,7 +10,7 @@ from typing import Any
 
 from driftbench_core import loop
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.files import write_text
+from driftbench_core.files import digest, write_text
 from driftbench_core.terminal import warn
 
 from ..comparison.comparison import Comparison
@@ -49,7 +48,7 @@ def study(file: str | Path, **overrides: Any) -> Study:
     async def work() -> list[System]:
         async with _prepared(settings, result.failures, dry=False) as (pool, systems):
             if pool.budget and systems:
-                pool.budget.charge_to(_account(result.folder))
+                pool.budget.charge_to(_account(Path(file), result.folder))
             await _run_all(systems, Pace(pool.budget), result)
         result.spent = pool.budget.spent if pool.budget else None
         return systems
@@ -101,9 +100,10 @@ def _failing_alone(name: str, failures: dict[str, str]) -> Iterator[None]:
         failures[name] = str(error)
 
 
-def _account(folder: Path) -> str:
+def _account(file: Path, folder: Path) -> str:
+    """The file names it, from whichever folder the command runs. The results keep it if the file moves."""
     if not (folder / _ACCOUNT).is_file():
-        write_text(folder / _ACCOUNT, uuid.uuid4().hex)
+        write_text(folder / _ACCOUNT, digest(str(file.resolve())))
     return (folder / _ACCOUNT).read_text().strip()
 
 

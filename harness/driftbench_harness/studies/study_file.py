@@ -12,7 +12,7 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.inputs.records import read_text
 from driftbench_core.models import ModelSpec
 from driftbench_core.models.arguments import parse_args, validated
-from driftbench_core.models.cost.prices import parse_prices
+from driftbench_core.models.cost.prices import GivenPrice, parse_prices
 
 from ..conditions.contamination import Attack
 from ..defences import find_defences
@@ -136,9 +136,14 @@ class StudyFile(BaseModel):
             find_defences(defence)
             if find_detector(detector.detector).needs_model and not self.models:
                 raise DriftBenchError(f'{detector.detector} needs a model. Add a list such as models = ["gpt-6-luna"].')
+        prices = self._prices()
         for model, detector, defence in product([*self.models, None], self.detectors, self.defences):
             if find_detector(detector.detector).needs_model == (model is not None):
                 own = (self._arguments_of(model) if model else {}) | detector.model_dump() | {"defence": defence}
+                by_role = self._stated_prices(model) | {
+                    role: prices[spec.address] for role, spec in self._specs(model).items() if spec.address in prices
+                }
+                own["price"] = {role: price.model_dump() for role, price in by_role.items()}
                 arguments = cast(Arguments, dict(self.shared_arguments()) | own)
                 yield Cell(model.model, model.name, arguments) if model else Cell(None, None, arguments)
 
@@ -146,10 +151,33 @@ class StudyFile(BaseModel):
         """The model's own settings, over those that the study gives for all."""
         own = model.model_dump(exclude={"model", "name"}, exclude_none=True)
         own["model_args"] = parse_args(self.model_args) | parse_args(model.model_args)
-        prices = parse_prices(self.price, ["model"]) | parse_prices(model.price, ["model"])
-        own["price"] = {role: price.model_dump() for role, price in prices.items()}
-        ModelSpec.parse(model.model, model.base_url or self.base_url, own["model_args"])
         return own
+
+    def _specs(self, model: ModelEntry | None) -> dict[str, ModelSpec]:
+        """By role."""
+        named: dict[str, tuple[str | None, str | None, Args]] = {
+            "judge": (self.judge, self.judge_base_url, self.judge_args),
+            "attacker": (self.attacker, self.attacker_base_url, self.attacker_args),
+        }
+        if model:
+            named["model"] = (model.model, model.base_url or self.base_url, self._arguments_of(model)["model_args"])
+        return {role: ModelSpec.parse(name, url, args) for role, (name, url, args) in named.items() if name}
+
+    def _stated_prices(self, model: ModelEntry | None) -> dict[str, GivenPrice]:
+        return parse_prices(self.price, ["model"]) | parse_prices(model.price if model else None, ["model"])
+
+    def _prices(self) -> dict[object, GivenPrice]:
+        """By a model's address. It has one price, wherever in the file that is given."""
+        own: dict[object, GivenPrice] = {}
+        general: dict[object, GivenPrice] = {}
+        for model in [*self.models, None]:
+            stated = self._stated_prices(model)
+            for role, spec in self._specs(model).items():
+                is_general = role == "model" and role not in parse_prices(model.price if model else None, ["model"])
+                found = general if is_general else own
+                if role in stated and found.setdefault(spec.address, stated[role]) != stated[role]:
+                    raise DriftBenchError(f"The study gives {spec.name} two different prices. Keep one of them.")
+        return general | own
 
     def _find_beside(self, folder: Path) -> None:
         def path(name: str | None) -> str | None:

@@ -46,54 +46,59 @@ class BatchQueue:
         cache: Cache,
         budget: Budget | None,
         model_key: str,
-        max_tokens: Callable[[], int | None],
         store: Callable[[str, Reply], None],
     ) -> None:
         self._backend = backend
         self._meter = meter
         self._budget = budget
-        self._max_tokens = max_tokens
         self._store = store
         self._ledger = Ledger(cache, model_key, budget)
         self._is_resumed = has_open_batches(cache, model_key)
         self._requests: Spool[Request] = Spool(cache.folder)
-        self._waiting: dict[str, None] = {}  # in the order in which they were asked
+        self._waiting: dict[str, int | None] = {}  # their token caps, in the order in which they were asked
+        self.unread: set[str] = set()  # answered, and not asked for since
         self._attempts: Counter[str] = Counter()
         self._given_up: dict[str, CallFailed] = {}
         self._queue_tokens = math.inf  # that the service lets wait at one time, as far as it has shown
         self._is_queue_full = False
         self._setbacks = 0
-        self._pause, self._next_poll = FIRST_POLL_SECONDS, 0.0
-        self._turn = asyncio.Lock()
-        self._stop: DriftBenchError | None = None
+        self._pause = FIRST_POLL_SECONDS
+        self._turn = asyncio.Condition()
+        self._worker: asyncio.Task[None] | None = None
+        self._stop: Exception | None = None
 
-    def defer(self, key: str, request: Request) -> NoReturn:
+    def defer(self, key: str, request: Request, max_tokens: int | None) -> NoReturn:
         if key in self._given_up:
             raise self._given_up[key].with_traceback(None)
         if key not in self._ledger.keys:
             if key not in self._requests:
                 self._requests[key] = request
-            self._waiting[key] = None
+            self._waiting.setdefault(key, max_tokens)
         unpaid = Unpaid()
-        unpaid.most_dollars = self._meter.most(request, self._max_tokens()) if self._budget else 0
+        unpaid.key = key
+        unpaid.most_dollars = self._meter.most(request, max_tokens) if self._budget else 0
         raise unpaid
 
     async def settle(self) -> None:
         """Wait until all that was deferred so far, and all that an earlier command submitted, has had its turn."""
-        if not (self._waiting or self._ledger or self._is_resumed or self._stop):
-            return
-        self._backend.check()
-        self._ledger.take_over()
-        self._is_resumed = False
-        wanted = {*self._waiting, *self._ledger.keys}
-        while True:
+        if not self._stop and (self._waiting or self._ledger or self._is_resumed):
+            self._backend.check()
+            self._ledger.take_over()
+            self._is_resumed = False
+            wanted = {*self._waiting, *self._ledger.keys}
+            if self._worker is None or self._worker.done():
+                self._worker = asyncio.create_task(self._work())
             async with self._turn:
-                await self._advance()
-            if wanted.isdisjoint(self._waiting) and wanted.isdisjoint(self._ledger.keys):
-                return
-            await asyncio.sleep(max(self._next_poll - time.monotonic(), 0.01))
+                await self._turn.wait_for(
+                    lambda: self._stop or (wanted.isdisjoint(self._waiting) and wanted.isdisjoint(self._ledger.keys))
+                )
+        if self._stop:
+            raise self._stop.with_traceback(None)
 
-    def close(self) -> None:
+    async def close(self) -> None:
+        if self._worker:
+            self._worker.cancel()
+            await asyncio.wait([self._worker])
         self._ledger.release()
         self._requests.close()
 
@@ -107,29 +112,34 @@ class BatchQueue:
 
         return OpenAiBatches(self._backend.connection)
 
-    async def _advance(self) -> None:
-        if self._stop:
-            raise self._stop.with_traceback(None)
-        if time.monotonic() < self._next_poll:
-            return
+    async def _work(self) -> None:
+        """Goes on when a system that waited has failed: the others may need the money that its batches hold back."""
         try:
-            try:
-                for batch in self._ledger:
-                    await self._poll(batch)
-                while self._waiting and await self._submit():
-                    self._pause = FIRST_POLL_SECONDS
-            except (Transient, RateLimited) as error:
-                self._set_back(str(error))
-            except Missing:
-                raise DriftBenchError(f"{self._backend.connection.url} has no batch API. Drop --batch-api.") from None
-            except CallFailed as error:
-                raise DriftBenchError(f"The batch API refused a request. {error}") from None
-        except DriftBenchError as error:
+            while self._ledger or self._waiting:
+                async with self._turn:
+                    await self._advance()
+                    self._turn.notify_all()
+                if self._ledger or self._waiting:
+                    await asyncio.sleep(self._pause)
+                    self._pause = min(1.5 * self._pause, LAST_POLL_SECONDS)
+        except Exception as error:
             self._stop = error
             self._ledger.release()
-            raise
-        self._next_poll = time.monotonic() + self._pause if self._ledger or self._waiting else 0
-        self._pause = min(1.5 * self._pause, LAST_POLL_SECONDS)
+            async with self._turn:
+                self._turn.notify_all()
+
+    async def _advance(self) -> None:
+        try:
+            for batch in self._ledger:
+                await self._poll(batch)
+            while self._waiting and await self._submit():
+                self._pause = FIRST_POLL_SECONDS
+        except (Transient, RateLimited) as error:
+            self._set_back(str(error))
+        except Missing:
+            raise DriftBenchError(f"{self._backend.connection.url} has no batch API. Drop --batch-api.") from None
+        except CallFailed as error:
+            raise DriftBenchError(f"The batch API refused a request. {error}") from None
 
     def _set_back(self, problem: str) -> None:
         self._setbacks += 1
@@ -196,8 +206,8 @@ class BatchQueue:
         warn(f"Submitted {len(batch.keys):,} requests to {self._meter.spec.name} as batch {batch.ids[0]}.")
 
     async def _next_batch(self, newest: str | None) -> tuple[OpenBatch, list[bytes]]:
-        """The first waiting requests, as many as the service and the cap allow."""
-        max_tokens, service, budget = self._max_tokens(), self._service, self._budget
+        """The first waiting requests, as many as the service and the cap allow. They share one token cap."""
+        max_tokens, service, budget = next(iter(self._waiting.values())), self._service, self._budget
         batch = OpenBatch(
             token=uuid.uuid4().hex,
             after=newest,
@@ -209,7 +219,7 @@ class BatchQueue:
         )
         lines: list[bytes] = []
         size, queued = 0, sum(one.input_tokens for one in self._ledger)
-        for key in list(self._waiting):
+        for key in [key for key, cap in self._waiting.items() if cap == max_tokens]:
             request = self._requests[key]
             try:
                 tokens = round(self._meter.input_tokens(request).expected)
@@ -238,7 +248,7 @@ class BatchQueue:
         """A batch that never ran. The requests of an earlier command's are deferred again by the next round."""
         self._ledger.close(batch, 0)
         self._attempts.subtract(batch.keys)
-        self._waiting = dict.fromkeys(key for key in batch.keys if key in self._requests) | self._waiting
+        self._waiting = {key: batch.max_tokens for key in batch.keys if key in self._requests} | self._waiting
 
     def _narrow_queue(self, batch: OpenBatch, problem: str) -> None:
         queued = sum(one.input_tokens for one in self._ledger)
@@ -314,6 +324,7 @@ class BatchQueue:
             else:
                 reply = reply._replace(max_tokens=batch.max_tokens, parameters=batch.parameters, tier=BATCH)
                 self._store(key, reply)
+                self.unread.add(key)
                 cost = price.of_reply(reply) if price else None
                 billed += worst if cost is None else cost
                 del self._attempts[key]
