@@ -63,4 +63,4 @@ def test_searches_are_in_the_estimate_and_under_the_cap(cli, generate, search):
     assert "higher --max-cost" in printed.err
     assert 0.015 < spent() <= 0.02
     cli(*words, "--max-cost", 1)
-    assert spent() == pytest.approx(estimate, abs=0.015)
+    assert 0.75 * estimate < spent() <= estimate  # the scripted captions share their questions, and real ones do not

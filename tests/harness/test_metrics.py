@@ -97,7 +97,8 @@ def test_copies_of_a_row_add_no_certainty():
     once = Clusters(list(range(200)), 200).ratio([1] * 150 + [0] * 50).share()
     thrice = Clusters(list(range(200)) * 3, 200).ratio(([1] * 150 + [0] * 50) * 3).share()
     assert thrice == pytest.approx(once)
-    assert once[1:] == pytest.approx(proportion_confint(150, 200, method="agresti_coull"), abs=0.001)
+    ends = [end for method in ("agresti_coull", "normal") for end in proportion_confint(150, 200, method=method)]
+    assert once[1:] == pytest.approx((min(ends), max(ends)), abs=0.001)
 
 
 def test_intervals_cover_the_truth():

@@ -60,7 +60,7 @@ EDITS = {
     "dataset": (lambda s: s["dataset"].update(fingerprint="0" * 64), "another dataset"),
     "source": (lambda s: s["dataset"].update(source="release"), "dataset.source"),
     "not a number": (lambda s: s.update(drift_score=float("nan")), "finite"),
-    "version": (lambda s: s.update(format_version=3), "Upgrade"),
+    "version": (lambda s: s.update(format_version=s["format_version"] + 1), "Upgrade"),
 }
 
 
@@ -75,12 +75,12 @@ def test_any_edit_fails_even_with_a_fresh_digest(cli, toy, submitted):
 
 def ranking(cli, *flags):
     cli("leaderboard", *flags)
-    lines = Path("leaderboard/leaderboard.md").read_text().splitlines()
-    return [
-        [*cells[:2], cells[2].partition(":")[0].partition(",")[0], *cells[3:]]
-        for line in lines
-        if len(cells := [cell.strip() for cell in line.split("|")[1:-1]]) == 10 and "---" not in line
+    blocks = Path("leaderboard/leaderboard.md").read_text().split("\n\n")
+    lines = [
+        line for block in blocks if block.startswith("|") and "Drift score" in block for line in block.splitlines()
     ]
+    rows = [[cell.strip() for cell in line.split("|")[1:-2]] for line in lines if "---" not in line]  # with no cost
+    return [[*cells[:2], cells[2].partition(":")[0].partition(",")[0], *cells[3:]] for cells in rows]
 
 
 def test_marked_runs_verify_but_are_never_ranked(cli, run, chat, toy, sample):
