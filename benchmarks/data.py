@@ -1,4 +1,4 @@
-"""Synthetic datasets with the release's shape: eight rows, five images and four captions for each article."""
+"""Synthetic datasets with the release's shape: twin articles of eight rows, five images and three captions."""
 
 import random
 from importlib.resources import files
@@ -40,14 +40,14 @@ def rows(count, size):
                 category,
                 article,
                 side + article,
-                text(18, side, caption),
+                text(18, caption),
                 photos[place] + article.encode(),  # bytes after the end make each file distinct
                 [{"title": text(11, place, n), "source": "example.org", "url": None} for n in range(5)],
                 [
                     {
-                        "query": text(8, side, caption, n // 2),
-                        "title": text(9, side, caption, n),
-                        "snippet": text(25, side, caption, -n),
+                        "query": text(8, caption, n // 2),
+                        "title": text(9, caption, n),
+                        "snippet": text(25, caption, -n),
                         "url": None,
                     }
                     for n in range(4)

@@ -31,19 +31,12 @@ def evaluate(folder, url, *more):
 
 
 def lm_eval(tasks, folder, *more, **metadata):
-    path = subprocess.check_output([DRIFTBENCH, "lm-eval-path"], text=True).strip()
-    settings = json.dumps({"dataset": str(folder), **metadata})
-    return (
-        PEERS / "lm_eval",
-        "--include_path",
-        path,
-        "--tasks",
-        tasks,
-        "--apply_chat_template",
-        "--metadata",
-        settings,
-        *more,
-    )
+    """Its detection task, on the posts of any of our tasks."""
+    shipped = Path(subprocess.check_output([DRIFTBENCH, "lm-eval-path"], text=True).strip(), "detection.yaml")
+    task = Path(tempfile.mkdtemp(dir="."), "posts.yaml")
+    task.write_text(json.dumps({"include": str(shipped), "task": "posts", "dataset_kwargs": {"task": tasks}}))
+    options = ["--apply_chat_template", "--metadata", json.dumps({"dataset": str(folder), **metadata})]
+    return PEERS / "lm_eval", "--include_path", task.parent, "--tasks", "posts", *options, *more
 
 
 def api():
@@ -61,7 +54,7 @@ def api():
                 ("driftbench eval", 2000, 3, evaluate(folder, url, "--tasks", "detection")),
                 ("bare openai SDK loop", 2000, 3, (PEERS / "python", HERE / "peer_sdk.py", posts, url)),
                 ("inspect-ai", 2000, 3, (PEERS / "python", HERE / "peer_inspect.py", posts, url)),
-                ("lm-eval", LM_EVAL_ROWS, 1, lm_eval("driftbench_detection", folder, *model, limit=LM_EVAL_ROWS // 8)),
+                ("lm-eval", LM_EVAL_ROWS, 1, lm_eval("detection", folder, *model, limit=LM_EVAL_ROWS // 8)),
             ]
             speeds = []
             for name, rows, repeats, command in clients[: 4 if latency else 3]:
@@ -102,29 +95,41 @@ def scale():
     )
 
 
-def local():
-    """Detection alone, so that both make the same calls. Ours runs with no flags, and lm-eval is set to match it.
-
-    lm-eval has no switch for image splitting, so both run a copy of the model that has it off.
-    """
-    model = shutil.copytree(
-        snapshot_download(SMOLVLM, allow_patterns=["*.json", "*.safetensors", "*.txt"]), Path("smolvlm").resolve()
-    )
+def smolvlm():
+    """lm-eval has no switch for image splitting, so both harnesses run a copy of the model that has it off."""
+    files = snapshot_download(SMOLVLM, allow_patterns=["*.json", "*.safetensors", "*.txt"])
+    model = shutil.copytree(files, Path("smolvlm").resolve(), dirs_exist_ok=True)
     config = model / "preprocessor_config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"do_image_splitting": False}))
-    folder = dataset(64)
-    ours = [DRIFTBENCH, "eval", "--model", f"hf:{model}", "--dataset", folder, "--tasks", "detection"]
-    commands = {"driftbench eval": ours}
+    return model
+
+
+def local():
+    """Ours runs with no flags. lm-eval is set to match it, and gets the same plan, so both make the same calls."""
+    model, table = smolvlm(), []
     theirs = ["--model", "hf-multimodal", "--model_args", f"pretrained={model},dtype=bfloat16", "--device", "cpu"]
-    for size in (8, 16):
-        options = ["--gen_kwargs", "max_gen_toks=128", "--batch_size", size]
-        commands[f"lm-eval hf-multimodal, batch {size}"] = lm_eval("driftbench_detection", folder, *theirs, *options)
-    costs = {name: measure(*command) for name, command in commands.items()}
-    table = [
-        [name, cost.seconds, cost.seconds / next(iter(costs.values())).seconds, round(cost.megabytes)]
-        for name, cost in costs.items()
-    ]
-    show("SmolVLM, 64 rows, detection", ["Harness", "Seconds", "Relative", "Peak MB"], table)
+    theirs += ["--gen_kwargs", "max_gen_toks=128", "--batch_size", 8]  # its fastest here
+    for number, (tasks, rows) in enumerate([("detection,contamination", 128), ("robustness", 64)]):
+        folder = dataset(rows)
+        ours = [DRIFTBENCH, "eval", "--model", f"hf:{model}", "--dataset", folder, "--tasks", tasks]
+        commands = {
+            "driftbench eval": [*ours, "--output_path", full := f"full{number}"],
+            "the same, labels only": [
+                *ours,
+                "--model_args",
+                "max_tokens=0",
+                "--output_path",
+                brief := f"brief{number}",
+            ],
+            "lm-eval": lm_eval(tasks, folder, *theirs),
+        }
+        costs = {name: measure(*command) for name, command in commands.items()}
+        runs = [Run.load(full), Run.load(brief)]
+        assert [one.prediction for one in runs[0].outcomes()] == [one.prediction for one in runs[1].outcomes()]
+        calls, first = runs[0].usage["model"]["calls"], costs["driftbench eval"].seconds
+        assert calls == runs[0].totals["n"]
+        table += [[tasks, calls, name, s, s / first, round(peak)] for name, (s, peak) in costs.items()]
+    show("SmolVLM-256M", ["Tasks", "Calls", "Harness", "Seconds", "Relative", "Peak MB"], table)
 
 
 def faults():

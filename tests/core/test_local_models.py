@@ -3,6 +3,7 @@ import json
 import socket
 import subprocess
 import sys
+from collections import deque
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -54,6 +55,7 @@ def test_smolvlm_gives_verdicts_on_real_pairs(cli):
 
 def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
     from driftbench_core.models.local import vision
+    from driftbench_core.models.local.continuous_batch import ContinuousBatch
 
     red, blue = picture("red"), picture("blue", (20, 60))
     asked = [
@@ -68,6 +70,8 @@ def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
     assert "red" in together[0].text.lower()
     assert "blue" in together[4].text.lower()
     assert texts(answers(SMOLVLM, asked[::-1], "b", batch_size=1, **options)) == texts(together[::-1])
+    monkeypatch.setattr(ContinuousBatch, "suits", lambda model: False)  # as on a GPU
+    assert texts(answers(SMOLVLM, asked, "whole", **options)) == texts(together)
     monkeypatch.setattr(vision, "REUSABLE", set())  # the path that other architectures take
     assert texts(answers(SMOLVLM, asked, "c", **options)) == texts(together)
 
@@ -76,6 +80,7 @@ def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
 def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writes_it):
     from tokenizers.processors import TemplateProcessing
 
+    from driftbench_core.models.local.backend import Job
     from driftbench_core.models.local.engine import Engine
     from driftbench_core.models.local.options import LocalOptions
 
@@ -90,7 +95,7 @@ def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writ
     (expected,) = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=True)
     assert expected.count(processor.tokenizer.bos_token_id) == 1
     assert engine._inputs([Request("Hello.")])["input_ids"].tolist() == [expected]
-    assert "red" in engine.answer([(Request("What colour is this?", picture("red")), 8)])[0].text.lower()
+    assert "red" in engine.advance(deque([Job(Request("What colour is this?", picture("red")), 8)]))[0][1].text.lower()
 
 
 def test_bfloat16_image_features_match_float32_to_rounding():
@@ -101,9 +106,9 @@ def test_bfloat16_image_features_match_float32_to_rounding():
     processor = AutoProcessor.from_pretrained(SMOLVLM, do_image_splitting=False)
     photo = (files("skimage") / "data" / "rocket.jpg").read_bytes()
     exact, fast = (
-        ImageEncoder(
-            AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype=dtype).requires_grad_(False), processor
-        ).encode(photo)[1]
+        ImageEncoder(AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype=dtype).requires_grad_(False), processor)
+        .encode(photo)
+        .features
         for dtype in ("float32", "bfloat16")
     )
     assert (fast - exact).norm() < 0.03 * exact.norm()
@@ -129,16 +134,29 @@ def test_a_local_model_gives_the_odds_of_its_label():
     assert 0 < real.fake_probability < 0.5 < fake.fake_probability < 1
 
 
-def test_reused_prefixes_change_no_reply(monkeypatch):
-    from driftbench_core.models.local.prefix_cache import PrefixCache
+def test_a_continuous_batch_gives_the_replies_of_transformers_own_loop(monkeypatch):
+    import transformers
+
+    from driftbench_core.models.local import continuous_batch
 
     opening = "Name one thing, in a few words. It must be "
-    asked = [Request(opening + end) for end in ("red.", "red and round.", "an animal of the sea.", "red. Be brief.")]
-    options = {"dtype": "float32", "max_tokens": 8}
-    reusing = answers(TEXT_MODEL, asked, "a", batch_size=3, **options)
-    monkeypatch.setattr(PrefixCache, "suits", lambda model: False)
-    assert answers(TEXT_MODEL, asked, "b", **options) == reusing
-    assert len({reply.text for reply in reusing}) > 1
+    ends = ["red.", "red and round.", "an animal of the sea.", "red. Be brief.", "no. " * 40 + "Say only yes."]
+    asked = [Request(opening + end) for end in ends] + [Request("What is 2+2? Answer with a digit.")]
+    monkeypatch.setattr(continuous_batch, "_ROOM_STEP", 2)
+    replies = answers(TEXT_MODEL, asked, batch_size=3, dtype="float32", max_tokens=14)
+    assert len({reply.output_tokens for reply in replies}) > 1  # so rows left and joined
+    chat = transformers.pipeline("text-generation", TEXT_MODEL, dtype="float32", device="cpu")
+    for request, reply in zip(asked, replies, strict=True):
+        (found,) = chat([{"role": "user", "content": request.text}], max_new_tokens=14, do_sample=False)
+        assert found["generated_text"][-1]["content"].strip() == reply.text
+
+
+def test_labels_alone_are_those_of_a_full_run(toy):
+    options = {"dataset": toy, "limit": 1, "tasks": "contamination"}
+    brief = evaluate(SMOLVLM, model_args="max_tokens=0", **options)
+    full = evaluate(SMOLVLM, model_args="max_tokens=5", **options)
+    assert (brief.results, brief.usage["model"]["output_tokens"]) == (full.results, 4)
+    assert [{bool(one["explanation"]) for one in samples_of(run.folder)} for run in (brief, full)] == [{False}, {True}]
 
 
 def test_a_text_model_does_not_pass_over_images(toy):

@@ -142,6 +142,7 @@ def test_the_papers_recalls_give_its_table_2(cli):
     for setting, label in [("OI_OT", "OI_OT"), ("DI_OT", "DI_OT"), ("DI_OT_contaminated", "DI_OT planted")]:
         ours = re.findall(r"([\d.]+) \[", re.search(rf"^\| {label} +\|.*", page, re.M)[0])[:7]
         assert [*map(float, ours)] == pytest.approx([*map(float, list(printed["CMIE", setting].values())[2:])], abs=0.3)
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in page.splitlines()]
     for (system, setting), row in printed.items():
         assert [system, setting.replace("_contaminated", " planted"), *list(row.values())[2:]] in rows
 

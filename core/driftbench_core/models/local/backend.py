@@ -1,11 +1,13 @@
 """Local weights as a backend: concurrent requests are gathered into batches."""
 
 import asyncio
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...calls.failures import CallFailed
-from ...images import BadImage
+from ...errors import DriftBenchError
 from ..arguments import validated
 from ..chat import Reply, Request, TokenCap
 from ..spec import ModelSpec
@@ -13,9 +15,15 @@ from . import weights
 from .options import DEFAULT_MAX_TOKENS, LocalOptions
 
 if TYPE_CHECKING:
-    from .engine import Engine, Job
+    from .engine import Engine, Finished
 
-DEFAULT_BATCH_SIZE = 16
+CONTINUOUS_BATCH_SIZE, WHOLE_BATCH_SIZE = 64, 16
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    request: Request
+    max_tokens: int
 
 
 class LocalBackend:
@@ -29,9 +37,11 @@ class LocalBackend:
         self._options = options.model_copy(update={"device": device, "dtype": dtype, "revision": revision})
         self._name = spec.name
         self._engine: Engine | None = None
-        self._waiting: list[tuple[Job, asyncio.Future[Reply]]] = []
+        self._batch_size = batch_size
+        self._waiting: deque[Job] = deque()  # the engine's thread takes them from here
+        self._replies: dict[Job, asyncio.Future[Reply]] = {}  # of all that have not ended
         self._worker: asyncio.Task[None] | None = None
-        self.concurrency = batch_size or DEFAULT_BATCH_SIZE
+        self.concurrency = batch_size or CONTINUOUS_BATCH_SIZE
         folder = Path(spec.name).expanduser()
         self.identity: dict[str, Any] = {
             "name": folder.resolve().name if folder.is_dir() else spec.name,
@@ -56,9 +66,10 @@ class LocalBackend:
         return True
 
     async def complete(self, request: Request, max_tokens: int | None) -> Reply:
-        max_tokens = max_tokens or DEFAULT_MAX_TOKENS
+        max_tokens = DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
+        self._waiting.append(job := Job(request, max_tokens))
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self._waiting.append(((request, max_tokens), reply))
+        self._replies[job] = reply
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
         return (await reply)._replace(max_tokens=max_tokens, parameters=self._parameters(max_tokens))
@@ -70,35 +81,29 @@ class LocalBackend:
         return self._options.model_dump(exclude={"device", "revision"}) | {"max_tokens": max_tokens}
 
     async def _work(self) -> None:
-        while self._waiting:
+        while self._replies:
             seen = 0
             while seen < len(self._waiting):  # let the batch fill
                 seen = len(self._waiting)
                 await asyncio.sleep(0.005)
-            batch, self._waiting = self._waiting, []
-            outcomes: list[Reply | Exception]
+            finished: Sequence[tuple[Job, Reply | Exception]]
             try:
-                outcomes = await asyncio.to_thread(self._answer, [job for job, _ in batch])
+                finished = await asyncio.to_thread(self._advance)
             except Exception as error:
-                outcomes = [error] * len(batch)
-            for (_, reply), outcome in zip(batch, outcomes, strict=True):
-                if reply.done():
+                stop = error if isinstance(error, DriftBenchError) else DriftBenchError(f"{self._name} failed: {error}")
+                finished, self._engine = [(job, stop) for job in self._replies], None
+                self._waiting.clear()
+            for job, outcome in finished:
+                if (reply := self._replies.pop(job)).done():
                     continue
                 if isinstance(outcome, Exception):
                     reply.set_exception(outcome)
                 else:
                     reply.set_result(outcome)
 
-    def _answer(self, jobs: "list[Job]") -> list[Reply | Exception]:
-        """A batch that fails is split in two, so that a bad row fails alone and a batch too large for the GPU fits."""
+    def _advance(self) -> "Finished":
         if self._engine is None:
             from .engine import Engine
 
-            self._engine = Engine(self._name, self._options)
-        try:
-            return list(self._engine.answer(jobs))
-        except (CallFailed, BadImage, RuntimeError, ValueError) as error:
-            if len(jobs) == 1:
-                return [CallFailed(str(error))]
-        half = len(jobs) // 2
-        return self._answer(jobs[:half]) + self._answer(jobs[half:])
+            self._engine = Engine(self._name, self._options, self._batch_size)
+        return self._engine.advance(self._waiting)

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from ...data.rows import LABELS
-from ..chat import Field
+from ...text import whole
+from ..chat import Field, Reply
 
 _CLOSING_QUOTE = re.compile(r'(?<!\\)(?:\\\\)*(")')
 
@@ -32,14 +33,15 @@ class ReplyDecoder:
         tokenizer: Any,
         form: Sequence[Field],
         stop_tokens: set[int],
+        prompt_tokens: int,
         max_tokens: int,
         temperature: float,
         seed: int,
     ) -> None:
-        self.text = ""
-        self.tokens = 0
-        self.cut_off = False
-        self.fake_probability: float | None = None
+        self._text = ""
+        self._prompt_tokens, self._tokens = prompt_tokens, 0
+        self._is_cut_off = False
+        self._fake_probability: float | None = None
         self._tokenizer = tokenizer
         self._stop_tokens = stop_tokens
         self._max_tokens = max_tokens
@@ -53,14 +55,25 @@ class ReplyDecoder:
         self._scores = scores
         token = next(self._steps, None)
         if token is not None:
-            self.tokens += 1
+            self._tokens += 1
         return token
+
+    def reply(self) -> Reply:
+        return Reply(
+            whole(self._text),
+            "length" if self._is_cut_off else "stop",
+            input_tokens=self._prompt_tokens,
+            output_tokens=self._tokens,
+            fake_probability=self._fake_probability,
+        )
 
     def _reply(self, form: Sequence[Field]) -> Generator[int, None, None]:
         if not form:
-            self.text = yield from self._free_text(quoted=False)
+            self._text = yield from self._free_text(quoted=False)
             return
-        values: dict[str, Any] = {}
+        values: dict[str, Any] = dict.fromkeys((field.name for field in form), "")
+        while form and not (self._max_tokens or form[-1].choices):  # nothing is left for the model to decide
+            form, self._is_cut_off = form[:-1], True
         for place, field in enumerate(form):
             if place:
                 yield from self._encode(" " + _field_prefix(field))
@@ -71,18 +84,21 @@ class ReplyDecoder:
                 values[field.name] = yield from self._free_text(quoted=True)
                 if not last:
                     yield from self._encode('",')
-        self.text = json.dumps(values, ensure_ascii=False)
+        self._text = json.dumps(values, ensure_ascii=False)
 
     def _choose(self, choices: Sequence[str | int], last: bool) -> Generator[int, None, str | int]:
         rests = {choice: self._encode(json.dumps(choice).removeprefix('"') + ",") for choice in choices}
         if set(LABELS) <= rests.keys() and rests["real"][0] != rests["fake"][0]:
             first_tokens = [rests["real"][0], rests["fake"][0]]
-            self.fake_probability = float(self._scores[first_tokens].double().softmax(-1)[1])
+            self._fake_probability = float(self._scores[first_tokens].double().softmax(-1)[1])
         while len(rests) > 1:
             allowed = sorted({tokens[0] for tokens in rests.values()})
             token = allowed[self._pick(self._scores[allowed])]
             rests = {choice: tokens[1:] for choice, tokens in rests.items() if tokens[0] == token}
-            yield token
+            if last and len(rests) == 1:  # the model need not read it
+                self._tokens += 1
+            else:
+                yield token
         ((choice, rest),) = rests.items()
         if not last:
             yield from rest
@@ -99,7 +115,7 @@ class ReplyDecoder:
                 break
             yield token
         else:
-            self.cut_off = True
+            self._is_cut_off = True
         text = self._decode(tokens)
         if quoted:
             if end := _CLOSING_QUOTE.search(text):
@@ -116,8 +132,8 @@ class ReplyDecoder:
 
     def _encode(self, text: str) -> list[int]:
         """Tokens for text in mid-reply. Some tokenizers put a space before whatever comes first."""
-        start, whole = (self._tokenizer.encode(part, add_special_tokens=False) for part in ("\n", "\n" + text))
-        return list(whole[len(start) :] if whole[: len(start)] == start else whole)
+        start, both = (self._tokenizer.encode(part, add_special_tokens=False) for part in ("\n", "\n" + text))
+        return list(both[len(start) :] if both[: len(start)] == start else both)
 
     def _decode(self, tokens: list[int]) -> str:
         return str(self._tokenizer.decode(tokens, skip_special_tokens=True))

@@ -1,104 +1,110 @@
-"""Run a batch of chat requests through a transformers model."""
+"""Run chat requests through a transformers model: in a continuous batch where that suits it, else in whole ones."""
 
+from collections import deque
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 import transformers
-from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from ...calls.failures import CallFailed
 from ...files import digest
-from ...text import whole
+from ...images import BadImage
 from ..chat import Reply, Request
-from . import vision, weights
+from . import attention, vision, weights
+from .backend import CONTINUOUS_BATCH_SIZE, WHOLE_BATCH_SIZE, Job
+from .continuous_batch import ContinuousBatch
 from .decoding import ReplyDecoder
 from .options import LocalOptions
 from .prefix_cache import PrefixCache
 from .prompting import Prompter
 
 RETRY_TEMPERATURE = 0.7  # greedy decoding would repeat the rejected reply, so later attempts sample
+_ROW_FAULTS = (CallFailed, BadImage, RuntimeError, ValueError)
 
-Job = tuple[Request, int]  # a request and its token cap
+Finished = list[tuple[Job, Reply | CallFailed]]
+
+
+@dataclass
+class _Row:
+    job: Job
+    decoder: ReplyDecoder
+    token: int  # chosen, and not yet read by the model
 
 
 class Engine:
-    def __init__(self, name: str, options: LocalOptions) -> None:
+    def __init__(self, name: str, options: LocalOptions, batch_size: int | None = None) -> None:
         revision = options.revision or ""
         self._prompter = prompter = Prompter(name, revision, options)
         config, self._tokenizer = prompter.config, prompter.tokenizer
         kind = transformers.AutoModelForImageTextToText if prompter.takes_images else transformers.AutoModelForCausalLM
-        self._model = weights.load_shared(kind, name, revision, dtype=options.dtype, device_map=options.device)
-        ends = self._model.generation_config.eos_token_id
+        self._model = model = weights.load_shared(kind, name, revision, dtype=options.dtype, device_map=options.device)
+        ends = model.generation_config.eos_token_id
         self._stop_tokens = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self._context = getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9
-        self._vision = (
-            vision.ImageEncoder(self._model, prompter.processor) if config.model_type in vision.REUSABLE else None
-        )
-        self._prefixes = (
-            PrefixCache(self._model) if not prompter.takes_images and PrefixCache.suits(self._model) else None
-        )
+        self._vision = vision.ImageEncoder(model, prompter.processor) if config.model_type in vision.REUSABLE else None
+        self._is_continuous = bool(self._vision or not prompter.takes_images) and ContinuousBatch.suits(model)
+        if self._is_continuous:
+            model.set_attn_implementation({"text_config" if self._vision else "": attention.MASKED})
+        self._batch = ContinuousBatch(model, batch_size or CONTINUOUS_BATCH_SIZE)
+        self._prefixes = PrefixCache(model)
+        self._rows: list[_Row] = []
+        self._whole_size = batch_size or WHOLE_BATCH_SIZE
         self._options = options
 
     @torch.inference_mode()
-    def answer(self, jobs: list[Job]) -> list[Reply]:
-        requests = [request for request, _ in jobs]
-        with_image = [job for job in jobs if job[0].image]
+    def advance(self, waiting: deque[Job]) -> Finished:
+        """Take jobs as there is room, and work until at least one has ended."""
+        if not self._is_continuous:
+            return self._in_halves([waiting.popleft() for _ in range(min(len(waiting), self._whole_size))])
+        finished: Finished = []
+        while not finished:
+            finished = self._start(waiting.popleft()) if waiting and self._batch.has_room else self._step()
+        return finished
+
+    def _start(self, job: Job) -> Finished:
+        try:
+            prompt, image = self._prompt(job.request)
+            tokens = self._prompter.tensors([prompt], [])["input_ids"][0].tolist()
+            decoder = self._decoder(job, len(tokens))
+            scores, states = self._prefixes.read(tokens, image)
+        except _ROW_FAULTS as error:
+            return [(job, CallFailed(str(error)))]
+        if (token := decoder.next_token(scores)) is None:
+            return [(job, decoder.reply())]
+        self._batch.add(states)
+        self._rows.append(_Row(job, decoder, token))
+        return []
+
+    def _step(self) -> Finished:
+        finished: Finished = []
+        scores = self._batch.step([row.token for row in self._rows])
+        for place, row in reversed(list(enumerate(self._rows))):
+            if (token := row.decoder.next_token(scores[place])) is not None:
+                row.token = token
+                continue
+            finished.append((row.job, row.decoder.reply()))
+            self._batch.remove(place)
+            self._rows[place] = self._rows[-1]
+            self._rows.pop()
+        return finished
+
+    def _in_halves(self, jobs: list[Job]) -> Finished:
+        """A batch that fails is split in two, so that a bad row fails alone and a batch too large for the GPU fits."""
+        with_image = [job for job in jobs if job.request.image]
         if 0 < len(with_image) < len(jobs) and not self._vision:
             # Most processors cannot mix rows with and without an image.
-            image_replies = iter(self.answer(with_image))
-            text_replies = iter(self.answer([job for job in jobs if not job[0].image]))
-            return [next(image_replies if request.image else text_replies) for request in requests]
-        inputs = self._inputs(requests)
-        lengths = inputs["attention_mask"].sum(1).tolist()
-        if max(lengths) + self._options.max_tokens > self._context:
-            raise CallFailed(f"the prompt has {max(lengths)} tokens, and the model takes {self._context} in all")
-        decoders = [
-            self._decoder(request, min(max_tokens, self._context - length))
-            for (request, max_tokens), length in zip(jobs, lengths, strict=True)
-        ]
-        if self._prefixes:
-            inputs["cache"] = self._prefixes.prefill(inputs["input_ids"], inputs["attention_mask"])
-        self._generate(inputs, decoders, max(max_tokens for _, max_tokens in jobs))
-        return [
-            Reply(
-                whole(decoder.text),
-                "length" if decoder.cut_off else "stop",
-                input_tokens=length,
-                output_tokens=decoder.tokens,
-                fake_probability=decoder.fake_probability,
-            )
-            for decoder, length in zip(decoders, lengths, strict=True)
-        ]
+            return self._in_halves(with_image) + self._in_halves([job for job in jobs if not job.request.image])
+        try:
+            return list(zip(jobs, self._generate(jobs), strict=True))
+        except _ROW_FAULTS as error:
+            if len(jobs) == 1:
+                return [(jobs[0], CallFailed(str(error)))]
+        return self._in_halves(jobs[: len(jobs) // 2]) + self._in_halves(jobs[len(jobs) // 2 :])
 
-    def _decoder(self, request: Request, max_tokens: int) -> ReplyDecoder:
-        options = self._options
-        return ReplyDecoder(
-            self._tokenizer,
-            request.form if options.constrain else (),
-            self._stop_tokens,
-            max_tokens,
-            options.temperature or (RETRY_TEMPERATURE if request.attempt else 0),
-            seed=int(digest(request.text, request.attempt)[:15], 16),
-        )
-
-    def _inputs(self, requests: list[Request]) -> dict[str, Any]:
-        prompts = [self._prompter.prompt(request) for request in requests]
-        images = [request.image for request in requests if request.image]
-        if images and not self._vision:
-            return dict(self._prompter.tensors(prompts, images).to(self._model.device, self._model.dtype))
-        features = []
-        for place, request in enumerate(requests):
-            if request.image and self._vision:
-                placeholders, image_features = self._vision.encode(request.image)
-                prompts[place] = prompts[place].replace(self._prompter.processor.image_token, placeholders)
-                features.append(image_features.to(self._model.device))
-        inputs = dict(self._prompter.tensors(prompts, []).to(self._model.device))
-        if features:
-            inputs["mm_encoder_outputs"] = {"image": BaseModelOutputWithPooling(pooler_output=features)}
-        return inputs
-
-    def _generate(self, inputs: dict[str, Any], decoders: list[ReplyDecoder], max_tokens: int) -> None:
-        end = min(self._stop_tokens)
+    def _generate(self, jobs: list[Job]) -> list[Reply]:
+        inputs, end = self._inputs([job.request for job in jobs]), min(self._stop_tokens)
+        decoders = list(map(self._decoder, jobs, inputs["attention_mask"].sum(1).tolist()))
 
         def force(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
             chosen = [decoder.next_token(row) for decoder, row in zip(decoders, scores, strict=True)]
@@ -114,5 +120,35 @@ class Engine:
             repetition_penalty=1.0,
             eos_token_id=end,
             pad_token_id=self._tokenizer.pad_token_id,
-            max_new_tokens=100 * (max_tokens + 50),  # a bound only: each decoder applies its own cap
+            max_new_tokens=100 * (max(job.max_tokens for job in jobs) + 50),  # a bound only: each decoder has its cap
+        )
+        return [decoder.reply() for decoder in decoders]
+
+    def _inputs(self, requests: list[Request]) -> dict[str, Any]:
+        prompts, encoded = zip(*map(self._prompt, requests), strict=True)
+        device = self._model.device
+        if not self._vision and (images := [request.image for request in requests if request.image]):
+            return dict(self._prompter.tensors([*prompts], images).to(device, self._model.dtype))
+        features = vision.as_model_input([image.features.to(device) for image in encoded if image])
+        return dict(self._prompter.tensors([*prompts], []).to(device)) | features
+
+    def _prompt(self, request: Request) -> tuple[str, vision.EncodedImage | None]:
+        prompt = self._prompter.prompt(request)
+        if not (request.image and self._vision):
+            return prompt, None
+        image = self._vision.encode(request.image)
+        return prompt.replace(self._prompter.processor.image_token, image.placeholders), image
+
+    def _decoder(self, job: Job, prompt_tokens: int) -> ReplyDecoder:
+        options, request = self._options, job.request
+        if prompt_tokens + options.max_tokens > self._context:
+            raise CallFailed(f"the prompt has {prompt_tokens} tokens, and the model takes {self._context} in all")
+        return ReplyDecoder(
+            self._tokenizer,
+            request.form if options.constrain else (),
+            self._stop_tokens,
+            prompt_tokens,
+            min(job.max_tokens, self._context - prompt_tokens),
+            options.temperature or (RETRY_TEMPERATURE if request.attempt else 0),
+            seed=int(digest(request.text, request.attempt)[:15], 16),
         )

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
 
 DEFAULT_MAX_TOKENS = 128
 
@@ -10,7 +10,7 @@ DEFAULT_MAX_TOKENS = 128
 class LocalOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
-    max_tokens: PositiveInt = DEFAULT_MAX_TOKENS  # for each free text of a reply
+    max_tokens: NonNegativeInt = DEFAULT_MAX_TOKENS  # for each free text of a reply; 0 gives the label alone
     temperature: NonNegativeFloat = 0
     constrain: bool = True
     image_splitting: bool = False  # SmolVLM's own default makes 17 images of one

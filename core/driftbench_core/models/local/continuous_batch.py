@@ -1,0 +1,78 @@
+"""A batch that rows join and leave between any two tokens. transformers has one too, but it takes no images."""
+
+from typing import Any
+
+import torch
+from transformers import Cache, DynamicCache, DynamicLayer
+
+_ROOM_STEP = 128  # tokens
+_MOST_BYTES = 2**30  # of keys and values, beyond which no row joins
+
+
+class ContinuousBatch(Cache):  # type: ignore[misc]
+    """It is also the model's cache. Each row writes at its own length into room that is set aside for it."""
+
+    def __init__(self, model: Any, most_rows: int) -> None:
+        super().__init__(layers=[])
+        self._model = model
+        self._most_rows = most_rows
+        self._lengths: list[int] = []
+        self._states: list[torch.Tensor] = []  # each layer's keys and values in turn: (rows, heads, room, size)
+
+    @staticmethod
+    def suits(model: Any) -> bool:
+        """A sliding or recurrent layer cannot be cut back to a prefix. A GPU reads a whole batch faster."""
+        layers = DynamicCache(config=model.config).layers
+        is_plain = bool(layers) and all(type(layer) is DynamicLayer for layer in layers)
+        return model.device.type == "cpu" and model.is_backend_compatible() and is_plain
+
+    @property
+    def has_room(self) -> bool:
+        token_bytes = sum(state[0, :, 0].nbytes for state in self._states)
+        rows = len(self._lengths)
+        return rows < self._most_rows and rows * max(self._lengths, default=0) * token_bytes < _MOST_BYTES
+
+    def add(self, states: list[torch.Tensor]) -> None:
+        """As the last row."""
+        row, length = len(self._lengths), states[0].shape[2]
+        self._states = self._states if row else [state[:, :, :0] for state in states]
+        self._make_room(row + 1, length)
+        for all_rows, state in zip(self._states, states, strict=True):
+            all_rows[row, :, :length] = state[0]
+        self._lengths.append(length)
+
+    def remove(self, row: int) -> None:
+        """The last row takes its place."""
+        last, length = len(self._lengths) - 1, self._lengths.pop()
+        if row < last:
+            self._lengths[row] = length
+            for state in self._states:
+                state[row, :, :length] = state[last, :, :length]
+
+    def step(self, tokens: list[int]) -> torch.Tensor:
+        """Give each row its token. Returns the scores of their next ones."""
+        self._width = max(self._lengths) + 1
+        self._make_room(len(tokens), self._width)
+        self._rows, self._places = torch.arange(len(tokens)), torch.tensor(self._lengths)
+        output = self._model(
+            input_ids=torch.tensor(tokens)[:, None],
+            position_ids=self._places[:, None],
+            attention_mask=torch.arange(self._width) <= self._places[:, None, None, None],
+            cache=self,
+        )
+        self._lengths = [length + 1 for length in self._lengths]
+        scores: torch.Tensor = output.logits[:, -1]
+        return scores
+
+    def update(self, keys: torch.Tensor, values: torch.Tensor, layer: int, *_: Any, **__: Any) -> Any:
+        both = self._states[2 * layer : 2 * layer + 2]
+        for state, new in zip(both, (keys, values), strict=True):
+            state[self._rows, :, self._places] = new[:, :, 0]
+        return tuple(state[: len(self._rows), :, : self._width] for state in both)
+
+    def _make_room(self, rows: int, tokens: int) -> None:
+        had_rows, _, had_tokens, _ = self._states[0].shape
+        more_rows = min(3 * had_rows, self._most_rows - had_rows) if rows > had_rows else 0
+        more_tokens = tokens - had_tokens + _ROOM_STEP if tokens > had_tokens else 0
+        for place, state in enumerate(self._states if more_rows or more_tokens else ()):
+            self._states[place] = torch.nn.functional.pad(state, (0, 0, 0, more_tokens, 0, 0, 0, more_rows))
