@@ -11,7 +11,7 @@ option = $(if $(value $(2)),$(1) '$(subst ','\'',$(value $(2)))')
 .PHONY: demo test dataset eval study report submission leaderboard push bench
 
 demo: .venv/.ready
-	$(CLI) demo
+	$(CLI) demo $(ARGS)
 
 test: .venv/.ready
 	$(BIN)/ruff check .

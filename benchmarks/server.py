@@ -6,6 +6,7 @@ Its label depends only on the request, so every run on the same posts has the sa
 import asyncio
 import json
 import random
+import re
 import sys
 import zlib
 from collections import Counter
@@ -17,6 +18,11 @@ FAULTS = {"429": 0.05, "500": 0.05, "dropped": 0.01, "malformed": 0.01, "hung": 
 
 draw = random.Random(0)
 seen = Counter()
+
+
+def story(body):
+    """The last words of the prompt that are from the data, so that a search for it finds as much as a real one."""
+    return " ".join([f"A scripted story number {zlib.crc32(body)}", *re.findall(r"word\d+", body.decode())[-15:]])
 
 
 async def chat(request):
@@ -33,7 +39,7 @@ async def chat(request):
     if fault == "malformed":
         return web.Response(text='{"choices": [')
     answer = {"label": ["real", "fake"][zlib.crc32(body[:2000]) % 2], "explanation": "A scripted reply. " * 12}
-    content = f"A scripted story number {zlib.crc32(body)}" if request.path.startswith("/text") else json.dumps(answer)
+    content = story(body) if request.path.startswith("/text") else json.dumps(answer)
     choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": content}}
     usage = {"prompt_tokens": 900, "completion_tokens": 60, "total_tokens": 960}
     return web.json_response(

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from .errors import DriftBenchError, explain
 
@@ -57,5 +57,4 @@ def read_stored(path: Path, kind: type[Stored]) -> Stored:
             raise DriftBenchError(f"{path} has format version {version}. Upgrade DriftBench to read it.")
         return kind.model_validate(fields)
     except (ValueError, RecursionError) as error:
-        cause = explain(error) if isinstance(error, ValidationError) else error
-        raise DriftBenchError(f"{path} is not a DriftBench {kind.__name__.lower()} file: {cause}") from None
+        raise DriftBenchError(f"{path} is not a DriftBench {kind.__name__.lower()} file: {explain(error)}") from None

@@ -75,17 +75,30 @@ async def each(
     work: Callable[[Item], Awaitable[Result]],
     keep: Callable[[Result], object],
     width: int,
+    share: Callable[[Item], float] = lambda _: 0,
 ) -> None:
-    """Work on `width` items at a time, read lazily, and hand the results to `keep` in the items' order."""
+    """Work on `width` items at a time, read lazily, and hand the results to `keep` in the items' order.
+
+    `share` is the part of some limit, such as memory, that an item takes. None is read while the limit is used up.
+    """
     queue = enumerate(items)
     early: dict[int, Result] = {}
-    due = 0
+    due, taken, freed = 0, 0.0, asyncio.Event()
 
     async def worker() -> None:
-        nonlocal due
-        for place, item in queue:
+        nonlocal due, taken
+        while True:
+            while taken >= 1:
+                freed.clear()
+                await freed.wait()
+            if not (numbered := next(queue, None)):
+                return
+            taken += (part := share(numbered[1]))
             await asyncio.sleep(0)  # Ctrl-C takes effect only at an await, and cached work may have none
-            early[place] = await work(item)
+            early[numbered[0]] = await work(numbered[1])
+            del numbered
+            taken -= part
+            freed.set()
             while due in early:
                 keep(early.pop(due))
                 due += 1

@@ -142,7 +142,7 @@ def test_a_continuous_batch_gives_the_replies_of_transformers_own_loop(monkeypat
     opening = "Name one thing, in a few words. It must be "
     ends = ["red.", "red and round.", "an animal of the sea.", "red. Be brief.", "no. " * 40 + "Say only yes."]
     asked = [Request(opening + end) for end in ends] + [Request("What is 2+2? Answer with a digit.")]
-    monkeypatch.setattr(continuous_batch, "_ROOM_STEP", 2)
+    monkeypatch.setattr(continuous_batch, "_SPARE_TOKENS", 2)
     replies = answers(TEXT_MODEL, asked, batch_size=3, dtype="float32", max_tokens=14)
     assert len({reply.output_tokens for reply in replies}) > 1  # so rows left and joined
     chat = transformers.pipeline("text-generation", TEXT_MODEL, dtype="float32", device="cpu")

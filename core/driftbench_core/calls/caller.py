@@ -21,6 +21,7 @@ MAX_WAIT_SECONDS = 600.0  # the run stops after this long under a rate limit wit
 FAILURES_AT_START, FAILURES_LATER = 12, 48
 _OUTAGE_FAILURES = 3  # after this many calls in a row have used up their attempts, later calls are not retried
 _NOTICE_SECONDS = 30
+_MOST_BYTES_IN_FLIGHT = 150_000_000  # each request also holds its image in base64, and its socket a copy of that
 
 Send = Callable[[], Awaitable[bytes]]
 Check = Callable[[], Awaitable[None]]
@@ -31,6 +32,7 @@ class _Call(NamedTuple):
     send: Send
     charge: Charge
     superseded: bytes | None
+    size: int
 
 
 def _delay(state: tenacity.RetryCallState) -> float:
@@ -59,6 +61,7 @@ class Caller:
         self._pending: dict[str, asyncio.Task[bytes]] = {}
         self._started = 0  # calls that are in flight or between attempts
         self._in_flight: set[str] = set()
+        self._bytes_in_flight = 0
         self._stop: DriftBenchError | None = None
         self._max_in_flight = float(concurrency)  # calls allowed in flight; rate limits narrow it and answers widen it
         self._resume_at = 0.0
@@ -68,11 +71,18 @@ class Caller:
         self._failures: list[CallFailed] = []  # since the last answer
 
     async def call(
-        self, key: str, send: Send, charge: Charge, *, superseded: bytes | None = None, first: Check | None = None
+        self,
+        key: str,
+        send: Send,
+        charge: Charge,
+        *,
+        superseded: bytes | None = None,
+        first: Check | None = None,
+        size: int = 0,
     ) -> bytes:
         """If the cached value equals `superseded`, the call is made again and its answer replaces that value.
 
-        `first` is awaited before a call that is not cached.
+        `first` is awaited before a call that is not cached. `size` is the bytes that the call uploads.
         """
         if (stored := self._stored(key, superseded)) is not None:
             return stored
@@ -82,7 +92,7 @@ class Caller:
         if first:
             await first()
         if key not in self._pending:
-            self._pending[key] = task = asyncio.create_task(self._pay(_Call(key, send, charge, superseded)))
+            self._pending[key] = task = asyncio.create_task(self._pay(_Call(key, send, charge, superseded, size)))
             task.add_done_callback(lambda done: self._forget(key, done))
         # Shielded, so that a reply which is paid for reaches the cache even if its caller is cancelled.
         return await asyncio.shield(self._pending[key])
@@ -183,6 +193,7 @@ class Caller:
             if (stored := self._stored(key, call.superseded)) is not None:  # another run paid while this call queued
                 return stored
             self._in_flight.add(key)
+            self._bytes_in_flight += call.size
             try:
                 value = await self._send_and_store(call)
             except RateLimited as limit:
@@ -190,6 +201,7 @@ class Caller:
                 continue
             finally:
                 self._in_flight.discard(key)
+                self._bytes_in_flight -= call.size
             self.paid.add(key)
             self._pauses = 0
             self._failures.clear()
@@ -198,6 +210,8 @@ class Caller:
 
     def _must_wait(self, call: _Call) -> bool:
         if time.monotonic() < self._resume_at or len(self._in_flight) >= self._max_in_flight:
+            return True
+        if self._bytes_in_flight >= _MOST_BYTES_IN_FLIGHT:
             return True
         if not self._budget or self._budget.allows(call.charge.most()):
             return False

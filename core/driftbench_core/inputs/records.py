@@ -19,6 +19,7 @@ from .columns import Columns, Record
 from .literals import GAPS
 from .text_formats import csv_records, json_records
 
+_PARTICULARS = re.compile(r"'[^']*'|\S*[\d/]\S*|\S+\.\w+")  # of one row: quotes, numbers and file names
 _ROUNDED = re.compile(r"\d[.,]\d+[eE]\+[1-9]\d")  # how Excel and Python print a long number as a float
 
 
@@ -98,10 +99,14 @@ def _open(path: Path, columns: Columns) -> tuple[Iterator[Record], bool]:
 
 
 def report(path: Path, problems: Sequence[str]) -> None:
-    """Stop with the bad rows of a file, if there are any."""
-    if problems:
+    """Stop with the bad rows of a file, if there are any: the first few with each kind of fault."""
+    kinds: dict[str, list[str]] = {}
+    for problem in problems:
+        kinds.setdefault(_PARTICULARS.sub("", problem), []).append(problem)
+    if kinds:
         rows = "rows" if len(problems) > 1 else "row"
-        raise DriftBenchError(f"{path} has {len(problems):,} bad {rows}:\n  " + some(problems, 20, "\n  "))
+        listed = some((some(alike, 3, "\n  ") for alike in kinds.values()), 8, "\n  ")
+        raise DriftBenchError(f"{path} has {len(problems):,} bad {rows}:\n  {listed}")
 
 
 def identifier(value: Any) -> str:

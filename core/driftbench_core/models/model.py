@@ -112,7 +112,12 @@ class Model:
         stored = None
         while True:
             stored = await self.caller.call(
-                key, send, Charge(most, billed), superseded=stored, first=self._before_paying
+                key,
+                send,
+                Charge(most, billed),
+                superseded=stored,
+                first=self._before_paying,
+                size=len(request.image or b""),
             )
             reply = self._decoded(stored, self._backend.cache_identity)
             if reply and not self._should_ask_again(reply):

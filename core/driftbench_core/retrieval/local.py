@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..calls.batches import Vectors
+from ..calls.batches import Batcher, Vectors
 from ..data.rows import ImageEvidence, TextEvidence
 from ..models.local.embedding import Embedder
 
@@ -32,20 +33,24 @@ class Corpus:
         self._pages = list(dict.fromkeys(page._replace(image=None) for page in pages))
         self._pages_with_image = [page for page in pages if page.image]
         self._embedder = embedder
+        self._cosines_of = Batcher(self._cosines)
+        self._images = {
+            path: number for number, path in enumerate(dict.fromkeys(filter(None, (page.image for page in pages))))
+        }
+        self._image_numbers = np.array([self._images[page.image] for page in pages if page.image])
         self._least_similarity = least_similarity
 
     async def search_text(self, query: str) -> list[TextEvidence]:
         if self._bm25 is None or not (words := _words([query])[0]):
             return []
-        pages = (self._pages[place] for place in _best(self._bm25.get_scores(words)))
+        pages = (self._pages[place] for place in _best(self._bm25.get_scores(words), 0))
         return [{"query": query, "title": page.title, "snippet": page.snippet, "url": page.url} for page in pages]
 
     async def search_image(self, image: bytes) -> list[ImageEvidence]:
         if not self._pages_with_image or self._embedder is None:
             return []
-        cosines = self._vectors @ self._embedder.images([image])[0]
-        found = [place for place in _best(cosines) if round(float(cosines[place]), 4) >= self._least_similarity]
-        pages = (self._pages_with_image[place] for place in found)
+        (cosines,) = await self._cosines_of([image])
+        pages = (self._pages_with_image[place] for place in _best(cosines[self._image_numbers], self._least_similarity))
         return [{"title": page.title, "source": page.source, "url": page.url} for page in pages]
 
     @cached_property
@@ -60,9 +65,14 @@ class Corpus:
         return index
 
     @cached_property
-    def _vectors(self) -> Vectors:
+    def _vectors(self) -> NDArray[np.float64]:
+        """In double precision, so that a rounded cosine does not depend on the other queries of its batch."""
         assert self._embedder is not None
-        return self._embedder.images(page.image.read_bytes() for page in self._pages_with_image if page.image)
+        return self._embedder.images(path.read_bytes() for path in self._images).astype(np.float64)
+
+    def _cosines(self, images: list[bytes]) -> Vectors:
+        assert self._embedder is not None
+        return np.asarray((self._embedder.images(images) @ self._vectors.T).round(4), np.float32)
 
 
 def _words(texts: list[str]) -> list[list[str]]:
@@ -71,7 +81,11 @@ def _words(texts: list[str]) -> list[list[str]]:
     return list(bm25s.tokenize(texts, return_ids=False, show_progress=False))
 
 
-def _best(scores: Any) -> list[int]:
+def _best(scores: Any, least: float) -> list[int]:
     """Rounded and stable, so that ties fall the same way on every machine."""
-    order = np.argsort(-scores.round(4), kind="stable")[:_MOST_HITS]
-    return [int(place) for place in order if scores[place] > 0]
+    places = np.flatnonzero(scores >= max(least, np.finfo(np.float32).tiny))
+    rounded = scores[places].round(4)
+    if len(places) > _MOST_HITS:
+        kept = rounded >= np.partition(rounded, -_MOST_HITS)[-_MOST_HITS]
+        places, rounded = places[kept], rounded[kept]
+    return [int(place) for place in places[np.argsort(-rounded, kind="stable")[:_MOST_HITS]]]

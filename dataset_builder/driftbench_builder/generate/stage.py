@@ -3,11 +3,10 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from tqdm import tqdm
-
 from driftbench_core import loop
 from driftbench_core.calls.failures import CallFailed, OverBudget
 from driftbench_core.errors import DriftBenchError
+from driftbench_core.progress import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,9 +31,9 @@ async def run_stage(
             failures.append(error)
             return []
         finally:
-            progress.update()
+            bar.update()
 
-    with tqdm(total=len(items), desc=title, disable=None) as progress:
+    with progress(title, len(items), "rows") as bar:
         await loop.each(items, attempt, results.extend, 2 * concurrency)
     if failures:
         raise DriftBenchError(

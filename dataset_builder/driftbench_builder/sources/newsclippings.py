@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from driftbench_core.data.rows import ORIGINALS, Row
-from driftbench_core.errors import DriftBenchError
+from driftbench_core.errors import DriftBenchError, explain
 from driftbench_core.files import digest
 from driftbench_core.inputs.records import image_path, report
 
@@ -23,7 +23,7 @@ def read_newsclippings(root: Path, *, subset: str, split: str, seed: int, count:
         for item in json.loads(annotations.read_bytes())["annotations"]:
             images.setdefault(str(item["id"]), {}).setdefault(bool(item["falsified"]), str(item["image_id"]))
     except (ValueError, LookupError, TypeError) as error:
-        raise DriftBenchError(f"{annotations} is not a NewsCLIPpings file: {error!r}") from None
+        raise DriftBenchError(f"{annotations} is not a NewsCLIPpings file: {explain(error)}.") from None
     twins = [article for article, found in images.items() if len(found) == 2]
     chosen = sorted(twins, key=lambda article: digest(seed, article))[: count or DEFAULT_COUNT]
     news = _visual_news(index, {*chosen, *(image for article in chosen for image in images[article].values())})
@@ -58,4 +58,4 @@ def _visual_news(index: Path, wanted: set[str]) -> dict[str, dict[str, Any]]:
         items = json.loads(index.read_bytes(), object_hook=lambda item: item if str(item.get("id")) in wanted else None)
         return {str(item["id"]): item for item in items if item}
     except (ValueError, TypeError) as error:
-        raise DriftBenchError(f"{index} is not VisualNews's data.json: {error}") from None
+        raise DriftBenchError(f"{index} is not VisualNews's data.json: {explain(error)}.") from None

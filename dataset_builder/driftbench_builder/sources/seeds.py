@@ -5,13 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tqdm import tqdm
-
 from driftbench_core import images
 from driftbench_core.data.rows import Row
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.limits import MAX_CAPTION_CHARS, MAX_IMAGE_BYTES
 from driftbench_core.png import without_large_metadata
+from driftbench_core.progress import progress
 from driftbench_core.text import whole
 
 
@@ -33,7 +32,7 @@ def read_image(path: Path) -> bytes:
 def load_images(seeds: Sequence[Seed]) -> Iterator[Row]:
     """Rows with their images, one at a time. All that do not decode are reported together at the end."""
     problems = []
-    for seed in tqdm(seeds, "Reading images", unit="row", disable=None):
+    for seed in progress("Reading images", len(seeds), "rows", seeds):
         try:
             image = seed.read_image()
             if seed.image:

@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from driftbench_core.calls.batches import Vectors
 from driftbench_core.calls.cache import Cache
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, DEFAULT_TEXT_EMBEDDER, DualEncoder, SentenceEncoder
+from driftbench_core.progress import progress
 
 from .traits import Traits
 
@@ -36,7 +36,7 @@ class Embeddings:
         def embed() -> Vectors:
             # A batch is padded to its longest text, so like lengths go together.
             captions = sorted({row.caption for row in rows}, key=lambda caption: (len(caption), caption))
-            vectors = self._sentences.texts(tqdm(captions, "Embedding captions", leave=False, disable=None))
+            vectors = self._sentences.texts(progress("Embedding", len(captions), "captions", captions, leave=False))
             by_caption = dict(zip(captions, vectors, strict=True))
             self.models["caption"] = self._sentences.identity
             return np.array([by_caption[row.caption] for row in rows])
@@ -45,7 +45,7 @@ class Embeddings:
 
     def images(self, rows: Sequence[Traits]) -> Vectors | None:
         def embed() -> Vectors:
-            stored = tqdm(self._dataset.rows(ids), "Embedding images", len(ids), leave=False, disable=None)
+            stored = progress("Embedding", len(ids), "images", self._dataset.rows(ids), leave=False)
             order: list[str] = []
 
             def read() -> Iterator[bytes]:

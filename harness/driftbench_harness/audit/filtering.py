@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
-from tqdm import tqdm
 
 from driftbench_core.data.rows import LABELS, SETTINGS, seed_of
 from driftbench_core.files import digest
+from driftbench_core.progress import progress
 
 from ..scoring.folds import Groups
 from ..scoring.intervals import Figure
@@ -78,7 +78,7 @@ class Filter:
     def _filter(self, setting: str, floors: Mapping[str, float]) -> None:
         start = self.rows(setting)
         matrices: dict[Probe, Any] = {}
-        with tqdm(desc=f"Filtering {setting}", unit="round", leave=False, disable=None) as progress:
+        with progress(f"Filtering {setting}", None, "rounds", leave=False) as bar:
             while True:
                 self._round += 1
                 places = [place for place, row in enumerate(start) if row.id not in self.dropped]
@@ -104,7 +104,7 @@ class Filter:
                 used = self.probes_used[setting]
                 used += [probe.key for probe in margins if probe.key not in used]
                 self._remove(setting, validation, margins, skill, count)
-                progress.update()
+                bar.update()
         if matrices:
             self.exhausted.add(setting)
 

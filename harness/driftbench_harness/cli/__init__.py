@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from driftbench_core import __version__
 from driftbench_core.terminal import warn
 
-from . import build, curate, evaluate, outside, publish, study
+from . import build, curate, demo, evaluate, outside, publish, study
 
 
 def parser() -> argparse.ArgumentParser:
@@ -21,7 +21,7 @@ def parser() -> argparse.ArgumentParser:
     )
     root.add_argument("--version", action="version", version=__version__)
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-    for module in (evaluate, study, build, publish, outside, curate):
+    for module in (demo, evaluate, study, build, publish, outside, curate):
         module.register(commands)
     return root
 
@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # captions are in any script, terminals are not
     gc.set_threshold(20_000, 10, 100)  # at the default, collection takes a fifth of a fast run
     atexit.register(gc.freeze)  # and spare the last collection, whose work the exit undoes anyway
-    from driftbench_core.errors import DriftBenchError
+    from driftbench_core.errors import DriftBenchError, explain
     from driftbench_core.loop import sigterm_as_ctrl_c
 
     try:
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`
         return 1
     except (DriftBenchError, OSError) as error:
-        warn(f"driftbench: error: {error}")
+        warn(f"driftbench: error: {explain(error)}")
         return 1
     except KeyboardInterrupt:
         warn("\nStopped. The replies so far are cached: the same command goes on from here.")

@@ -1,4 +1,4 @@
-"""`driftbench eval` and `driftbench demo`."""
+"""`driftbench eval`."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -12,16 +12,13 @@ if TYPE_CHECKING:
     from ..run.dry_run import DryRun
     from ..run.results import Run
 
-DEMO_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
-
 
 def register(commands: Any) -> None:
-    command(commands, "demo", demo)
     parser = command(commands, "eval", evaluate)
     flag(parser, "--model", "openai:NAME, anthropic:NAME, gemini:NAME, dashscope:NAME or hf:REPO_OR_FOLDER")
     flags.add_plan(parser, "any of detection, contamination, robustness, judge, attribution (default: the first two)")
     flags.add_calls(parser)
-    flag(parser, "--batch_size", "rows at a time for a local model (default: 16)", type=_batch_size, metavar="N")
+    flag(parser, "--batch_size", "rows at a time for a local model (default: 16 to 64)", type=_batch_size, metavar="N")
     flag(
         parser,
         "--detector",
@@ -46,6 +43,7 @@ def register(commands: Any) -> None:
     flags.add_savings(parser)
     flag(parser, "--name", "the system's name (default: from its model, detector and options)", metavar="TEXT")
     flags.add_output_path(parser)
+    flags.add_tables(parser)
     flag(parser, "--dry-run", "show a prompt, and the calls, tokens and dollars to come", action="store_true")
     flag(parser, "--allow-unreadable", "go on though most replies give no label", action="store_true")
     flag(parser, "--log_samples", "as in lm-eval; samples are always kept", action="store_true")
@@ -65,83 +63,21 @@ def evaluate(args: Args) -> int:
     if args.dry_run:
         _show_dry_run(evaluation.dry_run(args.model, **arguments))
         return 0
-    return show(evaluation.evaluate(args.model, output_path=args.output_path, **arguments))
+    return show(evaluation.evaluate(args.model, output_path=args.output_path, **arguments), tables=args.tables)
 
 
-def demo(_: Args) -> int:
-    """Build the sample and run a small local model and the similarity detector on it."""
-    from driftbench_builder.sample import build_sample
-    from driftbench_core.data.dataset import Dataset
-    from driftbench_core.defaults import SAMPLE_FOLDER
-    from driftbench_core.errors import require
-
-    from ..report.page import write_report
-    from ..run import evaluation
-
-    require("local", "torch", "transformers")
-    build_sample(SAMPLE_FOLDER)
-    brief = {"max_tokens": 48}
-    model_run = evaluation.evaluate(
-        DEMO_MODEL,
-        dataset=SAMPLE_FOLDER,
-        tasks="detection,contamination,judge",
-        judge=DEMO_MODEL,
-        model_args=brief,
-        judge_args=brief,
-    )
-    show(model_run)
-    echo("\nNext, the similarity detector, which needs no chat model.")
-    similarity_run = evaluation.evaluate(
-        dataset=SAMPLE_FOLDER, detector="similarity", tasks="detection,contamination,attribution"
-    )
-    show(similarity_run)
-    dataset = Dataset(SAMPLE_FOLDER)
-    echo(f"\nReport on the similarity detector: {write_report(similarity_run, dataset)}")
-    echo(f"Report: {write_report(model_run, dataset)}")
-    return 0 if model_run.complete and similarity_run.complete else 1
-
-
-def show(run: "Run") -> int:
+def show(run: "Run", *, tables: bool) -> int:
     """Print a run, and give the exit code."""
-    from driftbench_core.models.usage import describe_reuse
+    from ..report import sections
+    from ..report.summary import summary
 
-    from ..report.sections import tables
-
-    for table in tables(run):
-        echo(f"\n{table.terminal()}")
-    echo()
-    show_headlines(run)
-    for role, used in run.usage.items():
-        echo(f"{role.capitalize()}: {_tokens(used, '')}. New this time: {_tokens(used, 'paid_')}.")
-        echo(describe_reuse(used))
-    echo(f"Cost: {dollars(run.cost)}." if run.cost is not None else "The cost is not known: give --price.")
-    if run.spent is not None:
-        echo(f"Spent under the cap, earlier commands included: {dollars(run.spent)}.")
-    if run.dataset.source == "sample":
-        echo("This is the sample, not the benchmark: its figures only show that the tools work.")
-    for note in run.notes:
-        echo(note)
-    echo(f"Results: {run.folder}")
+    for table in sections.tables(run) if tables else ():
+        echo(table.terminal(), "")
+    echo(*summary(run, whole=tables))
     if not run.complete:
-        warn(
-            f"INCOMPLETE: {run.totals['failed']:,} rows got no answer and are left out of the figures. "
-            + ("The same command asks for those rows only." if run.usage else "")
-        )
+        again = " The same command asks for those only." if run.usage else ""
+        warn(f"INCOMPLETE: {run.totals['failed']:,} rows got no answer and are left out.{again}")
     return 0 if run.complete else 1
-
-
-def show_headlines(run: "Run") -> None:
-    for name, figure in [("Robust accuracy", run.robust_figure), ("Drift score", run.drift_figure)]:
-        if figure:
-            echo(f"{name}: {figure.value:.1%} [{figure.low:.1%}, {figure.high:.1%}]")
-
-
-def _tokens(used: dict[str, Any], prefix: str) -> str:
-    calls, given, written, thought = (
-        used[prefix + name] for name in ("calls", "input_tokens", "output_tokens", "thinking_tokens")
-    )
-    thinking = f" ({thought:,} of them thinking)" if thought else ""
-    return f"{calls:,} calls, {given:,} input and {written:,} output tokens{thinking}"
 
 
 def _show_dry_run(counted: "DryRun") -> None:

@@ -57,6 +57,10 @@ def add_output_path(parser: Parser) -> None:
     flag(parser, "--output_path", "the folder for the results (default: a new one in ./runs)", type=Path, metavar="DIR")
 
 
+def add_tables(parser: Parser) -> None:
+    flag(parser, "--tables", "print every table and note, and not only the summary", action="store_true")
+
+
 def add_labels(parser: Parser) -> None:
     flag(parser, "--labels", "what other label values mean, such as 0=real,1=fake", type=label_map, metavar="MAP")
 

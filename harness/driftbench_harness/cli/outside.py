@@ -22,6 +22,7 @@ def register(commands: Any) -> None:
     flags.add_labels(parser)
     flag(parser, "--name", "the system's name (default: the file's)")
     flags.add_output_path(parser)
+    flags.add_tables(parser)
 
     command(commands, "lm-eval-path", lm_eval_path)
 
@@ -48,7 +49,7 @@ def score(args: Args) -> int:
 
     given = {name: getattr(args, name) for name in ("labels", "name", "output_path")}
     options = PlanOptions(**flags.plan_arguments(args))
-    return show(score_files(args.predictions, Dataset(flags.dataset_of(args)), options, **given))
+    return show(score_files(args.predictions, Dataset(flags.dataset_of(args)), options, **given), tables=args.tables)
 
 
 def lm_eval_path(_: Args) -> None:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from driftbench_core.terminal import echo, warn
 
 from . import flags
-from .evaluate import show_headlines
 from .flags import Args, command, flag
 
 if TYPE_CHECKING:
@@ -109,10 +108,11 @@ def verify(args: Args) -> None:
 
     from ..publish.submission import Submission
     from ..publish.verify import verify
+    from ..report.summary import headlines
 
     submission = verify(Submission.read(args.file), dataset := Dataset(args.dataset))
     echo(f"Verified on {dataset.manifest.name}: every figure follows from the predictions.")
-    show_headlines(submission)
+    echo(*headlines(submission))
     _show_caveats(submission)
 
 

@@ -53,4 +53,4 @@ def stopping_run(doing: str) -> Iterator[None]:
 
 def _located(error: Exception) -> str:
     where = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{error!r} in {Path(where.filename).name}, line {where.lineno}"
+    return f"{Path(where.filename).name}, line {where.lineno} raised {type(error).__name__}: {error}".removesuffix(": ")

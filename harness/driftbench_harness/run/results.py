@@ -11,7 +11,7 @@ from pydantic.json_schema import SkipJsonSchema
 from driftbench_core import __version__
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import STAND_IN_WARNING, Source
-from driftbench_core.errors import DriftBenchError
+from driftbench_core.errors import DriftBenchError, explain
 from driftbench_core.files import digest, read_stored
 from driftbench_core.secrets import hidden
 
@@ -181,7 +181,7 @@ class Run(Scores):
         try:
             return score(outcomes, self.settings)
         except (LookupError, TypeError, AttributeError) as error:
-            raise DriftBenchError(f"The predictions of {self.system!r} cannot be scored: {error!r}") from None
+            raise DriftBenchError(f"The predictions of {self.system!r} cannot be scored: {explain(error)}.") from None
 
     def migrated(self) -> Self:
         """Earlier versions had intervals that could be too narrow. Their predictions and point figures stand."""

@@ -9,7 +9,7 @@ from driftbench_core import loop
 from driftbench_core.calls.failures import OverBudget
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models.usage import counting_later
-from driftbench_core.terminal import progress
+from driftbench_core.progress import progress
 
 from ..contracts.sample import Sample
 from .article import examine_article, unpaid_in
@@ -19,6 +19,7 @@ from .plan import Plan, PlannedArticle
 from .precision import Precision
 
 _UNSTATED_CALLS = 3  # a guess for a detector with no `most_calls`, to size the first round of batches
+_MOST_IMAGE_BYTES = 250_000_000  # of the articles that are being worked on
 
 
 class Examined(NamedTuple):
@@ -57,7 +58,7 @@ class Runner:
         return self._lane.finished
 
     async def run(self) -> None:
-        with progress(self._title, len(self._plan.ids), "row") as self._progress:
+        with progress(self._title, len(self._plan.ids), "rows") as self._progress:
             if self._queues:
                 await self._run_in_rounds()
             elif self._lane.is_paced or self._precision:
@@ -91,7 +92,7 @@ class Runner:
 
     async def _round(self, articles: Iterator[tuple[int, PlannedArticle]]) -> None:
         self._is_waiting = False
-        await loop.each(articles, self._examine, self._take, self._width())
+        await loop.each(articles, self._examine, self._take, self._width(), _share_of_memory)
 
     def _width(self) -> int:
         """Twice the concurrency keeps the service busy while some articles wait for their slowest call.
@@ -155,3 +156,7 @@ class Runner:
             self._lane.dollars_each = (budget.spent if cost is None else cost) / self.finished
         if self._precision and self._precision.is_reached(self.finished):
             self._has_stopped = True
+
+
+def _share_of_memory(item: tuple[int, PlannedArticle]) -> float:
+    return sum(len(row.image or b"") for row in item[1].article.rows) / _MOST_IMAGE_BYTES

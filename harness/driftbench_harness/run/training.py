@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from tqdm import tqdm
-
 from driftbench_core import loop
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import Label, label_of
 from driftbench_core.data.twins import twin_ids
 from driftbench_core.errors import DriftBenchError
+from driftbench_core.progress import progress
 
 from ..conditions.base import Trial
 from ..contracts.faults import stopping_run
@@ -45,14 +44,14 @@ class Examples:
         by_image: dict[str | None, list[Example]] = defaultdict(list)
         for example in self.examples:
             by_image[example.image_of].append(example)
-        with tqdm(desc="Fitting", total=len(self), leave=False, disable=None) as progress:
+        with progress("Fitting", len(self), "posts", leave=False) as bar:
             for example in by_image.pop(None, []):
                 yield example.post, label_of(example.row_id)
-                progress.update()
+                bar.update()
             for row in self.dataset.rows({row_id for row_id in by_image if row_id}):
                 for example in by_image[row.id]:
                     yield replace(example.post, image=row.image), label_of(example.row_id)
-                    progress.update()
+                    bar.update()
 
     def of_rows(self, ids: Collection[str]) -> "Examples":
         return replace(self, examples=[example for example in self.examples if example.row_id in ids])
@@ -82,12 +81,12 @@ async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: C
         return Example(trial.row.id, replace(post, image=None) if source else post, source)
 
     async def work(planned: PlannedArticle) -> list[Example]:
-        progress.update(len(planned.stored))
+        bar.update(len(planned.stored))
         return await loop.together(map(example, filter(is_wanted, planned.trials)))
 
     with (
         stopping_run("Preparing the training posts"),
-        tqdm(desc="Training posts", total=len(plan.ids), unit="row", leave=False, disable=None) as progress,
+        progress("Training posts", len(plan.ids), "rows", leave=False) as bar,
     ):
         await loop.each(plan.articles(), work, examples.extend, _ARTICLES_AT_A_TIME)
     return Examples(dataset, examples)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from driftbench_core import loop
-from driftbench_core.errors import DriftBenchError
+from driftbench_core.errors import DriftBenchError, explain
 from driftbench_core.files import digest, write_text
 from driftbench_core.terminal import warn
 
@@ -95,9 +95,9 @@ def _failing_alone(name: str, failures: dict[str, str]) -> Iterator[None]:
     try:
         yield
     except (DriftBenchError, OSError) as error:
-        if str(error) not in failures.values():
-            warn(f"{name} has stopped; the others go on. {error}")
-        failures[name] = str(error)
+        if (cause := explain(error)) not in failures.values():
+            warn(f"{name} has stopped; the others go on. {cause}")
+        failures[name] = cause
 
 
 def _account(file: Path, folder: Path) -> str:

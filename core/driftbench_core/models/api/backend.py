@@ -89,10 +89,12 @@ class ApiBackend:
     async def complete(self, request: Request, max_tokens: int | None) -> Reply:
         """A rejected request costs nothing, so it is sent again at once without the default that was rejected."""
         self.check()
-        messages = await self._messages(request)
         parameters, rejected = self._parameters, set[str]()
         while True:
-            body = to_json({"model": self._spec.name, "messages": messages, **parameters.sent(max_tokens)})
+            # Built in one step, so that no other copy of the image waits for the reply.
+            body = to_json(
+                {"model": self._spec.name, "messages": await self._messages(request), **parameters.sent(max_tokens)}
+            )
             result = self._read(await self.connection.send(_CHAT, body, self._timeout))
             if isinstance(result, Reply):
                 if result.model or not result.refused:  # a filter's error says nothing about the parameters

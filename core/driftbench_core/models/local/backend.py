@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from .engine import Engine, Finished
 
 CONTINUOUS_BATCH_SIZE, WHOLE_BATCH_SIZE = 64, 16
+# Each thread that calls torch gets OpenMP threads of its own, and with more of those than cores all slow down.
+_ENGINE_THREAD = ThreadPoolExecutor(1, "local-models")
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +91,7 @@ class LocalBackend:
                 await asyncio.sleep(0.005)
             finished: Sequence[tuple[Job, Reply | Exception]]
             try:
-                finished = await asyncio.to_thread(self._advance)
+                finished = await asyncio.get_running_loop().run_in_executor(_ENGINE_THREAD, self._advance)
             except Exception as error:
                 stop = error if isinstance(error, DriftBenchError) else DriftBenchError(f"{self._name} failed: {error}")
                 finished, self._engine = [(job, stop) for job in self._replies], None

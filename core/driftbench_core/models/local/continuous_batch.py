@@ -1,11 +1,13 @@
 """A batch that rows join and leave between any two tokens. transformers has one too, but it takes no images."""
 
+import math
+import mmap
 from typing import Any
 
 import torch
 from transformers import Cache, DynamicCache, DynamicLayer
 
-_ROOM_STEP = 128  # tokens
+_SPARE_TOKENS = 512
 _MOST_BYTES = 2**30  # of keys and values, beyond which no row joins
 
 
@@ -28,15 +30,15 @@ class ContinuousBatch(Cache):  # type: ignore[misc]
 
     @property
     def has_room(self) -> bool:
-        token_bytes = sum(state[0, :, 0].nbytes for state in self._states)
+        token_bytes = sum(state[0, :, :1].nbytes for state in self._states)
         rows = len(self._lengths)
         return rows < self._most_rows and rows * max(self._lengths, default=0) * token_bytes < _MOST_BYTES
 
     def add(self, states: list[torch.Tensor]) -> None:
         """As the last row."""
         row, length = len(self._lengths), states[0].shape[2]
-        self._states = self._states if row else [state[:, :, :0] for state in states]
-        self._make_room(row + 1, length)
+        self._states = self._states or [state[:, :, :0] for state in states]
+        self._make_room(length)
         for all_rows, state in zip(self._states, states, strict=True):
             all_rows[row, :, :length] = state[0]
         self._lengths.append(length)
@@ -52,12 +54,13 @@ class ContinuousBatch(Cache):  # type: ignore[misc]
     def step(self, tokens: list[int]) -> torch.Tensor:
         """Give each row its token. Returns the scores of their next ones."""
         self._width = max(self._lengths) + 1
-        self._make_room(len(tokens), self._width)
+        self._make_room(self._width)
         self._rows, self._places = torch.arange(len(tokens)), torch.tensor(self._lengths)
+        unwritten = torch.arange(self._width) > self._places[:, None, None, None]
         output = self._model(
             input_ids=torch.tensor(tokens)[:, None],
             position_ids=self._places[:, None],
-            attention_mask=torch.arange(self._width) <= self._places[:, None, None, None],
+            attention_mask=torch.where(unwritten, -torch.inf, 0).to(self._model.dtype),
             cache=self,
         )
         self._lengths = [length + 1 for length in self._lengths]
@@ -70,9 +73,11 @@ class ContinuousBatch(Cache):  # type: ignore[misc]
             state[self._rows, :, self._places] = new[:, :, 0]
         return tuple(state[: len(self._rows), :, : self._width] for state in both)
 
-    def _make_room(self, rows: int, tokens: int) -> None:
-        had_rows, _, had_tokens, _ = self._states[0].shape
-        more_rows = min(3 * had_rows, self._most_rows - had_rows) if rows > had_rows else 0
-        more_tokens = tokens - had_tokens + _ROOM_STEP if tokens > had_tokens else 0
-        for place, state in enumerate(self._states if more_rows or more_tokens else ()):
-            self._states[place] = torch.nn.functional.pad(state, (0, 0, 0, more_tokens, 0, 0, 0, more_rows))
+    def _make_room(self, tokens: int) -> None:
+        rows, width = len(self._lengths), max(self._lengths, default=0)
+        for place, state in enumerate(self._states if tokens > self._states[0].shape[2] else ()):
+            shape = self._most_rows, state.shape[1], tokens + _SPARE_TOKENS, state.shape[3]
+            # Mapped zeros take no memory until they are written.
+            zeros = mmap.mmap(-1, math.prod(shape) * state.itemsize, access=mmap.ACCESS_COPY)
+            self._states[place] = torch.frombuffer(zeros, dtype=state.dtype).view(shape)
+            self._states[place][:rows, :, :width] = state[:rows, :, :width]

@@ -11,7 +11,7 @@ from ...calls.failures import CallFailed
 from ...files import digest
 from ...images import BadImage
 from ..chat import Reply, Request
-from . import attention, vision, weights
+from . import attention, packing, vision, weights
 from .backend import CONTINUOUS_BATCH_SIZE, WHOLE_BATCH_SIZE, Job
 from .continuous_batch import ContinuousBatch
 from .decoding import ReplyDecoder
@@ -46,6 +46,7 @@ class Engine:
         self._is_continuous = bool(self._vision or not prompter.takes_images) and ContinuousBatch.suits(model)
         if self._is_continuous:
             model.set_attn_implementation({"text_config" if self._vision else "": attention.MASKED})
+            packing.pack_linear_layers(model)
         self._batch = ContinuousBatch(model, batch_size or CONTINUOUS_BATCH_SIZE)
         self._prefixes = PrefixCache(model)
         self._rows: list[_Row] = []

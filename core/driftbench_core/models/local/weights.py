@@ -11,9 +11,11 @@ from weakref import WeakValueDictionary
 
 from ...errors import DriftBenchError
 from ...files import digest
+from ...terminal import warn
 
 _LOADED: WeakValueDictionary[str, Any] = WeakValueDictionary()
 _LOADING = threading.Lock()
+_ANNOUNCED: set[str] = set()
 
 
 def revision_of(name: str, revision: str | None = None, config: str = "config.json") -> str:
@@ -69,6 +71,9 @@ def load_shared(kind: Any, name: str, revision: str, **options: Any) -> Any:
 
 def load_with(loader: Callable[..., Any], name: str, revision: str, **options: Any) -> Any:
     """Call a loader on a folder, or on a Hub model at the revision that was recorded."""
+    if name not in _ANNOUNCED:
+        _ANNOUNCED.add(name)
+        warn(f"Loading {name}.")
     import transformers
 
     transformers.logging.set_verbosity_error()

@@ -6,12 +6,11 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from tqdm import tqdm
-
 from driftbench_core.calls.cache import Cache
 from driftbench_core.errors import DriftBenchError, require
 from driftbench_core.files import digest
 from driftbench_core.models.local import weights
+from driftbench_core.progress import progress
 
 from ...sources.seeds import Seed
 from ..recipe import FLUX, STAND_IN, Arguments, Recipe
@@ -64,7 +63,7 @@ class ImageStage:
         missing = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._cache}
         if missing:
             generated = self._executor(list(missing), lambda key: self._job(missing[key], attempt))
-            for key, image in tqdm(generated, "Images", len(missing), unit="image", disable=None):
+            for key, image in progress("Drawing", len(missing), "images", generated):
                 self._cache.put(key, image)
                 self._cache.check_writable()
         return keys

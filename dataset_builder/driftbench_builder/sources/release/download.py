@@ -10,10 +10,10 @@ from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter, Retry
-from tqdm import tqdm
 
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import write_text
+from driftbench_core.progress import progress
 
 REPOSITORY = "https://raw.githubusercontent.com/fanxiao15/DriftBench"
 DATA_COMMIT = "a28e48129df731de431769f0eb2409a735affa4b"
@@ -45,7 +45,8 @@ def fetch_rows(folder: Path) -> Path:
     with requests.Session() as session:
         retry = Retry(total=4, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
         session.mount(REPOSITORY, HTTPAdapter(max_retries=retry))
-        for name in tqdm([*BLOB_IDS, *POISON_FILES.values()], "Fetching", unit="file", disable=None):
+        names = [*BLOB_IDS, *POISON_FILES.values()]
+        for name in progress("Fetching", len(names), "files", names):
             path, expected = folder / name, BLOB_IDS.get(name)
             if path.is_file() and expected in (None, blob_id(path.read_bytes())):
                 continue
@@ -71,7 +72,7 @@ def fetch_images(folder: Path, cookies: Path | None = None) -> Path:
         with _cookie_options(cookies) as cookie_options:
             options = {"quiet": True, "timeout": 60, **cookie_options}
             listed = gdown.download_folder(id=DRIVE_FOLDER, output=str(folder), skip_download=True, **options)
-            for file in tqdm(listed, "Fetching images", unit="file", disable=None):
+            for file in progress("Fetching images", len(listed), "files", listed):
                 if not (path := Path(file.local_path)).exists():
                     path.parent.mkdir(parents=True, exist_ok=True)
                     gdown.download(id=file.id, output=str(path), resume=True, retries=3, **options)

@@ -1,0 +1,26 @@
+"""Linear layers with their weights laid out for oneDNN once. Otherwise it does so in every call."""
+
+from typing import Any
+
+import torch
+
+_TYPICAL_ROWS = 64
+
+
+class PackedLinear(torch.nn.Module):
+    def __init__(self, layer: torch.nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias  # some models read their type and shape
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), _TYPICAL_ROWS)
+
+    def forward(self, values: torch.Tensor) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(values, self._packed, self.bias, "none", [], "")
+
+
+def pack_linear_layers(model: Any) -> None:
+    """These are the operators of torch's own compiler, which itself would take a minute to start."""
+    if model.device.type == "cpu" and model.dtype == torch.bfloat16 and torch.cpu.get_capabilities().get("avx512_bf16"):
+        for parent in list(model.modules()):
+            for name, layer in parent.named_children():
+                if type(layer) is torch.nn.Linear:
+                    setattr(parent, name, PackedLinear(layer))

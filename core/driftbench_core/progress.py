@@ -1,0 +1,33 @@
+"""Progress on standard error: a bar in a terminal, and plain lines in a pipe or a log."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+from .terminal import printable, warn
+
+FIRST_LINE_SECONDS, LAST_LINE_SECONDS = 3.0, 600.0
+
+
+class _Lines(tqdm):  # type: ignore[type-arg]
+    """They come further and further apart, so that a long run does not fill a log."""
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        if msg is None:
+            warn(str(self))
+            self.mininterval = min(1.5 * self.mininterval, LAST_LINE_SECONDS)
+
+
+def progress(
+    title: str, total: int | None, unit: str, items: Iterable[Any] | None = None, *, leave: bool = True
+) -> "tqdm[Any]":
+    """`unit` is a plural. Loop over the result if `items` are given, else call its `update`."""
+    title = printable(title)
+    if sys.stderr.isatty():
+        return tqdm(items, title, total, leave, unit=f" {unit}")
+    line = "{desc}: {n:,} of {total:,} {unit}, {remaining} to go" if total else "{desc}: {n:,} {unit}"
+    timing = {"delay": FIRST_LINE_SECONDS, "mininterval": FIRST_LINE_SECONDS, "miniters": 1}
+    options: dict[str, Any] = timing | {"unit": unit, "bar_format": line}
+    return _Lines(items, title, total, False, **options)

@@ -1,0 +1,41 @@
+"""What makes a run's figures doubtful, gravest first."""
+
+from collections.abc import Iterator
+
+from driftbench_core.data.manifest import BLIND_PROBES
+
+from ..contracts.sample import ORIGINAL
+from ..run.results import Run
+from .sections.common import NO_LABEL
+
+_NEARLY_ALL = 0.95
+
+
+def doubts(run: Run) -> Iterator[str]:
+    if run.dataset.source == "sample":
+        yield "This is the sample, not the benchmark: its figures only show that the tools work."
+    if unlabelled := [f"{run.totals[key]:,} {word.lower()}" for key, word in NO_LABEL.items() if run.totals[key]]:
+        yield f"Some replies gave no label, and count as wrong: {', '.join(unlabelled)}."
+    yield from _lack_of_skill(run)
+    for setting, (probe, blind) in run.dataset.best_blind.items():
+        if (own := run.figure("detection", setting, "accuracy")) and own.low <= blind and blind > 0.5:
+            yield f"In {setting} it is not clearly better than {BLIND_PROBES[probe]}, which gives {blind:.1%}."
+    if marks := [mark for mark in run.marks if mark not in ("partial", "sample", "incomplete")]:
+        yield f"It is marked {' and '.join(marks)}, so a leaderboard will not rank it with full runs."
+    yield from run.notes
+
+
+def _lack_of_skill(run: Run) -> Iterator[str]:
+    attack = run.settings.attack
+    places = [("detection", "OI_OT"), ("robustness", ORIGINAL)]
+    places += [("contamination", f"{attack.settings[0]}/dose_0")] if attack else []
+    for place in places:
+        accuracy, real, fake = (run.figure(*place, name) for name in ("accuracy", "real_recall", "fake_recall"))
+        if not (accuracy and real and fake):
+            continue
+        if abs(real.value - fake.value) >= _NEARLY_ALL:
+            label = "real" if real.value > fake.value else "fake"
+            yield f"It calls all or nearly all clean posts {label}, so its figures are those of a constant answer."
+        elif accuracy.low <= 0.5:
+            yield "On clean posts it is not clearly better than guessing, so small changes do not show robustness."
+        return
