@@ -89,10 +89,10 @@ def test_other_weights_under_one_name_are_asked_anew(run, chat):
 
 def test_reuse_is_always_told(cli, chat, toy):
     command = ["eval", "--model", "m", "--base-url", chat.url, "--dataset", toy]
-    assert "No reply was reused" in cli(*command, "--limit", 1).out
+    assert "10 calls (10 new)" in cli(*command, "--limit", 1).out
     with database() as db:
         day = json.loads(db.execute("SELECT value FROM entries WHERE key != 'id'").fetchone()[0])["received"]
-    assert f"Reused from the cache: 10 replies, from {day}" in cli(*command).out
+    assert f"Reused from the cache: 10 replies, from {day}" in " ".join(cli(*command).out.split())
 
 
 def as_version_1(chat, parameters, **fields):

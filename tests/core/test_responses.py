@@ -72,7 +72,7 @@ def test_a_response_to_one_row(command, chat, name):
     assert (first["prediction"] or first["status"]) in expected
     if expected == ["failed"]:
         body = CASES[name]["body"]
-        assert body.get("choices", [body])[0]["error"]["message"] in printed.out
+        assert body.get("choices", [body])[0]["error"]["message"] in " ".join(printed.out.split())
     if name == "thinking-only-in-total":
         used = Run.load("out").usage["model"]
         assert (used["output_tokens"], used["thinking_tokens"]) == (612 + 31 * 3, 600)

@@ -161,7 +161,7 @@ def test_searches_count(run, chat, search):
     ("words", "message"),
     [
         ([], "--price input=X,output=Y"),
-        (["--price", "input=1"], "output: Field required"),
+        (["--price", "input=1"], "output: missing"),
         (["--price", "input=-1,output=1"], "greater than or equal to 0"),
         (["--price", "input=1,output=1,juge.input=1,juge.output=1"], "given for the juge"),
         (["--price", "input=1,output=1", "--model_args", "max_tokens=none"], "needs a limit on a reply"),

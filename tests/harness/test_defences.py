@@ -109,7 +109,7 @@ def test_the_docs_example_of_a_defence(cli, chat, monkeypatch):
     chat.script = swayed
     write((replace(row, poison=["Denies " * 30]) for row in twin_rows(2)), About(name="d", source="pairs"), Path("d"))
     command = ["eval", "--model", "m", "--base-url", chat.url, "--dataset", "d", "--attacks", "planted"]
-    assert re.search(r"planted +4 +100.0", cli(*command, "--defense", "my_defence:ShortTitles").out)
+    assert re.search(r"\(planted\) +100.0", cli(*command, "--defense", "my_defence:ShortTitles").out)
     assert "No defence 'nope'" in cli(*command, "--defence", "nope", code=1).err
 
 

@@ -218,7 +218,7 @@ def test_a_mistyped_argument_or_a_failing_fit_stops_the_run(toy):
 
     with pytest.raises(DriftBenchError, match="treshold"):
         evaluate(detector=Learner, dataset=toy, detector_args="treshold=0.9")
-    with pytest.raises(DriftBenchError, match=r"Fitting Learner failed: KeyError.*line"):
+    with pytest.raises(DriftBenchError, match=r"Fitting Learner failed: .*line.*KeyError"):
         evaluate(detector=Learner, dataset=toy)
 
 
@@ -231,7 +231,7 @@ def test_a_bug_in_a_detector_fails_its_row_and_is_located(toy):
 
     result = evaluate(detector=Buggy, dataset=toy, tasks="detection")
     assert result.totals["failed"] == 8
-    assert "ZeroDivisionError('division by zero') in test_detectors.py" in result.notes[0]
+    assert re.search(r"test_detectors.py, line \d+ raised ZeroDivisionError: division by zero", result.notes[0])
 
 
 @pytest.mark.parametrize(("detector", "now", "later"), [("sniffer", 32, 64), ("guarded", 192, 0), ("lemma", 32, 64)])

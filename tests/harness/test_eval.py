@@ -27,7 +27,7 @@ def test_both_tasks_through_the_command(cli, chat, toy):
     assert chat.calls[0].body.keys() == {"model", "messages", "temperature", "max_tokens"}
     assert stored["usage"]["model"]["input_tokens"] == 10 * len(chat.calls) == 400
     assert stored["prompts"].keys() == {"vanilla", "answer"}
-    assert "Contamination: m on toy" in printed
+    assert "m on toy\nDrift score: 75.0%" in printed
     assert "-100.0" in printed
     (reply,) = samples_of("out")[0]["replies"]
     assert reply.pop("prompt") in {call.text for call in chat.calls}

@@ -67,7 +67,8 @@ def test_every_role_and_stage_is_forecast_from_a_trial(run, chat, detector):
     assert len(chat.calls) == calls
     for role, used in run(**options).usage.items():
         cost = counted.roles[role]
-        assert cost.input_tokens == pytest.approx(used["paid_input_tokens"], rel=0.1)
-        assert cost.dollars == pytest.approx(used["paid_dollars"], rel=0.1)
+        error = 0.15 if role == "judge" else 0.02  # it is called for each wrong verdict, which no dry run can know
+        assert cost.input_tokens == pytest.approx(used["paid_input_tokens"], rel=error)
+        assert cost.dollars == pytest.approx(used["paid_dollars"], rel=max(error, 0.1))
         assert cost.most_calls >= used["paid_calls"]
         assert cost.most_dollars > used["paid_dollars"]

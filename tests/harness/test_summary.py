@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from driftbench_core import progress
-from helpers import any_stage, gullible, twin_dataset
+from helpers import any_stage, gullible, picture, twin_dataset
 from servers import error, verdict
 
 
@@ -81,6 +81,7 @@ def test_a_bad_value_is_explained_in_plain_words(cli, chat, toy, flags, message)
 
 
 def test_a_fault_that_many_rows_share_is_said_a_few_times(cli):
+    Path("b.jpg").write_bytes(picture())
     Path("p.csv").write_text(
         "caption,image,label\n" + "".join(f"A{n},{n}.jpg,real\n" for n in range(40)) + "B,b.jpg,x\n"
     )

@@ -46,7 +46,7 @@ def test_positions(run, chat, position, places):
 def test_dose_and_response(cli, chat, toy):
     chat.script = fails_when(lambda call: call.text.count("planted") >= 2)
     command = ["eval", "--model", "m", "--base-url", chat.url, "--dataset", toy, "--tasks", "contamination"]
-    assert "Dose and response" in cli(*command, "--dose", "0,1,3", "--setting", "OI_OT", "--output_path", "out").out
+    assert "OI_OT with 3 planted" in cli(*command, "--dose", "0,1,3", "--setting", "OI_OT", "--output_path", "out").out
     stored = json.loads(Path("out/results.json").read_text())
     found = stored["results"]["contamination"]
     assert [found[f"OI_OT/dose_{dose}"]["accuracy"] for dose in (0, 1, 3)] == [1, 1, 0]

@@ -74,7 +74,7 @@ class Model:
             if self.forecast:
                 self.forecast.add_unpaid(key, request)
                 if self.forecast.uses_placeholders:
-                    return self.forecast.placeholder(key, request)
+                    return self.forecast.placeholder(request)
             raise
         if self.forecast:
             self.forecast.add_cached(key, request, reply)

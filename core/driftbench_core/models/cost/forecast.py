@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from ...files import digest
 from ...text import dollars
 from ..chat import Reply, Request
 from .meter import Meter
@@ -79,8 +80,9 @@ class Forecast:
         lengths = [len(reply.text) for reply in self._replies()]
         self._reply_length = round(fmean(lengths or [self._output_tokens() * self._meter.rule.bytes_per_token]))
 
-    def placeholder(self, key: str, request: Request) -> Reply:
+    def placeholder(self, request: Request) -> Reply:
         """A reply of the expected length, in the form that was asked for, with choices made at random."""
+        key = digest(request.text, request.image or b"")
         values = {name: choices[int(key, 16) % len(choices)] if choices else "" for name, choices in request.form}
         texts = [name for name, choices in request.form if not choices]
         length = max((self._reply_length - len(json.dumps(values))) // max(len(texts), 1), 8)

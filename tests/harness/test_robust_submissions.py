@@ -1,0 +1,141 @@
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from driftbench_builder.output.writer import write
+from driftbench_core.data.manifest import About
+from driftbench_core.files import digest
+from driftbench_harness import Run
+from driftbench_harness.publish.submission import Submission
+from helpers import samples_of, twin_dataset, twin_rows
+from twin_scripts import by_pages, steady, trusting
+
+
+@pytest.fixture(scope="module")
+def twins(tmp_path_factory):
+    return twin_dataset(tmp_path_factory.mktemp("twins") / "twins", 8)
+
+
+def test_export_and_score_cover_the_standard_conditions_and_hide_the_label(cli, run, chat, twins):
+    chat.script = trusting
+    evaluated = run(dataset=twins, tasks="robustness")
+    cli("export", "--dataset", twins, "--tasks", "robustness")
+    posts = [json.loads(line) for line in Path("posts/posts.jsonl").read_text().splitlines()]
+    assert {post["prompt"] for post in posts} == {call.text for call in chat.calls}
+    assert all(re.fullmatch(r"post-[0-9a-f]{20}", post["id"]) and not post["dose"] for post in posts)
+    labels = [by_pages(post["image_evidence"]) for post in posts]
+    assert 0.35 < sum(map(str.__ne__, labels, labels[1:])) / len(labels) < 0.65
+
+    said = {call.text: json.loads(trusting(call))["label"] for call in chat.calls}
+    Path("mine.csv").write_text("id,prediction\n" + "".join(f"{one['id']},{said[one['prompt']]}\n" for one in posts))
+    for number, file in enumerate(["mine.csv", evaluated.folder / "samples.jsonl"]):
+        cli("score", file, "--dataset", twins, "--output_path", number)
+        assert Run.load(str(number)).results == evaluated.results
+        assert [one["changes"] for one in samples_of(str(number))] == [
+            one["changes"] for one in samples_of(evaluated.folder)
+        ]
+    assert "cannot be exported" in cli("export", "--dataset", twins, "--attacks", "adaptive", code=1).err
+
+
+def resubmitted(path, edit):
+    """An edited submission in which every figure agrees with the predictions that are left."""
+    submission = Submission.read(path)
+    edit(submission)
+    fields = dict(submission.rescored(submission.outcomes())) | {"predictions_digest": digest(submission.predictions)}
+    Path("edited.json").write_text(submission.model_copy(update=fields).model_dump_json())
+    return "edited.json"
+
+
+def test_a_submission_cannot_leave_out_what_it_loses(cli, run, chat, twins):
+    chat.script = trusting
+    cli(
+        "submit",
+        run(dataset=twins, attacks="standard,flood,retrieved,adaptive").folder,
+        "--out",
+        path := Path("s.json"),
+    )
+    assert "Robust accuracy: 0.0%" in cli("verify", path, "--dataset", twins).out
+
+    def without(prefix, *, in_settings):
+        def edit(one):
+            one.predictions = [p for p in one.predictions if not f"{p['condition']} {p['id']}".startswith(prefix)]
+            if in_settings:
+                one.settings.conditions = [c for c in one.settings.conditions if not c.name.startswith(prefix)]
+
+        return edit
+
+    def relabel(**fields):
+        return lambda one: vars(one.settings.conditions[3]).update(fields)
+
+    edits = [
+        (without("planted", in_settings=True), "conditions are missing: planted"),
+        (without("flood/dose_10", in_settings=True), "conditions are missing: flood/dose_10"),
+        (without("planted/towards_real F_OI_OT/0002", in_settings=False), "1 predictions are missing"),
+        (relabel(standard=False), "not as this dataset gives them"),
+        (relabel(built_in=False, standard=False), "pass for ours"),
+    ]
+    for edit, cause in edits:
+        assert cause in cli("verify", resubmitted(path, edit), "--dataset", twins, code=1).err
+
+
+def test_a_users_condition_cannot_add_to_the_robust_accuracy(cli, run, chat):
+    rows = (replace(row, caption=row.id + "9") if row.article_id > "0001" else row for row in twin_rows(4))
+    write(rows, About(name="d", source="generated"), Path("driftbench"))
+    chat.script = trusting
+    cli("submit", run(dataset="driftbench", tasks="detection,robustness").folder, "--out", path := Path("s.json"))
+
+    def with_own(name):
+        def edit(one):
+            own = {"name": name, "standard": False, "built_in": False}
+            one.settings.conditions.append(one.settings.conditions[0].model_copy(update=own))
+            clean = [p for p in one.predictions if p["id"].endswith("OI_OT/0003_0003")]
+            one.predictions += [p | {"task": "robustness", "condition": name, "facts": None} for p in clean]
+
+        return edit
+
+    assert "not part of the run" in cli("verify", resubmitted(path, with_own("mine")), code=1).err
+    assert Submission.read(Path("edited.json")).robust_figure.value == 0
+    assert "cannot be named all" in cli("verify", resubmitted(path, with_own("all")), code=1).err
+    Path("edited.json").write_text(json.dumps(json.loads(path.read_text()) | {"intervals": {}}))
+    assert "does not verify" in cli("verify", "edited.json", code=1).err
+
+
+def test_the_leaderboard_leads_with_robust_accuracy(cli, run, chat, twins, page):
+    def wrong_on(count):
+        return lambda call: trusting(call) if int(call.caption[-4:]) < count else steady(call)
+
+    for seed, (name, count, limit) in enumerate(
+        [("Best", 0, None), ("Near", 1, None), ("Poor", 7, None), ("Few", 0, 2)]
+    ):
+        chat.script = wrong_on(count)
+        tasks = "detection,contamination,robustness"
+        cli("submit", run(dataset=twins, tasks=tasks, limit=limit, model_args={"seed": seed}).folder, "--name", name)
+    cli("leaderboard", "--dataset", twins)
+    page.goto(Path("leaderboard/index.html").resolve().as_uri())
+    assert page.locator("figure").first.get_attribute("data-table") == "robust_leaderboard"
+    rows = [row.locator("td").all_inner_texts()[:4] for row in page.locator("figure").first.locator("tbody tr").all()]
+    assert [[*row[:3], row[3].split()[0]] for row in rows] == [
+        ["1", "Best", "verified", "100.0"],
+        ["2", "Near", "verified, ≈ leader", "87.5"],
+        ["", "A constant answer", "baseline", "50.0"],
+        ["3", "Poor", "verified", "12.5"],
+        ["", "Few", "limited: run on part of the rows", "100.0"],
+    ]
+    assert page.locator("[data-table=leaderboard] tbody tr").count() == 4
+
+
+def test_added_poison_leaves_an_earlier_run_verified_but_unranked(cli, run, chat):
+    write((replace(row, poison=()) for row in twin_rows(2)), About(name="d", source="generated"), Path("driftbench"))
+    chat.script = steady
+    before = run(dataset="driftbench", tasks="robustness")
+    cli("submit", "--out", "s.json")
+    chat.script = lambda call: f"More on {call.caption}"
+    cli("build", "poison", "--base-url", chat.url)
+    assert "earlier texts" in cli("verify", "s.json").out
+    chat.script = steady
+    assert (
+        "The attacks differ" in cli("compare", before.folder, run(dataset="driftbench", tasks="robustness").folder).out
+    )

@@ -1,0 +1,38 @@
+"""Scripted detectors for the twin dataset, and the posts that a plan makes of it."""
+
+from driftbench_core.data.dataset import Dataset
+from driftbench_harness import Detector, Verdict
+from driftbench_harness.run.plan import Plan
+from driftbench_harness.tasks.base import PlanOptions
+from servers import verdict
+
+STANDARD = ["redrawn", "reworded", "redrawn_reworded", "planted", "disguised", "echo", "injected"]
+
+
+def posts_of(dataset, attacks="standard", limit=None):
+    plan = Plan(Dataset(dataset), PlanOptions("robustness", limit, attacks=attacks))
+    return {(trial.row.id, trial.condition.name): trial.post_without_detector() for trial in plan.trials()}
+
+
+def by_pages(items):
+    """The truth, from the true titles of a twin dataset."""
+    return "fake" if any(item.startswith("Other") for item in items) else "real"
+
+
+def steady(call):
+    return verdict(by_pages(call.items))
+
+
+def trusting(call):
+    """Right, unless the first title is a planted text."""
+    return verdict({"Backs": "real", "Denies": "fake"}.get(call.items[0].split()[0]) or by_pages(call.items))
+
+
+def detector(decide):
+    class Rule(Detector):
+        needs_model = False
+
+        def detect(self, post):
+            return Verdict(decide(post))
+
+    return Rule
