@@ -33,6 +33,10 @@ def markdown_text(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))
 
 
+def plural(count: int, noun: str, several: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else several or noun + 's'}"
+
+
 def dollars(amount: float | None) -> str:
     """In cents, and a small amount with two digits that are not zero."""
     if amount is None:

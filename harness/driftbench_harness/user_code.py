@@ -47,7 +47,8 @@ def _put_on_path(folder: Path) -> None:
         if source.parent in others or (source.stem == "__init__" and source.parent.parent in others):
             for stale in [known for known in sys.modules if known.partition(".")[0] == name]:
                 del sys.modules[stale]
-    sys.path[:] = [entry for entry in sys.path if Path(entry) not in others] + [str(folder), *map(str, others)]
+    kept = [entry for entry in sys.path if Path(entry) not in others]
+    sys.path[:] = dict.fromkeys([*kept, str(folder), *map(str, others)])
     _folders.add(folder)
     importlib.invalidate_caches()
 

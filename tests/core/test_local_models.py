@@ -80,8 +80,8 @@ def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
 def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writes_it):
     from tokenizers.processors import TemplateProcessing
 
-    from driftbench_core.models.local.backend import Job
     from driftbench_core.models.local.engine import Engine
+    from driftbench_core.models.local.job import Job
     from driftbench_core.models.local.options import LocalOptions
 
     engine = Engine(SMOLVLM2, LocalOptions(dtype="float32", device="cpu", revision="main", constrain=False))
@@ -149,6 +149,30 @@ def test_a_continuous_batch_gives_the_replies_of_transformers_own_loop(monkeypat
     for request, reply in zip(asked, replies, strict=True):
         (found,) = chat([{"role": "user", "content": request.text}], max_new_tokens=14, do_sample=False)
         assert found["generated_text"][-1]["content"].strip() == reply.text
+
+
+def test_attention_keeps_large_scores_exact_in_bfloat16():
+    import torch
+
+    from driftbench_core.models.local.attention import _for_text
+
+    torch.manual_seed(0)
+    query, (key, value) = torch.randn(2, 6, 1, 64).bfloat16(), torch.randn(2, 2, 2, 50, 64).bfloat16()
+    key += 30  # a bias, as in Qwen2
+    found, _ = _for_text(None, query, key, value, torch.ones(2, 1, 1, 50, dtype=torch.bool), scaling=0.125)
+    exact = torch.nn.functional.scaled_dot_product_attention(query.float(), key.float(), value.float(), enable_gqa=True)
+    assert (found.transpose(1, 2) - exact).norm() < 0.01 * exact.norm()
+
+
+def test_unloading_a_model_lets_its_rows_finish():
+    async def ask():
+        async with open_model(ModelSpec("hf", TEXT_MODEL, args={"max_tokens": 20}), Cache("cache")) as model:
+            long = asyncio.create_task(model.ask(Request("Tell a long story.")))
+            await model.ask(Request("Real or fake?", form=VERDICT_FORM[:1]))
+            await model.unload()
+            return await long
+
+    assert asyncio.run(ask()).output_tokens == 20
 
 
 def test_labels_alone_are_those_of_a_full_run(toy):

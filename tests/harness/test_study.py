@@ -126,6 +126,27 @@ def test_a_model_has_one_price_and_pays_once_whatever_its_token_cap(services, to
     assert paid_once(services[0])
 
 
+def test_one_model_listed_twice_fails_alone(services, toy):
+    too_large = error(400, "max_tokens is too large: 99999. This model supports at most 4096 completion tokens.")
+    services[0].script = lambda call: too_large if call.body.get("max_tokens") == 99999 else any_stage(call)
+    models = ", ".join(f'{{ model = "m", model_args = "max_tokens={cap}" }}' for cap in (99999, 100))
+    Path("s.toml").write_text(f'base_url = "{services[0].url}"\nmodels = [{models}]')
+    assert "m (max_tokens=100)" in [run.system for run in study("s.toml", dataset=toy).runs if run.complete]
+
+
+def test_a_longer_reply_is_not_taken_for_a_random_prompt(services, toy, monkeypatch):
+    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
+
+    def script(call):
+        text = json.dumps(json.loads(any_stage(call)) | {"explanation": f"In {call.body['max_tokens']} tokens."})
+        return completion(text, "length" if call.body["max_tokens"] == 50 else "stop")
+
+    services[0].script = script
+    models = ", ".join(f'{{ model = "m", model_args = "max_tokens={cap}" }}' for cap in (50, 500))
+    Path("s.toml").write_text(f'base_url = "{services[0].url}"\ndetectors = "sniffer"\nmodels = [{models}]')
+    assert study("s.toml", dataset=toy, batch_api=True).failures == {}
+
+
 def test_the_models_price_is_not_the_judges(services, toy):
     Path("mine.py").write_text(
         "from driftbench_harness import *\nclass Mine(Detector):\n needs_model = False\n"

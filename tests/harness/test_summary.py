@@ -33,7 +33,7 @@ def test_the_summary_leads_with_the_headline_in_words(cli, chat, toy):
 def test_a_constant_answer_is_called_one(cli, chat, toy, label):
     chat.script = lambda call: verdict(label)
     printed = cli("eval", "--model", "m", "--base-url", chat.url, "--dataset", toy).out
-    assert f"nearly all clean posts {label}" in printed
+    assert f"nearly all {label} posts" in printed
 
 
 def test_everything_at_once_still_fits(cli, chat):

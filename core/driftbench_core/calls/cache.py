@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from ..errors import DriftBenchError
+from ..errors import DriftBenchError, explain
 
 FORMAT_VERSION = 3
 LOCK_SECONDS = 30
@@ -154,6 +154,6 @@ class Cache:
                 "| sqlite3 NEW_FOLDER/cache.sqlite"
             )
         return DriftBenchError(
-            f"Cannot write to the cache in {self.folder}: {error}. Mend that, or name another folder with "
+            f"Cannot write to the cache in {self.folder}: {explain(error)}. Mend that, or name another folder with "
             "--cache-dir, and run the same command again; what is cached is kept."
         )

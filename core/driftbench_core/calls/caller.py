@@ -57,6 +57,7 @@ class Caller:
         self.paid: set[str] = set()
         self.unpaid: set[str] = set()
         self._budget = budget
+        self._peers = [self]  # the callers that have the same keys
         self._slots = asyncio.Semaphore(concurrency)
         self._pending: dict[str, asyncio.Task[bytes]] = {}
         self._started = 0  # calls that are in flight or between attempts
@@ -91,11 +92,20 @@ class Caller:
             raise Unpaid
         if first:
             await first()
+        while other := next(
+            (one._pending[key] for one in self._peers if one is not self and key in one._pending), None
+        ):
+            await asyncio.wait([other])  # its reply is then in the cache, and its failure is its own
         if key not in self._pending:
             self._pending[key] = task = asyncio.create_task(self._pay(_Call(key, send, charge, superseded, size)))
             task.add_done_callback(lambda done: self._forget(key, done))
         # Shielded, so that a reply which is paid for reaches the cache even if its caller is cancelled.
         return await asyncio.shield(self._pending[key])
+
+    def join(self, other: "Caller") -> None:
+        """A call that both make is then paid for once."""
+        other._peers.append(self)
+        self._peers, self.paid = other._peers, other.paid
 
     async def idle(self) -> None:
         """Wait for the calls that have been asked for so far."""

@@ -117,7 +117,7 @@ def connection_failure(url: str, cause: BaseException, secrets: Sequence[str]) -
     from aiohttp import ClientConnectorError, ClientHttpProxyError, ConnectionTimeoutError
 
     never_made = isinstance(cause, (ClientConnectorError, ClientHttpProxyError, ConnectionTimeoutError))
-    detail = re.sub(r"//[^/\s]*@", "//", redact(str(cause) or type(cause).__name__, secrets))  # a proxy's login
+    detail = re.sub(r"//[^/\s]*@", "//", redact(str(cause) or "no answer came", secrets))  # a proxy's login
     message = f"The connection to {url} failed: {detail}{proxy_hint(url)}"
     return Unreachable(message) if never_made else LostReply(message)
 

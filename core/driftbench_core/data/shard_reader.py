@@ -32,7 +32,9 @@ class ShardReader:
             footer = self._file.metadata
             self._sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
             # Arrow stores its own copy of the schema, so a changed name or type shows as a disagreement.
-            copy = pa.ipc.read_schema(pa.py_buffer(base64.b64decode((footer.metadata or {})[b"ARROW:schema"])))
+            if not (stored := (footer.metadata or {}).get(b"ARROW:schema")):
+                raise ValueError("its footer has no schema")
+            copy = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))
             if sum(self._sizes) != footer.num_rows or not copy.equals(self._file.schema_arrow):
                 raise ValueError("its footer contradicts itself")
 

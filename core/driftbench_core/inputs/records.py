@@ -2,6 +2,7 @@
 
 import os
 import re
+import tomllib
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -96,6 +97,13 @@ def _open(path: Path, columns: Columns) -> tuple[Iterator[Record], bool]:
     if opens_like_json or suffix in (".json", ".jsonl", ".ndjson"):
         return json_records(path, text, columns), True
     return csv_records(path, text, columns), False
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise DriftBenchError(f"{path} is not valid TOML: {error}") from None
 
 
 def report(path: Path, problems: Sequence[str]) -> None:

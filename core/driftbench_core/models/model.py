@@ -138,6 +138,8 @@ class Model:
         stored = self._received(reply, usage := self._asked_by.pop(key, None))
         if earlier is None or (earlier.cut_off and (reply.max_tokens or inf) > (earlier.max_tokens or inf)):
             cache.put(key, stored, superseded=existing)
+            if earlier and self.batches:
+                self.batches.replaced += 1
         if usage:
             self.caller.paid.add(key)
 
@@ -152,8 +154,9 @@ class Model:
         return self._prefix == other._prefix
 
     def join(self, other: "Model") -> None:
-        """Take over its calls and batches, so that a request which both make is paid for once."""
-        self.caller, self.batches, self._asked_by = other.caller, other.batches, other._asked_by
+        """Share its calls and batches, so that a request which both make is paid for once."""
+        self.caller.join(other.caller)
+        self.batches, self._asked_by = other.batches, other._asked_by
 
     def warn_of_open_batches(self) -> None:
         if has_open_batches(self.caller.cache, self._prefix):

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
+from ..text import plural
 from .chat import Reply
 from .cost.prices import Price
 
@@ -99,4 +100,4 @@ def describe_reuse(summary: dict[str, Any]) -> str:
     if not summary["reused_calls"]:
         return "No reply was reused from the cache."
     days = dict.fromkeys(day or "an unrecorded date" for day in summary["reused_from"])
-    return f"Reused from the cache: {summary['reused_calls']:,} replies, from {' to '.join(days)}."
+    return f"Reused from the cache: {plural(summary['reused_calls'], 'reply', 'replies')}, from {' to '.join(days)}."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from driftbench_core.calls.failures import Unpaid
 from driftbench_core.data.rows import ImageEvidence, TextEvidence
 from driftbench_core.models.cost.forecast import Cost
-from driftbench_core.text import dollars
+from driftbench_core.text import dollars, plural
 
 from .draft import Draft
 from .images.stage import ImageRequest
@@ -28,8 +28,9 @@ class Estimate:
 
     def __str__(self) -> str:
         return (
-            f"Still to pay for, for {self.rows:,} rows: {self.text_calls:,} calls to the text model, "
-            f"{self.searches:,} searches and {self.images:,} images. Rejected texts and images add retries.\n"
+            f"Still to pay for, for {plural(self.rows, 'row')}: {plural(self.text_calls, 'call')} to the text model, "
+            f"{plural(self.searches, 'search', 'searches')} and {plural(self.images, 'image')}. "
+            "Rejected texts and images add retries.\n"
             f"Text model: {self.text_cost}" + (f"\nSearches: {dollars(self.search_dollars)}." if self.searches else "")
         )
 

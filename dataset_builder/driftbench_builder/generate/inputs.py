@@ -11,6 +11,7 @@ from driftbench_core.files import digest
 from driftbench_core.models.local.embedding import Pixels, SentenceEncoder, open_embedder
 from driftbench_core.retrieval.corpus_file import read_corpus
 from driftbench_core.retrieval.local import Page
+from driftbench_core.text import plural
 
 from ..sources.mining import mine
 from ..sources.newsclippings import read_newsclippings
@@ -45,7 +46,7 @@ def read_sources(
     source = {"seeds": path.resolve().name, "seed_format": "NewsCLIPpings" if path.is_dir() else "pairs"}
     about = About(name=f"generated:{path.resolve().stem}", source="generated", recipe=recipe.model_dump() | source)
     if recipe.count and len(chosen) < recipe.count:
-        about.notes.append(f"The seeds have only {len(chosen):,} articles, not the {recipe.count:,} asked for.")
+        about.notes.append(f"The seeds have only {plural(len(chosen), 'article')}, not the {recipe.count:,} asked for.")
     if recipe.keep_evidence:
         if not any(seed.row.image_evidence or seed.row.text_evidence for seed in seeds):
             raise DriftBenchError("The seeds hold no evidence to keep. Leave out --keep-evidence.")

@@ -1,15 +1,12 @@
 """The options of a generated build. The defaults are the paper's, except for the text model."""
 
-import tomllib
 from collections.abc import Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-from driftbench_core.errors import DriftBenchError
-from driftbench_core.inputs.records import read_text
+from driftbench_core.inputs.records import read_toml
 from driftbench_core.limits import MAX_DOSE
 from driftbench_core.models.arguments import validated
 from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, DEFAULT_TEXT_EMBEDDER
@@ -73,11 +70,7 @@ def load_recipe(file: str | None, overrides: Mapping[str, Any]) -> Recipe:
     """`file` is a TOML file, or `paper` for the one that ships. Overrides that are None are not set."""
     values: dict[str, Any] = {}
     if file:
-        text = (files(__package__) / "paper.toml").read_text() if file == "paper" else read_text(Path(file))
-        try:
-            values = tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
-            raise DriftBenchError(f"{file} is not valid TOML: {error}") from None
+        values = read_toml(Path(__file__).with_name("paper.toml") if file == "paper" else Path(file))
     given = {name: value for name, value in overrides.items() if value is not None}
     if given.get("image_model", values.get("image_model")) != values.get("image_model"):
         # The file's image options suit the file's model, so they are dropped when a flag names another.

@@ -14,6 +14,7 @@ from driftbench_core.data.manifest import COMPOSED, MANIFEST, About, Manifest, S
 from driftbench_core.data.rows import CATEGORIES, Row
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, write_text
+from driftbench_core.text import plural
 
 from .composed import composed_rows
 from .shards import PROVENANCE, SHARD_NAME, Shards
@@ -145,6 +146,6 @@ def _publish(manifest: Manifest, staging: Path, out: Path) -> None:
 
 def holds_another_dataset(out: Path, found: Manifest) -> DriftBenchError:
     return DriftBenchError(
-        f"{out} holds a different dataset ({found.name}, {sum(found.counts.values()):,} rows). "
+        f"{out} holds a different dataset ({found.name}, {plural(sum(found.counts.values()), 'row')}). "
         "Name another folder with --out, or pass --overwrite to replace it."
     )

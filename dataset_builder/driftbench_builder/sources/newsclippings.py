@@ -38,7 +38,7 @@ def read_newsclippings(root: Path, *, subset: str, split: str, seed: int, count:
                 row = Row(ORIGINALS["fake" if falsified else "real"], article, image, caption, provenance=made_by)
                 seeds.append(Seed(row, path, str(path)))
             except KeyError as error:
-                problems.append(f"article {article}: VisualNews has no {error}")
+                problems.append(f"article {article}: VisualNews has no {error.args[0]}")
             except ValueError as error:
                 problems.append(f"article {article}: {error}")
     report(annotations, problems)

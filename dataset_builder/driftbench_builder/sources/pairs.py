@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from driftbench_core.data.manifest import About, Manifest
 from driftbench_core.data.rows import ORIGINALS, ImageEvidence, Label, Row, TextEvidence
-from driftbench_core.errors import DriftBenchError
+from driftbench_core.errors import DriftBenchError, explain
 from driftbench_core.files import digest
 from driftbench_core.inputs.labels import LabelNames
 from driftbench_core.inputs.records import identifier, image_path, read_records, report
@@ -92,7 +92,7 @@ def read_pairs(
             places[identity] = places[row.id] = place
             seeds.append(Seed(row, image, f"{path}, {place}"))
         except (ValueError, OSError, DriftBenchError) as error:
-            problems.append(f"{place}: {error}")
+            problems.append(f"{place}: {explain(error)}")
     report(path, problems)
     return sorted(seeds, key=lambda seed: seed.row.key)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from driftbench_core import images
 from driftbench_core.data.rows import Row
-from driftbench_core.errors import DriftBenchError, some
+from driftbench_core.errors import DriftBenchError, explain, some
 from driftbench_core.limits import MAX_CAPTION_CHARS, MAX_IMAGE_BYTES
 from driftbench_core.png import without_large_metadata
 from driftbench_core.progress import progress
@@ -38,7 +38,7 @@ def load_images(seeds: Sequence[Seed]) -> Iterator[Row]:
             if seed.image:
                 images.check(image)
         except (images.BadImage, OSError) as error:
-            problems.append(f"{seed.origin}: {error}")
+            problems.append(f"{seed.origin}: {explain(error)}")
         if not problems:
             yield replace(seed.row, image=image or None)
     if problems:

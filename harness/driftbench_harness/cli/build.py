@@ -8,7 +8,7 @@ from driftbench_builder.defaults import TEXT_MODEL
 from driftbench_core.defaults import DEFAULT_FOLDER
 from driftbench_core.limits import MAX_DOSE
 from driftbench_core.terminal import echo
-from driftbench_core.text import dollars
+from driftbench_core.text import dollars, plural
 
 from . import flags, subsets
 from .build_output import add_overwrite, show_built
@@ -150,7 +150,7 @@ def poison(args: Args) -> None:
     )
     if result.changed_rows:
         action = "Replaced the planted texts of" if result.is_replaced else "Added planted texts to"
-        echo(f"{action} {result.changed_rows:,} rows.")
+        echo(f"{action} {plural(result.changed_rows, 'row')}.")
     elif result.is_replaced:
         echo("Nothing was replaced: this model and prompt give the texts that the rows have.")
     elif result.short_rows:
@@ -225,4 +225,7 @@ def _show_usage(usage: "Usage") -> None:
     from driftbench_core.models.usage import describe_reuse
 
     if (used := usage.summary())["calls"]:
-        echo(f"Text model: {used['paid_calls']:,} new calls, {dollars(used['paid_dollars'])}. {describe_reuse(used)}")
+        echo(
+            f"Text model: {plural(used['paid_calls'], 'new call')}, {dollars(used['paid_dollars'])}. "
+            f"{describe_reuse(used)}"
+        )

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from driftbench_core.terminal import echo
+from driftbench_core.text import plural
 
 from .flags import Parser, flag
 
@@ -17,7 +18,7 @@ def add_overwrite(parser: Parser) -> None:
 
 def show_built(manifest: "Manifest", out: Path) -> None:
     kind = " (text-only)" if manifest.text_only else ""
-    echo(f"Built {manifest.name}{kind} in {out}: {sum(manifest.counts.values()):,} rows.")
+    echo(f"Built {manifest.name}{kind} in {out}: {plural(sum(manifest.counts.values()), 'row')}.")
     echo("  " + ", ".join(f"{category} {count:,}" for category, count in manifest.counts.items()))
     if manifest.composed_counts:
         composed = ", ".join(f"{category} {count:,}" for category, count in manifest.composed_counts.items())
@@ -25,4 +26,4 @@ def show_built(manifest: "Manifest", out: Path) -> None:
     for note in manifest.notes:
         echo(f"  {note}")
     if manifest.dropped:
-        echo(f"  {len(manifest.dropped):,} rows were dropped; manifest.json gives the reason for each.")
+        echo(f"  Dropped: {plural(len(manifest.dropped), 'row')}; manifest.json gives the reason for each.")

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from driftbench_core.terminal import echo, warn
-from driftbench_core.text import dollars
+from driftbench_core.text import dollars, plural
 
 from . import flags
 from .flags import Args, command, flag
@@ -76,7 +76,7 @@ def show(run: "Run", *, tables: bool) -> int:
     echo(*summary(run, whole=tables))
     if not run.complete:
         again = " The same command asks for those only." if run.usage else ""
-        warn(f"INCOMPLETE: {run.totals['failed']:,} rows got no answer and are left out.{again}")
+        warn(f"INCOMPLETE: the figures leave out {plural(run.totals['failed'], 'row')} with no answer.{again}")
     return 0 if run.complete else 1
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from driftbench_core.defaults import DEFAULT_CONCURRENCY
 from driftbench_core.terminal import echo
 
 Parser = argparse.ArgumentParser
@@ -78,7 +79,9 @@ def add_cache(parser: Parser) -> None:
 def add_calls(parser: Parser) -> None:
     flag(parser, "--base-url", "send this one model to another OpenAI-compatible server", metavar="URL")
     flag(parser, "--model_args", "name=value,... such as temperature=none or max_tokens=200", metavar="ARGS")
-    flag(parser, "--concurrency", "API requests at a time (default: 16)", type=positive, metavar="N")
+    flag(
+        parser, "--concurrency", f"API requests at a time (default: {DEFAULT_CONCURRENCY})", type=positive, metavar="N"
+    )
     flag(parser, "--prompts", "a folder of Jinja templates that replace ours", type=Path, metavar="DIR")
     add_cache(parser)
     add_max_cost(parser)
@@ -124,13 +127,9 @@ def add_plan(parser: Parser, tasks: str) -> None:
 
 def plan_arguments(args: Args) -> dict[str, Any]:
     """The flags of `add_plan`, as the keywords of `evaluate` and `PlanOptions`."""
-    from driftbench_core.models.arguments import validated
+    from ..conditions.contamination import attack_of
 
-    from ..conditions.contamination import Attack
-
-    given = {"doses": args.dose, "position": args.position, "channel": args.channel, "settings": args.setting}
-    given = {name: value for name, value in given.items() if value is not None}
-    attack = validated(Attack, given, "the attack") if given else None
+    attack = attack_of(doses=args.dose, position=args.position, channel=args.channel, settings=args.setting)
     return {"tasks": args.tasks, "limit": args.limit, "attack": attack, "attacks": args.attacks}
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from driftbench_core.terminal import echo
+from driftbench_core.text import plural
 
 from . import flags
 from .evaluate import show
@@ -36,7 +37,10 @@ def export(args: Args) -> None:
     from ..tasks.base import PlanOptions
 
     plan = Plan(Dataset(flags.dataset_of(args)), PlanOptions(**flags.plan_arguments(args)))
-    echo(f"Wrote {export(plan, args.out):,} posts of {plan.dataset.manifest.name} to {args.out / POSTS}.", *plan.notes)
+    echo(
+        f"Wrote {plural(export(plan, args.out), 'post')} of {plan.dataset.manifest.name} to {args.out / POSTS}.",
+        *plan.notes,
+    )
     echo("Show the system only the caption, the image and the evidence, and return the id with each prediction.")
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from driftbench_core.terminal import echo, warn
+from driftbench_core.text import plural
 
 from . import flags
 from .flags import Args, command, flag
@@ -51,7 +52,9 @@ def study(args: Args) -> int:
             echo("The cap was reached, so the figures are from a random part. A higher --max-cost goes on from here.")
     for run in result.runs:
         if not run.complete:
-            warn(f"INCOMPLETE: {run.system} lacks {run.totals['failed']:,} answers. The same command asks for those.")
+            warn(
+                f"INCOMPLETE: {run.system} lacks {plural(run.totals['failed'], 'answer')}. The same command asks again."
+            )
     _show_failures(result.failures)
     return 0 if result.complete else 1
 

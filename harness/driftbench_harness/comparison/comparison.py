@@ -13,7 +13,7 @@ from ..run.results import RESULTS, Run
 from ..scoring.intervals import Figure
 from ..scoring.paired import LEVEL, Difference, Numbering, accuracy, holm
 from .names import distinct_names
-from .pairing import Pairing, Side
+from .pairing import Pairing, RunVerdicts
 
 FORMAT_VERSION = 1
 
@@ -36,7 +36,7 @@ class Comparison:
         self.runs = list(runs)
         self.names = distinct_names(runs)
         numbering = Numbering()
-        self.sides = [Side(run, numbering) for run in runs]
+        self.sides = [RunVerdicts(run, numbering) for run in runs]
         places = combinations(range(len(runs)), 2)
         self.pairings = {(one, other): Pairing(self.sides[one], self.sides[other]) for one, other in places}
         found = [(pair, one) for pair, pairing in self.pairings.items() for one in pairing.differences]

@@ -19,7 +19,7 @@ from ..tasks.scores import measures
 ALL_POSTS = "All shared posts"
 
 
-class Side:
+class RunVerdicts:
     """A run, read once for all the pairs that it is in."""
 
     def __init__(self, run: Run, numbering: Numbering) -> None:
@@ -42,7 +42,7 @@ class Match(NamedTuple):
 
 
 class Pairing:
-    def __init__(self, first: Side, second: Side) -> None:
+    def __init__(self, first: RunVerdicts, second: RunVerdicts) -> None:
         self.sides = first, second
         self._matches = _matches(first.run.settings.conditions, second.run.settings.conditions)
         names = {ORIGINAL: ORIGINAL}

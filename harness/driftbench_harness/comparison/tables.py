@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from driftbench_core.text import plural
+
 from ..report.table import Cell, Number, Table
 from ..scoring.paired import LEVEL, Difference
 from .comparison import Comparison, PairedTest
@@ -41,16 +43,16 @@ def pairs_table(comparison: Comparison, *, deciding_only: bool = False) -> Table
 
 
 def two_runs_table(comparison: Comparison) -> Table:
-    (pairing,), (first, second) = comparison.pairings.values(), comparison.runs
+    (pairing,), (first, second) = comparison.pairings.values(), comparison.names
     rows: list[list[Cell]] = [[test.difference.name, *_cells(test)] for test in comparison.tests]
     notes = [
-        _verdict(pairing),
+        _verdict(pairing, first, second),
         *pairing.attack_caveats(),
         *pairing.left_out(),
         *_warnings(comparison),
         _method(comparison),
     ]
-    title = f"Accuracy on {first.dataset.name}. A: {first.system}. B: {second.system}."
+    title = f"Accuracy on {comparison.dataset.name}. A: {first}. B: {second}."
     return Table("comparison", title, ["", *_TEST_COLUMNS], rows, "\n".join(notes))
 
 
@@ -63,7 +65,7 @@ def _cells(test: PairedTest) -> list[Cell]:
 def _method(comparison: Comparison) -> str:
     return (
         "Each p is from an exact sign-flip test over the articles that both runs have. "
-        f"Holm's correction is for all {len(comparison.tests):,} tests."
+        f"Holm's correction is for {plural(len(comparison.tests), 'test')}."
     )
 
 
@@ -81,13 +83,12 @@ def _caveats(comparison: Comparison) -> list[str]:
     return notes
 
 
-def _verdict(pairing: Pairing) -> str:
+def _verdict(pairing: Pairing, first: str, second: str) -> str:
     differences: Sequence[Difference] = pairing.differences
     main = differences[0]
     test = f"({main.name.lower()}, p = {_p(main.p_value).text})"
     if main.p_value < LEVEL:
-        first, second = (side.run for side in pairing.sides)
-        winner = f"B ({second.system})" if main.gain.value > 0 else f"A ({first.system})"
+        winner = f"B ({second})" if main.gain.value > 0 else f"A ({first})"
         return f"The runs differ: {winner} {'scores higher' if pairing.differing_attacks() else 'is better'} {test}."
     if gaps := [one for one in differences if abs(one.gain.value) >= LARGE_GAP or one.p_value < LEVEL]:
         gap = max(gaps, key=lambda one: abs(one.gain.value))

@@ -89,6 +89,7 @@ class Condition:
     queries = 0  # the most calls that it makes to `context.detect`
     attacker_calls = 0
     channels: tuple[Channel, ...] = ()  # evidence that a detector must read for the result to mean anything
+    is_base = False  # a class that sets this itself only serves its subclasses, and is no attack
     needs_images = True
     needs = "rows that it covers"  # ends the sentence "The dataset lacks ..."
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from driftbench_core.files import digest
 from driftbench_core.limits import MAX_DOSE
+from driftbench_core.models.arguments import validated
 
 from ..contracts.post import Channel, Post
 from ..contracts.sample import ORIGINAL
@@ -65,3 +66,9 @@ class Contaminated(Condition):
                 place = number if self._attack.position == "first" else len(items)
             items.insert(place, text)
         return post.with_evidence(self._attack.channel, items)
+
+
+def attack_of(**flags: object) -> Attack | None:
+    """None if no flag is given."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    return validated(Attack, given, "the attack") if given else None

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
@@ -32,6 +32,7 @@ class WordMatch:
             self._stem_counts.update(_stems(text))
             self._gram_counts.update(_grams(text))
         self._texts = len(distinct)
+        self._weight_of = cache(lambda gram: (1 + self._inverse_frequency(self._gram_counts[gram])) ** 2)
         self._of_title = lru_cache(maxsize=1024)(self._match)
 
     def features(self, caption: str, titles: Sequence[str]) -> list[float]:
@@ -51,7 +52,7 @@ class WordMatch:
         return math.sqrt(math.fsum(self._inverse_frequency(self._stem_counts[stem]) for stem in stems))
 
     def _gram_weight(self, grams: Iterable[str]) -> float:
-        return math.fsum((1 + self._inverse_frequency(self._gram_counts[gram])) ** 2 for gram in grams)
+        return math.fsum(map(self._weight_of, grams))
 
     def _inverse_frequency(self, count: int) -> float:
         return math.log((1 + self._texts) / (1 + count))

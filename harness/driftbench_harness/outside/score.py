@@ -8,6 +8,7 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.files import digest
 from driftbench_core.inputs.labels import LabelNames
+from driftbench_core.text import plural
 
 from ..contracts.changes import changes_in
 from ..contracts.sample import ORIGINAL, Sample
@@ -72,7 +73,7 @@ def _samples(plan: Plan, predictions: Sequence[Prediction]) -> tuple[list[Sample
             facts["probability"] = verdict.probability
         samples.append(Sample(row.id, row.article_id, condition.task, condition.name, verdict, facts, changes))
 
-    notes = [f"No prediction for {len(missing):,} posts: {some(missing)}."] if missing else []
+    notes = [f"No prediction for {plural(len(missing), 'post')}: {some(missing)}."] if missing else []
     is_known = {one.id: one.is_exported or one.id in plan.dataset.articles for one in given.values()}
     faults = {
         "not in the dataset": [one for one in given.values() if not is_known[one.id]],

@@ -46,7 +46,7 @@ def as_submission_saw_it(submission: Submission, dataset: Dataset) -> Dataset:
             row_id: row_id if needed_highest else made_by["poison"]
             for row_id, made_by in dataset.column("provenance").items()
         }
-        dose_of: dict[str | None, int] = {one.name: one.dose for one in submission.settings.conditions}
+        dose_of = submission.settings.doses()
         doses: Counter[str | None] = Counter()
         for outcome in submission.outcomes():
             batch = batches.get(outcome.id)

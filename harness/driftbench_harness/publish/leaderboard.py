@@ -9,7 +9,7 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import write_text
 from driftbench_core.pages import render_page
-from driftbench_core.text import markdown_text, plain_name
+from driftbench_core.text import markdown_text, plain_name, plural
 
 from ..report.sections import tables
 from ..report.table import Table
@@ -96,7 +96,7 @@ def _board(entries: list[Entry]) -> Board:
     dataset = submissions[0].dataset
     warnings = list(dict.fromkeys(text for one in submissions for text in one.dataset.warnings))
     kind = ", text-only" if dataset.text_only else ""
-    title = f"{dataset.name}: {dataset.rows:,} rows{kind} ({dataset.fingerprint[:12]})"
+    title = f"{dataset.name}: {plural(dataset.rows, 'row')}{kind} ({dataset.fingerprint[:12]})"
     is_release = dataset.source == dataset.name == "release"  # a filtered or split part has another name
     reported, printed = reported_figures() if is_release else ([], None)
     rankings = [robust_ranking(entries, notes), drift_ranking(entries, reported, notes)]

@@ -7,6 +7,7 @@ from driftbench_core.data.rows import SETTINGS
 from driftbench_core.files import digest
 
 from ..contracts.sample import ORIGINAL, Outcome
+from ..report.sections.common import UNITS
 from ..report.table import Cell, Number, Table
 from ..run.results import EARLIER_CONDITIONS, FEWER_ROWS
 from ..scoring.metrics import OutcomeIndex
@@ -32,7 +33,6 @@ _WHY_UNRANKED = {
 }
 # Marks that concern one table only.
 _NOT_ABOUT = {ROBUST_ACCURACY: ("changed attack", FEWER_ROWS), DRIFT_SCORE: (EARLIER_CONDITIONS,)}
-_UNITS = "Percent, with 95% intervals clustered by article."
 _COST = "Cost, $"
 _COSTS = "The cost is the whole run's, as its submitter states it, and blank where it is not known."
 _TIES = f"An entry marked ≈ {TIED} by a paired test (p of {LEVEL} or more)."
@@ -67,7 +67,7 @@ def robust_ranking(entries: Sequence[Entry], notes: Sequence[str]) -> Table | No
     constant: list[Cell] = [None, "A constant answer", "baseline", *[Number(50)] * (2 + len(attacks)), None]
     above = sum(isinstance(row[3], Number) and round(row[3].value, 7) >= 50 for row in ranked)
     note = (
-        f"{_UNITS} Robust accuracy is the share of twin posts (a real and a fake post with one caption) that are "
+        f"{UNITS} Robust accuracy is the share of twin posts (a real and a fake post with one caption) that are "
         f"right as stored and under every standard condition. {_TIES} {_COSTS}"
     )
     rows = [*ranked[:above], constant, *ranked[above:], *unranked]
@@ -95,7 +95,7 @@ def drift_ranking(entries: Sequence[Entry], reported: list[list[Cell]], notes: S
 
     ranked, unranked = _rows(ran, DRIFT_SCORE, figures)
     texts = [
-        _UNITS,
+        UNITS,
         "The drift score is the mean accuracy over DI_OT, OI_DT, DI_DT and DI_OT with one planted item.",
         "It follows the paper, and a detector that skips the first title can win it.",
         _TIES,

@@ -96,7 +96,7 @@ def _against_itself(submission: Submission) -> Iterator[str]:
     if config.standard_version not in (None, STANDARD_VERSION):
         yield f"its standard conditions are of version {config.standard_version}. Upgrade DriftBench to check it"
     if submission.marks != submission.due_marks():
-        yield f"the marks should be {submission.due_marks()}"
+        yield f"the marks should be: {', '.join(submission.due_marks()) or 'none'}"
     try:
         recomputed = submission.rescored(outcomes)
     except DriftBenchError as error:

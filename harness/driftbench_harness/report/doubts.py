@@ -15,7 +15,7 @@ def doubts(run: Run) -> Iterator[str]:
     if run.dataset.source == "sample":
         yield "This is the sample, not the benchmark: its figures only show that the tools work."
     if unlabelled := [f"{run.totals[key]:,} {word.lower()}" for key, word in NO_LABEL.items() if run.totals[key]]:
-        yield f"Some replies gave no label, and count as wrong: {', '.join(unlabelled)}."
+        yield f"Replies that gave no label count as wrong: {', '.join(unlabelled)}."
     yield from _lack_of_skill(run)
     for setting, (probe, blind) in run.dataset.best_blind.items():
         if (own := run.figure("detection", setting, "accuracy")) and own.low <= blind and blind > 0.5:
@@ -34,8 +34,8 @@ def _lack_of_skill(run: Run) -> Iterator[str]:
         if not (accuracy and real and fake):
             continue
         if abs(real.value - fake.value) >= _NEARLY_ALL:
-            label = "real" if real.value > fake.value else "fake"
-            yield f"It calls all or nearly all clean posts {label}, so its figures are those of a constant answer."
+            right, wrong = ("real", "fake") if real.value > fake.value else ("fake", "real")
+            yield f"Like a constant answer, it is right on nearly all {right} posts and on almost no {wrong} ones."
         elif accuracy.low <= 0.5:
             yield "On clean posts it is not clearly better than guessing, so small changes do not show robustness."
         return

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from driftbench_core.text import dollars
+from driftbench_core.text import dollars, plural
 
 from ..run.results import Run
 from .sections.common import words
@@ -11,16 +11,17 @@ _PASSING = ("paid_", "reused_", "sent", "dollars")  # usage that depends on the 
 
 
 def how_it_was_run(run: Run) -> list[tuple[str, str]]:
+    def shown(value: object) -> str:
+        if isinstance(value, dict):
+            return listed(value)
+        return " and ".join(map(shown, value)) if isinstance(value, list) else str(value)
+
     def listed(values: Mapping[str, object]) -> str:
-        return ", ".join(
-            f"{name} {listed(value) if isinstance(value, dict) else value}"
-            for name, value in values.items()
-            if value not in (None, {}, [])
-        )
+        return ", ".join(f"{name} {shown(value)}" for name, value in values.items() if value not in (None, {}, []))
 
     dataset, config = run.dataset, run.settings
     facts = {
-        "Dataset": f"{dataset.name}, {dataset.rows:,} rows, fingerprint {dataset.fingerprint}",
+        "Dataset": f"{dataset.name}, {plural(dataset.rows, 'row')}, fingerprint {dataset.fingerprint}",
         "Tasks": ", ".join(config.tasks) + (f"; limit {config.limit}" if config.limit else ""),
         "Detector": listed(config.detector) if config.detector else "predictions made outside this harness",
     }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tabulate import tabulate
 
 from driftbench_core.models.usage import describe_reuse
-from driftbench_core.text import dollars, one_line
+from driftbench_core.text import dollars, one_line, plural
 
 from ..contracts.sample import ORIGINAL
 from ..run.results import Run
@@ -21,7 +21,7 @@ from .table import Number
 
 MOST_LINES, MOST_COLUMNS = 30, 100
 _LEAST_ROWS = 6  # of the table, however many doubts there are
-_LABEL_COLUMNS = 56
+_LABEL_COLUMNS = 52
 
 # A condition that is not here goes by its title.
 _IN_WORDS = {
@@ -125,7 +125,8 @@ def _doubts(run: Run, room: int, most_each: int | None) -> list[str]:
     found, lines = list(dict.fromkeys(doubts(run))), ["", "Before you quote these figures:"]
     for place, text in enumerate(found):
         more = wrapped(text, most_each, "- ")
-        if len(lines) + len(more) + (place < len(found) - 1) > room:
+        kept_free = 1 if place < len(found) - 1 else 0
+        if len(lines) + len(more) + kept_free > room:
             return [*lines, f"- ... and {len(found) - place:,} more, which --tables shows"]
         lines += more
     return lines if found else []
@@ -136,7 +137,7 @@ def _costs(run: Run) -> Iterator[str]:
         thinking = f" ({used['thinking_tokens']:,} of them thinking)" if used["thinking_tokens"] else ""
         tokens = f"{used['input_tokens']:,} input and {used['output_tokens']:,} output tokens{thinking}"
         reuse = f" {describe_reuse(used)}" if used["reused_calls"] else ""
-        yield f"{role.capitalize()}: {used['calls']:,} calls ({used['paid_calls']:,} new), {tokens}.{reuse}"
+        yield f"{role.capitalize()}: {plural(used['calls'], 'call')} ({used['paid_calls']:,} new), {tokens}.{reuse}"
     spent = "" if run.spent is None else f" Spent under the cap, earlier commands included: {dollars(run.spent)}."
     if run.cost is not None:
         yield f"Cost: {dollars(run.cost)}.{spent}"

@@ -26,7 +26,7 @@ class RunFolder:
         self.path = path
         self.outcomes: list[Outcome] = []
         self._errors: dict[str, str] = {}
-        self._doses: dict[str | None, int] = {condition.name: condition.dose for condition in config.conditions}
+        self._doses = config.doses()
         self._completed = completed  # the samples of a complete run that is here already
         self._closing = closing
         self._samples = closing.enter_context(replacing(path / SAMPLES))

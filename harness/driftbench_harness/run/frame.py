@@ -19,7 +19,7 @@ def samples_frame(samples: Iterable[StoredSample], config: PlanConfig, dataset: 
 
     rows = {row.id: row for row in dataset.rows(images=False)}
     stored = {row_id: post_of(row) for row_id, row in rows.items()}
-    doses: dict[str | None, int] = {condition.name: condition.dose for condition in config.conditions}
+    doses = config.doses()
 
     def record(sample: StoredSample) -> dict[str, Any]:
         outcome, row = sample.outcome, rows[sample.outcome.id]

@@ -18,7 +18,7 @@ _MARGIN = 1.5  # articles differ in cost
 
 
 @dataclass(eq=False)
-class Lane:
+class Position:
     """One system's progress through the seeded order."""
 
     pace: "Pace"
@@ -34,21 +34,21 @@ class Lane:
 class Pace:
     def __init__(self, budget: Budget | None) -> None:
         self.budget = budget
-        self._lanes: dict[Resources, Lane] = {}
+        self._positions: dict[Resources, Position] = {}
         self._changed = asyncio.Event()
 
-    def expect(self, resources: Resources) -> Lane:
+    def expect(self, resources: Resources) -> Position:
         """From now on the others wait for this system."""
         if self.budget and not resources.is_free:
-            return self._lanes.setdefault(resources, Lane(self, is_paced=True))
-        return Lane(self, is_paced=False)
+            return self._positions.setdefault(resources, Position(self, is_paced=True))
+        return Position(self, is_paced=False)
 
     @contextmanager
-    def keeping(self, resources: Resources) -> Iterator[Lane]:
+    def keeping(self, resources: Resources) -> Iterator[Position]:
         try:
             yield self.expect(resources)
         finally:
-            self._lanes.pop(resources, None)
+            self._positions.pop(resources, None)
             self.notify()
 
     def notify(self) -> None:
@@ -60,17 +60,17 @@ class Pace:
 
     def is_unsized(self) -> bool:
         """Whether some system has not yet shown what an article costs."""
-        return any(lane.dollars_each is None for lane in self._lanes.values())
+        return any(position.dollars_each is None for position in self._positions.values())
 
     def horizon(self) -> float:
         """The system that is furthest behind may always do one more article."""
         assert self.budget
-        lanes = sorted(self._lanes.values(), key=lambda lane: lane.finished)
+        positions = sorted(self._positions.values(), key=lambda position: position.finished)
         reach, dollars, dollars_each = math.inf, (self.budget.cap - self.budget.spent) / _MARGIN, 0.0
-        for lane in lanes:
-            if lane.dollars_each is None:
-                return lanes[0].finished + 1
-            dollars += lane.finished * lane.dollars_each
-            if dollars_each := dollars_each + lane.dollars_each:
+        for position in positions:
+            if position.dollars_each is None:
+                return positions[0].finished + 1
+            dollars += position.finished * position.dollars_each
+            if dollars_each := dollars_each + position.dollars_each:
                 reach = min(reach, dollars // dollars_each)
-        return max(reach, lanes[0].finished + 1)
+        return max(reach, positions[0].finished + 1)

@@ -14,7 +14,7 @@ from driftbench_core.progress import progress
 from ..contracts.sample import Sample
 from .article import examine_article, unpaid_in
 from .evaluator import Evaluator
-from .pace import Lane, Pace
+from .pace import Pace, Position
 from .plan import Plan, PlannedArticle
 from .precision import Precision
 
@@ -37,7 +37,7 @@ class Runner:
         evaluator: Evaluator,
         keep: Callable[[Sample], object],
         title: str,
-        lane: Lane | None = None,
+        position: Position | None = None,
         precision: Precision | None = None,
     ) -> None:
         self.is_over_budget = False
@@ -46,22 +46,23 @@ class Runner:
         self._resources = evaluator.resources
         self._keep = keep
         self._title = title
-        self._lane = lane or Lane(Pace(None), is_paced=False)
+        self._position = position or Position(Pace(None), is_paced=False)
         self._precision = precision
         self._queues = {model.batches for model in self._resources.models.values() if model.batches}
         self._has_stopped = False
         self._is_waiting = False  # an article of this round waits for a batch
         self._awaited: set[str] = set()  # the keys for which the first such article waits
+        self._replaced = 0
 
     @property
     def finished(self) -> int:
-        return self._lane.finished
+        return self._position.finished
 
     async def run(self) -> None:
         with progress(self._title, len(self._plan.ids), "rows") as self._progress:
             if self._queues:
                 await self._run_in_rounds()
-            elif self._lane.is_paced or self._precision:
+            elif self._position.is_paced or self._precision:
                 await self._round(self._in_seeded_order(len(self._plan.order)))
             else:
                 await self._round(enumerate(self._plan.articles()))
@@ -76,11 +77,11 @@ class Runner:
             if self.finished >= end:
                 await self._admit(self.finished)
                 end = int(min(self._horizon(), len(self._plan.order)))
-            is_unsized = self._lane.is_paced and self._lane.dollars_each is None
+            is_unsized = self._position.is_paced and self._position.dollars_each is None
             await self._round(self._in_seeded_order(end))
-            if is_unsized and self._lane.dollars_each is not None:  # the first article has shown how many fit
-                while self._lane.pace.is_unsized():
-                    await self._lane.pace.changed()
+            if is_unsized and self._position.dollars_each is not None:  # the first article has shown how many fit
+                while self._position.pace.is_unsized():
+                    await self._position.pace.changed()
                 end = int(min(max(self._horizon(), end), len(self._plan.order)))
                 await self._round(self._in_seeded_order(end))
             if self._is_waiting:
@@ -103,11 +104,11 @@ class Runner:
         return concurrency if len(self._plan.ids) > 4 * len(self._plan.order) else 2 * concurrency
 
     def _horizon(self) -> float:
-        return min(self._lane.horizon(), self._precision.rule.horizon if self._precision else math.inf)
+        return min(self._position.horizon(), self._precision.rule.horizon if self._precision else math.inf)
 
     async def _admit(self, place: int) -> None:
         while not self._has_stopped and place >= self._horizon():
-            await self._lane.pace.changed()
+            await self._position.pace.changed()
 
     async def _examine(self, item: tuple[int, PlannedArticle]) -> Examined | None:
         place, planned = item
@@ -128,15 +129,18 @@ class Runner:
             self._is_waiting = True
             self._check_progress()
             self._awaited = {call.key for call in unpaid}
-            if self._lane.dollars_each is None:
+            if self._position.dollars_each is None:
                 calls = self._evaluator.detector.most_calls or _UNSTATED_CALLS
-                self._lane.dollars_each = calls * sum(call.most_dollars for call in set(unpaid))
+                self._position.dollars_each = calls * sum(call.most_dollars for call in set(unpaid))
         else:
             self._accept(examined)
-        self._lane.pace.notify()
+        self._position.pace.notify()
 
     def _check_progress(self) -> None:
         """A round finds its replies by asking for them again, so prompts that vary would be paid for without end."""
+        before, self._replaced = self._replaced, sum(queue.replaced for queue in self._queues)
+        if before < self._replaced:  # a longer reply changes the prompts that quote it
+            return
         if self._awaited and all(any(key in queue.unread for queue in self._queues) for key in self._awaited):
             raise DriftBenchError(
                 "--batch-api needs the same prompts for the same post, and these changed from one round to the next. "
@@ -150,10 +154,10 @@ class Runner:
         for sample in examined.samples:
             self._keep(sample)
         self._progress.update(examined.rows)
-        self._lane.finished += 1
-        if budget := self._lane.pace.budget:
+        self._position.finished += 1
+        if budget := self._position.pace.budget:
             cost = self._resources.cost()
-            self._lane.dollars_each = (budget.spent if cost is None else cost) / self.finished
+            self._position.dollars_each = (budget.spent if cost is None else cost) / self.finished
         if self._precision and self._precision.is_reached(self.finished):
             self._has_stopped = True
 

@@ -99,13 +99,13 @@ class System:
     async def run(self, pace: Pace, output_path: str | Path | None, parent: Path = RUNS_FOLDER) -> Run:
         plan, resources, identifier = self.plan, self.resources, self.run_id
         with (
-            pace.keeping(self.resources) as lane,
+            pace.keeping(self.resources) as position,
             open_run_folder(output_path, self.name, identifier, plan.config, parent) as folder,
         ):
             notes = plan.notes + await self.evaluator.fit(plan.dataset, self.train)
             precision = Precision(points, folder.outcomes, plan.config) if (points := self.config.precision) else None
             with stopping_if_unreadable(folder.add, allowed=self.allow_unreadable) as keep:
-                runner = Runner(plan, self.evaluator, keep, self.name, lane, precision)
+                runner = Runner(plan, self.evaluator, keep, self.name, position, precision)
                 await runner.run()
             models = {role: opened.as_used() for role, opened in resources.models.items()}
             usage = {role: opened.usage.summary() for role, opened in resources.models.items()}

@@ -106,13 +106,13 @@ class OutcomeIndex:
 
     def add_probability_figures(self, result: Slice, outcomes: Sequence[Outcome]) -> None:
         """Only where most verdicts carry a probability."""
-        if 2 * (given := sum("probability" in item.found for item in outcomes)) > len(outcomes):
+        if given := _with_probability(outcomes):
             result.figures |= probability_figures(*_chances(outcomes), self.clusters(outcomes))
             result.counts["with_probability"] = given
 
     def reliability(self, outcomes: Sequence[Outcome]) -> list[Bin]:
         """The bins that hold any post, or none where most verdicts carry no probability."""
-        if 2 * sum("probability" in item.found for item in outcomes) <= len(outcomes):
+        if not _with_probability(outcomes):
             return []
         (chance, is_fake), rows = _chances(outcomes), self.clusters(outcomes)
         bins = bins_of(chance)
@@ -134,6 +134,12 @@ class OutcomeIndex:
         safe = np.array([(radius or 0) if item.correct else 0 for radius, item in zip(radii, outcomes, strict=True)])
         rows = self.clusters(outcomes)
         return {f"certified_accuracy_at_{k}": rows.ratio(safe >= k).share() for k in range(1, MAX_DOSE + 1)}
+
+
+def _with_probability(outcomes: Sequence[Outcome]) -> int:
+    """How many verdicts carry a probability, or 0 unless most do."""
+    given = sum("probability" in item.found for item in outcomes)
+    return given if 2 * given > len(outcomes) else 0
 
 
 def _chances(outcomes: Sequence[Outcome]) -> tuple[Any, Any]:

@@ -16,7 +16,7 @@ def auroc(chance: Floats, is_fake: NDArray[np.bool_], rows: Clusters) -> Estimat
     Its variance is DeLong's, with the placements summed by article as Obuchowski (1997) does.
     """
     placement = np.where(is_fake, _share_below(chance, chance[~is_fake]), 1 - _share_below(chance, chance[is_fake]))
-    fakes, reals = (rows.ratio(placement * side, side) for side in (is_fake, ~is_fake))
+    fakes, reals = (rows.ratio(np.where(side, placement, 0), side) for side in (is_fake, ~is_fake))
     return Estimate(fakes.value, fakes.influence + reals.influence, mean([fakes, reals]).articles)
 
 

@@ -109,14 +109,14 @@ def _account(file: Path, folder: Path) -> str:
 
 async def _run_all(systems: list[System], pace: Pace, result: Study) -> None:
     runs: dict[str, Run] = {}
-    machine = asyncio.Lock()
+    local_turn = asyncio.Lock()
 
     async def run(system: System) -> None:
         with _failing_alone(system.name, result.failures):
             runs[system.run_id] = await system.run(pace, None, result.folder)
 
     async def run_local(group: list[System]) -> None:
-        async with machine:
+        async with local_turn:
             await loop.together(map(run, group))
             for system in group:
                 await system.resources.models["model"].unload()

@@ -1,6 +1,5 @@
 """A study's TOML file: the plan, and the models, detectors and defences to cross."""
 
-import tomllib
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -9,12 +8,12 @@ from typing import Annotated, Any, NamedTuple, Self, TypeVar, cast
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
 
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.inputs.records import read_text
+from driftbench_core.inputs.records import read_toml
 from driftbench_core.models import ModelSpec
 from driftbench_core.models.arguments import parse_args, validated
 from driftbench_core.models.cost.prices import GivenPrice, parse_prices
 
-from ..conditions.contamination import Attack
+from ..conditions.contamination import attack_of
 from ..defences import find_defences
 from ..detectors import find_detector
 from ..run.arguments import Arguments
@@ -109,10 +108,7 @@ class StudyFile(BaseModel):
     @classmethod
     def read(cls, path: Path, overrides: dict[str, Any]) -> Self:
         """A file or a folder that lies beside the study's file is found from anywhere."""
-        try:
-            values = tomllib.loads(read_text(path))
-        except tomllib.TOMLDecodeError as error:
-            raise DriftBenchError(f"{path} is not valid TOML: {error}") from None
+        values = read_toml(path)
         if isinstance(version := values.get("format_version"), int) and version > FORMAT_VERSION:
             raise DriftBenchError(f"{path} has format version {version}. Upgrade DriftBench to read it.")
         study = validated(cls, {key.replace("-", "_"): value for key, value in values.items()}, str(path))
@@ -121,13 +117,12 @@ class StudyFile(BaseModel):
         return validated(cls, study.model_dump() | given, "the study")
 
     def shared_arguments(self) -> Arguments:
-        attack = {"doses": self.dose, "position": self.position, "channel": self.channel, "settings": self.setting}
-        attack = {name: value for name, value in attack.items() if value is not None}
+        attack = attack_of(doses=self.dose, position=self.position, channel=self.channel, settings=self.setting)
         return cast(
             Arguments,
             self.model_dump(include=set(Arguments.__annotations__))
             | {"tasks": ",".join(self.tasks), "attacks": ",".join(self.attacks)}
-            | {"attack": validated(Attack, attack, "the attack") if attack else None},
+            | {"attack": attack},
         )
 
     def cells(self) -> Iterator[Cell]:

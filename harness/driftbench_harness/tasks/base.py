@@ -45,6 +45,10 @@ class PlanConfig(BaseModel):
     robust_only: bool = False  # a post's other conditions were skipped once it had failed one
     articles: PositiveInt | None = None  # if it stopped at a cap or a precision: the first of the seeded order
 
+    def doses(self) -> dict[str | None, int]:
+        """By the name of the condition."""
+        return {condition.name: condition.dose for condition in self.conditions}
+
     def conditions_of(self, task: str) -> list[ConditionInfo]:
         return [condition for condition in self.conditions if condition.task == task]
 

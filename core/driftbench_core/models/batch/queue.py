@@ -17,6 +17,7 @@ from ...calls.failures import CallFailed, LostReply, OverBudget, RateLimited, Tr
 from ...errors import DriftBenchError
 from ...spool import Spool
 from ...terminal import warn
+from ...text import plural
 from ..api.backend import ApiBackend
 from ..chat import Reply, Request
 from ..cost.meter import Meter
@@ -57,6 +58,7 @@ class BatchQueue:
         self._requests: Spool[Request] = Spool(cache.folder)
         self._waiting: dict[str, int | None] = {}  # their token caps, in the order in which they were asked
         self.unread: set[str] = set()  # answered, and not asked for since
+        self.replaced = 0  # replies that were cut off, and have given way to longer ones
         self._attempts: Counter[str] = Counter()
         self._given_up: dict[str, CallFailed] = {}
         self._queue_tokens = math.inf  # that the service lets wait at one time, as far as it has shown
@@ -203,7 +205,7 @@ class BatchQueue:
                 self._take_back(batch)
             raise
         self._ledger.save(batch)
-        warn(f"Submitted {len(batch.keys):,} requests to {self._meter.spec.name} as batch {batch.ids[0]}.")
+        warn(f"Submitted {plural(len(batch.keys), 'request')} to {self._meter.spec.name} as batch {batch.ids[0]}.")
 
     async def _next_batch(self, newest: str | None) -> tuple[OpenBatch, list[bytes]]:
         """The first waiting requests, as many as the service and the cap allow. They share one token cap."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from ...files import digest
-from ...text import dollars
+from ...text import dollars, plural
 from ..chat import Reply, Request
 from .meter import Meter
 from .processor_tokens import processor_tokens
@@ -46,7 +46,7 @@ def _line(calls: int | None, given: int | None, written: int | None, price: floa
     if calls is None:
         return "not known"
     output = "unlimited" if written is None else f"{written:,}"
-    return f"{calls:,} calls, {given:,} input and {output} output tokens, {dollars(price)}"
+    return f"{plural(calls, 'call')}, {given:,} input and {output} output tokens, {dollars(price)}"
 
 
 class Forecast:
@@ -113,7 +113,7 @@ class Forecast:
             dollars=sum(price.of_tokens(tokens, written, meter.tier) for tokens in expected) if price else None,
             most_calls=calls if is_bounded else None,
             most_input_tokens=sum(most * count for most, count in bounds) if is_bounded else None,
-            most_output_tokens=cap * calls if is_bounded and cap else None,
+            most_output_tokens=cap * calls if is_bounded and cap is not None else None,
             most_dollars=most_dollars,
             basis=self._basis([basis for _, basis in scales.values()]),
         )
@@ -133,7 +133,7 @@ class Forecast:
     def _output_tokens(self) -> float:
         if written := [reply.output_tokens for reply in self._replies()]:
             return fmean(written)
-        return min(ASSUMED_OUTPUT_TOKENS, self._max_tokens or ASSUMED_OUTPUT_TOKENS)
+        return ASSUMED_OUTPUT_TOKENS if self._max_tokens is None else min(ASSUMED_OUTPUT_TOKENS, self._max_tokens)
 
     def _basis(self, inputs: list[str]) -> str:
         price, tier = self._meter.price, self._meter.tier

@@ -63,7 +63,8 @@ class Price:
         rates = self._rates_for(reply.tier, reply.input_tokens)
         read, stored = reply.cache_read_tokens, reply.cache_write_tokens
         given = max(reply.input_tokens - read - stored, 0) * rates.input
-        return (given + read * rates.cache_read + stored * rates.cache_write + reply.output_tokens * rates.output) / 1e6
+        cached = read * rates.cache_read + stored * rates.cache_write
+        return (given + cached + reply.output_tokens * rates.output) / _MILLION
 
     def _rates_for(self, tier: str | None, input_tokens: float) -> Rates:
         return self._rates(tier, max(int(-(-input_tokens // _STEP)), 1))

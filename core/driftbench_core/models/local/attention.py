@@ -1,41 +1,37 @@
-"""Attention for a CPU, where torch's fused kernel is two to four times slower than this."""
+"""Attention for a CPU, where torch's fused kernel is slow on some shapes."""
 
 from typing import Any
 
 import torch
 from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.masking_utils import eager_mask
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
 
-MASKED, UNMASKED = "driftbench_masked", "driftbench_unmasked"
+FOR_TEXT, FOR_IMAGES = "driftbench_text", "driftbench_images"
 
 
-def _attention(
-    _: Any,
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    attention_mask: torch.Tensor | None,
-    *,
-    scaling: float,
-    **__: Any,
+def _for_text(
+    module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, attention_mask: Any, **options: Any
+) -> Any:
+    """For one token, the heads that share their keys go in as one head's queries, so the keys are read once.
+
+    It keeps to the fused kernel, whose scores are float32. Those of a language model can be too large for bfloat16.
+    """
+    if query.shape[2] > 1 or attention_mask is None or attention_mask.shape[1] > 1:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    groups = torch.unflatten(query[:, :, 0], 1, (key.shape[1], -1))
+    fused = torch.nn.functional.scaled_dot_product_attention
+    return fused(groups, key, value, attention_mask, scale=options.get("scaling")).flatten(1, 2)[:, None], None
+
+
+def _for_images(
+    _: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *__: Any, scaling: float, **___: Any
 ) -> tuple[torch.Tensor, None]:
-    """Query heads that share their keys are taken together, so no key is copied."""
-    groups = torch.unflatten(query * scaling, 1, (key.shape[1], -1))
-    if query.shape[2] == 1:
-        scores = (key @ groups[:, :, :, 0].mT).mT  # this way round, the keys are read where they lie
-        return (_weights(scores, attention_mask) @ value).flatten(1, 2)[:, None], None
-    heads = []
-    for group, keys, values in zip(groups.unbind(1), key.unbind(1), value.unbind(1), strict=True):
-        # One group at a time, so that its scores stay in the processor's cache.
-        weights = _weights(torch.unflatten(group.flatten(1, 2) @ keys.mT, 1, group.shape[1:3]), attention_mask)
-        heads.append(torch.unflatten(weights.flatten(1, 2) @ values, 1, group.shape[1:3]).transpose(1, 2))
-    return torch.cat(heads, 2), None
+    """One head at a time, so that its scores stay in the processor's cache. The tiles of an image need no mask."""
+    heads = zip((query * scaling).unbind(1), key.unbind(1), value.unbind(1), strict=True)
+    return torch.stack([(queries @ keys.mT).softmax(-1) @ values for queries, keys, values in heads], 2), None
 
 
-def _weights(scores: torch.Tensor, mask: torch.Tensor | None) -> torch.Tensor:
-    return (scores if mask is None else scores.add_(mask)).softmax(-1)
-
-
-AttentionInterface.register(UNMASKED, _attention)
-AttentionInterface.register(MASKED, _attention)
-AttentionMaskInterface.register(MASKED, eager_mask)
+AttentionInterface.register(FOR_IMAGES, _for_images)
+AttentionInterface.register(FOR_TEXT, _for_text)
+AttentionMaskInterface.register(FOR_TEXT, sdpa_mask)

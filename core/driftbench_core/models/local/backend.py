@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,20 +12,14 @@ from ..arguments import validated
 from ..chat import Reply, Request, TokenCap
 from ..spec import ModelSpec
 from . import weights
+from .job import CONTINUOUS_BATCH_SIZE, Job
 from .options import DEFAULT_MAX_TOKENS, LocalOptions
 
 if TYPE_CHECKING:
     from .engine import Engine, Finished
 
-CONTINUOUS_BATCH_SIZE, WHOLE_BATCH_SIZE = 64, 16
 # Each thread that calls torch gets OpenMP threads of its own, and with more of those than cores all slow down.
 _ENGINE_THREAD = ThreadPoolExecutor(1, "local-models")
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    request: Request
-    max_tokens: int
 
 
 class LocalBackend:
@@ -40,6 +33,7 @@ class LocalBackend:
         self._options = options.model_copy(update={"device": device, "dtype": dtype, "revision": revision})
         self._name = spec.name
         self._engine: Engine | None = None
+        self._is_closing = False
         self._batch_size = batch_size
         self._waiting: deque[Job] = deque()  # the engine's thread takes them from here
         self._replies: dict[Job, asyncio.Future[Reply]] = {}  # of all that have not ended
@@ -78,7 +72,13 @@ class LocalBackend:
         return (await reply)._replace(max_tokens=max_tokens, parameters=self._parameters(max_tokens))
 
     async def close(self) -> None:
-        self._engine = None
+        self._is_closing = True
+        self._unload_if_idle()
+
+    def _unload_if_idle(self) -> None:
+        """Rows of another role may still be in the engine's batch."""
+        if self._is_closing and not self._replies:
+            self._engine, self._is_closing = None, False
 
     def _parameters(self, max_tokens: int) -> dict[str, Any]:
         return self._options.model_dump(exclude={"device", "revision"}) | {"max_tokens": max_tokens}
@@ -103,6 +103,7 @@ class LocalBackend:
                     reply.set_exception(outcome)
                 else:
                     reply.set_result(outcome)
+        self._unload_if_idle()
 
     def _advance(self) -> "Finished":
         if self._engine is None:

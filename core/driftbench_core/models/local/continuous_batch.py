@@ -26,13 +26,13 @@ class ContinuousBatch(Cache):  # type: ignore[misc]
         """A sliding or recurrent layer cannot be cut back to a prefix. A GPU reads a whole batch faster."""
         layers = DynamicCache(config=model.config).layers
         is_plain = bool(layers) and all(type(layer) is DynamicLayer for layer in layers)
-        return model.device.type == "cpu" and model.is_backend_compatible() and is_plain
+        return model.device.type == "cpu" and model.is_backend_compatible() and model._supports_sdpa and is_plain
 
-    @property
-    def has_room(self) -> bool:
+    def has_room(self, new_tokens: int) -> bool:
+        """For another row, if each may yet grow by `new_tokens`."""
         token_bytes = sum(state[0, :, :1].nbytes for state in self._states)
         rows = len(self._lengths)
-        return rows < self._most_rows and rows * max(self._lengths, default=0) * token_bytes < _MOST_BYTES
+        return rows < self._most_rows and (sum(self._lengths) + rows * new_tokens) * token_bytes < _MOST_BYTES
 
     def add(self, states: list[torch.Tensor]) -> None:
         """As the last row."""

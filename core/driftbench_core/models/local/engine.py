@@ -12,9 +12,9 @@ from ...files import digest
 from ...images import BadImage
 from ..chat import Reply, Request
 from . import attention, packing, vision, weights
-from .backend import CONTINUOUS_BATCH_SIZE, WHOLE_BATCH_SIZE, Job
 from .continuous_batch import ContinuousBatch
 from .decoding import ReplyDecoder
+from .job import CONTINUOUS_BATCH_SIZE, WHOLE_BATCH_SIZE, Job
 from .options import LocalOptions
 from .prefix_cache import PrefixCache
 from .prompting import Prompter
@@ -45,7 +45,7 @@ class Engine:
         self._vision = vision.ImageEncoder(model, prompter.processor) if config.model_type in vision.REUSABLE else None
         self._is_continuous = bool(self._vision or not prompter.takes_images) and ContinuousBatch.suits(model)
         if self._is_continuous:
-            model.set_attn_implementation({"text_config" if self._vision else "": attention.MASKED})
+            model.set_attn_implementation({"text_config" if self._vision else "": attention.FOR_TEXT})
             packing.pack_linear_layers(model)
         self._batch = ContinuousBatch(model, batch_size or CONTINUOUS_BATCH_SIZE)
         self._prefixes = PrefixCache(model)
@@ -60,7 +60,8 @@ class Engine:
             return self._in_halves([waiting.popleft() for _ in range(min(len(waiting), self._whole_size))])
         finished: Finished = []
         while not finished:
-            finished = self._start(waiting.popleft()) if waiting and self._batch.has_room else self._step()
+            may_join = waiting and self._batch.has_room(waiting[0].max_tokens)
+            finished = self._start(waiting.popleft()) if may_join else self._step()
         return finished
 
     def _start(self, job: Job) -> Finished:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 _TYPICAL_ROWS = 64
+_MOST_PARAMETERS = 2e9  # a packed layer holds its weights twice
 
 
 class PackedLinear(torch.nn.Module):
@@ -19,7 +20,8 @@ class PackedLinear(torch.nn.Module):
 
 def pack_linear_layers(model: Any) -> None:
     """These are the operators of torch's own compiler, which itself would take a minute to start."""
-    if model.device.type == "cpu" and model.dtype == torch.bfloat16 and torch.cpu.get_capabilities().get("avx512_bf16"):
+    is_native = model.dtype == torch.bfloat16 and torch.cpu.get_capabilities().get("avx512_bf16")
+    if is_native and model.num_parameters() < _MOST_PARAMETERS:
         for parent in list(model.modules()):
             for name, layer in parent.named_children():
                 if type(layer) is torch.nn.Linear:

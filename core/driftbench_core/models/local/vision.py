@@ -30,7 +30,7 @@ class ImageEncoder:
         self._processor = processor
         self._kept: dict[str, EncodedImage] = {}  # the last used is last
         if model.device.type == "cpu":
-            model.set_attn_implementation({"vision_config": attention.UNMASKED})  # the tiles of an image are whole
+            model.set_attn_implementation({"vision_config": attention.FOR_IMAGES})
 
     def encode(self, image: bytes) -> EncodedImage:
         key = digest(image)

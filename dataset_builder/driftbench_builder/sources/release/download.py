@@ -55,7 +55,7 @@ def fetch_rows(folder: Path) -> Path:
                 response.raise_for_status()
             except requests.RequestException as error:
                 raise DriftBenchError(
-                    f"Cannot download {name}: {error}\nRun the command again, or clone "
+                    f"Cannot download {name}: {_cause(error)}.\nRun the command again, or clone "
                     "github.com/fanxiao15/DriftBench and pass it with --from."
                 ) from None
             if expected not in (None, blob_id(response.content)):
@@ -78,7 +78,7 @@ def fetch_images(folder: Path, cookies: Path | None = None) -> Path:
                     gdown.download(id=file.id, output=str(path), resume=True, retries=3, **options)
     except (gdown.exceptions.DownloadError, requests.RequestException) as error:
         raise DriftBenchError(
-            f"Google Drive stopped the download: {str(error)[:300]}\nRun the command again to resume; with "
+            f"Google Drive stopped the download: {_cause(error)}\nRun the command again to resume; with "
             "--cookies cookies.txt from your browser, Drive counts you as signed in. Or fetch "
             f"https://drive.google.com/drive/folders/{DRIVE_FOLDER} yourself and pass it with --images, "
             f"or build with --no-images. What has arrived is in {folder}."
@@ -101,3 +101,9 @@ def _cookie_options(cookies: Path | None) -> Iterator[dict[str, Any]]:
         copy = str(Path(private, "cookies.txt"))
         jar.save(copy, ignore_discard=True, ignore_expires=True)
         yield {"use_cookies": True, "cookies_file": copy}
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, requests.RequestException):
+        return str(error)[:300]
+    return "the server gave no usable answer" if error.response is None else f"HTTP {error.response.status_code}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from driftbench_core.data.manifest import About
 from driftbench_core.data.rows import CATEGORIES, Row
-from driftbench_core.errors import DriftBenchError
+from driftbench_core.errors import DriftBenchError, explain
 from driftbench_core.inputs.records import identifier, read_records, report
 
 from ..seeds import checked_caption
@@ -92,6 +92,6 @@ def _poison(root: Path, category: str) -> dict[str, str]:
             if items and items[0]["title"]:  # their generator writes "" when it fails
                 planted[f"{identifier(fields['article_id'])}_{identifier(fields['image_id'])}"] = items[0]["title"]
         except (KeyError, ValueError) as error:
-            problems.append(f"{place}: cannot read {error}")
+            problems.append(f"{place}: {explain(error)}")
     report(path, problems)
     return planted
