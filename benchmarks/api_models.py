@@ -99,14 +99,16 @@ def photos():
 def study():
     table = []
     with ExitStack() as stack:
-        urls = [stack.enter_context(server(latency)) for latency in (0.2, 0.5, 1)]
+        urls = [stack.enter_context(server(latency)) for latency in (0.1, 0.2, 0.4)]
         for rows in (400, 2000):
             models = ", ".join(f'{{ model = "m{n}", base_url = "{url}" }}' for n, url in enumerate(urls))
             Path("study.toml").write_text(f"models = [{models}]")
             alone = measure(DRIFTBENCH, "eval", "--model", "m", "--base-url", urls[-1], "--dataset", dataset(rows))
             whole = measure(DRIFTBENCH, "study", "study.toml", "--dataset", dataset(rows))
             table.append([rows, alone.seconds, whole.seconds, whole.seconds / alone.seconds])
-    show("A study on services of 0.2, 0.5 and 1 s", ["Rows", "The slowest alone, s", "The study, s", "Relative"], table)
+    show(
+        "A study on services of 0.1, 0.2 and 0.4 s", ["Rows", "The slowest alone, s", "The study, s", "Relative"], table
+    )
 
 
 def faults():

@@ -1,6 +1,7 @@
 """Real models on this machine."""
 
 import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -52,13 +53,17 @@ def local():
     show("SmolVLM-256M", ["Tasks", "Calls", "Harness", "Seconds", "Relative", "Peak MB"], table)
 
 
-def similarity(*folders):
-    """`folders` are further datasets."""
+def similarity():
+    """BENCH_DATASET may name a further dataset, by its absolute path."""
     table = []
-    for folder in [data.dataset(Path("texts").resolve(), 1576, None), dataset(400), *folders]:
+    for folder in [
+        data.dataset(Path("texts").resolve(), 1576, None),
+        dataset(400),
+        *filter(None, [os.environ.get("BENCH_DATASET")]),
+    ]:
         measure(DRIFTBENCH, "export", "--dataset", folder, "--out", posts := Path(f"posts-{Path(folder).name}"))
-        bare = measure(sys.executable, HERE / "peer_embed.py", posts, repeats=3).seconds
-        ours = measure(DRIFTBENCH, "eval", "--detector", "similarity", "--dataset", folder, repeats=3).seconds
+        bare = measure(sys.executable, HERE / "peer_embed.py", posts).seconds
+        ours = measure(DRIFTBENCH, "eval", "--detector", "similarity", "--dataset", folder).seconds
         table.append([Path(folder).name, bare, ours, ours / bare])
     show("similarity", ["Dataset", "Bare loop, s", "driftbench eval, s", "Relative"], table)
 

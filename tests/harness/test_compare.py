@@ -128,7 +128,7 @@ def test_any_number_of_runs_across_doses(cli, scripted):
         for count in (0, 1, 12)
     ]
     printed = cli("compare", *(run.folder for run in runs), "--out", "out").out
-    assert "Holm's correction is for all 21 tests" in printed
+    assert "Holm's correction is for 21 tests" in printed
     stored = json.loads(Path("out/comparison.json").read_text())
     assert [one["figures"]["Drift score"]["value"] for one in stored["systems"]] == [run.drift_score for run in runs]
     figure = stored["systems"][1]["figures"]["DI_OT, 2 planted"]

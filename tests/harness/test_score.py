@@ -59,7 +59,7 @@ def test_unknown_repeated_and_missing_ids_are_named(cli, toy, predictions):
     assert "not in the dataset: R_OI_OT/nope (mine.jsonl, line 41)" in message
     assert f"repeated: {predictions[5]['id']}" in message
     printed = cli("score", save(predictions[1:]), "--dataset", toy, "--output_path", "out", code=1).out
-    assert f"No prediction for 1 posts: {predictions[0]['id']}" in printed
+    assert f"No prediction for 1 post: {predictions[0]['id']}" in printed
     assert "incomplete" in Run.load("out").marks
 
 
@@ -117,7 +117,7 @@ def test_own_labels_win_and_a_missing_key_or_an_error_is_no_wrong_answer(cli, to
     spelled = [row | {"prediction": {"real": "none", "fake": "-"}[row["prediction"]]} for row in predictions]
     assert "Drift score: 75.0%" in cli("score", save(spelled), "--dataset", toy, "--labels", "none=real,-=fake").out
     predictions[0] |= {"prediction": None, "status": "error"}
-    assert "INCOMPLETE: 1 " in cli("score", save(predictions), "--dataset", toy, code=1).err
+    assert "leave out 1 row " in cli("score", save(predictions), "--dataset", toy, code=1).err
     predictions[1]["label"] = predictions[1].pop("prediction")
     assert "line 2: no prediction" in cli("score", save(predictions), "--dataset", toy, code=1).err
 

@@ -127,8 +127,8 @@ def test_a_model_has_one_price_and_pays_once_whatever_its_token_cap(services, to
 
 
 def test_one_model_listed_twice_fails_alone(services, toy):
-    too_large = error(400, "max_tokens is too large: 99999. This model supports at most 4096 completion tokens.")
-    services[0].script = lambda call: too_large if call.body.get("max_tokens") == 99999 else any_stage(call)
+    said = "max_tokens is too large: 99999. This model supports at most 4096 completion tokens."
+    services[0].script = lambda call: error(400, said) if call.body.get("max_tokens") == 99999 else any_stage(call)
     models = ", ".join(f'{{ model = "m", model_args = "max_tokens={cap}" }}' for cap in (99999, 100))
     Path("s.toml").write_text(f'base_url = "{services[0].url}"\nmodels = [{models}]')
     assert "m (max_tokens=100)" in [run.system for run in study("s.toml", dataset=toy).runs if run.complete]
