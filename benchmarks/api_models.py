@@ -135,7 +135,7 @@ def faults():
     same = (clean.results, clean.intervals, samples[0]) == (faulty.results, faulty.intervals, samples[1])
     billed = each * sum(served[name] for name in ("answered", "dropped", "malformed", "hung"))
     table = [*served.items(), ("used", faulty.usage["model"]["calls"]), ("articles", faulty.settings.articles)]
-    table += [("dollars, if lost replies are billed", billed), ("cap", cap), ("seconds", round(seconds))]
+    table += [("dollars, if lost replies are billed", round(billed)), ("cap", cap), ("seconds", round(seconds))]
     show(f"Robustness through faults and three kills. The same as a clean run: {same}", ["", ""], table)
     assert same
     assert billed <= cap

@@ -90,14 +90,19 @@ def commands():
                 "review": ["review", *on],
             }
             for name, words in steps.items():
-                table.setdefault(name, []).append(measure(DRIFTBENCH, *words).seconds)
+                codes = (0, 1) if name == "build filtered" else (0,)  # no filter removes this data's shortcut
+                table.setdefault(name, []).append(measure(DRIFTBENCH, *words, codes=codes))
             call = (
                 f"import driftbench_harness as d; d.evaluate('m', base_url='{url}', dataset='{folder}', concurrency=64)"
             )
-            table.setdefault("evaluate() in Python", []).append(measure(sys.executable, "-c", call).seconds)
+            table.setdefault("evaluate() in Python", []).append(measure(sys.executable, "-c", call))
             call = "import driftbench_harness as d; d.Run.load('attacked').to_pandas()"
-            table.setdefault("to_pandas(), robustness", []).append(measure(sys.executable, "-c", call).seconds)
+            table.setdefault("to_pandas(), robustness", []).append(measure(sys.executable, "-c", call))
         size = Path("run/report.html").stat().st_size / 1e6
         os.chdir("..")
     title = f"Other commands, in seconds. The larger report is {size:.1f} MB"
-    show(title, ["Command", "64 rows", "16,000 rows"], [[name, *seconds] for name, seconds in table.items()])
+    show(
+        title,
+        ["Command", "64 rows", "16,000 rows", "Peak MB"],
+        [[name, few.seconds, many.seconds, round(many.megabytes)] for name, (few, many) in table.items()],
+    )

@@ -33,7 +33,7 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def measure(*command, repeats=1):
+def measure(*command, repeats=1, codes=(0,)):
     """The median time and the peak memory. Each run has a new, empty cache unless the command names one."""
     costs = []
     for _ in range(repeats):
@@ -42,7 +42,7 @@ def measure(*command, repeats=1):
             done = subprocess.run(
                 words, env=os.environ | {"DRIFTBENCH_CACHE_DIR": cache}, capture_output=True, text=True
             )
-        if done.returncode:
+        if done.returncode not in codes:
             raise SystemExit(f"{command} failed:\n{done.stderr[-2000:]}")
         seconds, peak = map(float, done.stdout.split())
         costs.append(Cost(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)))
