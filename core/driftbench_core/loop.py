@@ -8,13 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
+from .garbage import collecting_rarely
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def run(work: Coroutine[Any, Any, Result]) -> Result:
     """Like `asyncio.run`, but also inside a notebook, whose own loop is already running."""
-    with sigterm_as_ctrl_c():
+    with sigterm_as_ctrl_c(), collecting_rarely():
         try:
             asyncio.get_running_loop()
         except RuntimeError:

@@ -151,6 +151,29 @@ def test_a_continuous_batch_gives_the_replies_of_transformers_own_loop(monkeypat
         assert found["generated_text"][-1]["content"].strip() == reply.text
 
 
+@pytest.mark.parametrize("kind", ["qwen2", "qwen3", "phi3", "gpt_neox", "granite", "mixtral"])
+def test_other_architectures_get_their_own_scores_in_a_continuous_batch(kind):
+    import torch
+    import transformers
+
+    from driftbench_core.models.local import attention
+    from driftbench_core.models.local.continuous_batch import ContinuousBatch
+    from driftbench_core.models.local.prefix_cache import PrefixCache
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "vocab_size": 50, "pad_token_id": 0}
+    config = transformers.AutoConfig.for_model(kind, num_attention_heads=4, num_key_value_heads=2, **sizes)
+    model = transformers.AutoModelForCausalLM.from_config(config).requires_grad_(False).eval()
+    prompts = [[1, 2, 3, 4, 5, 6], [1, 2, 3, 9], [7, 8]]
+    expected = torch.stack([model(torch.tensor([[*tokens, 11]])).logits[0, -1] for tokens in prompts])
+    assert ContinuousBatch.suits(model)
+    model.set_attn_implementation(attention.FOR_TEXT)
+    prefixes, batch = PrefixCache(model), ContinuousBatch(model, 4)
+    for tokens in prompts:
+        batch.add(prefixes.read(tokens, None)[1])
+    assert torch.allclose(batch.step([11] * 3), expected, atol=1e-5)
+
+
 def test_attention_keeps_large_scores_exact_in_bfloat16():
     import torch
 

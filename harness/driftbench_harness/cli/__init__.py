@@ -31,13 +31,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # captions are in any script, terminals are not
-    gc.set_threshold(20_000, 10, 100)  # at the default, collection takes a fifth of a fast run
-    atexit.register(gc.freeze)  # and spare the last collection, whose work the exit undoes anyway
+    atexit.register(gc.freeze)  # spare the last collection, whose work the exit undoes anyway
     from driftbench_core.errors import DriftBenchError, explain
+    from driftbench_core.garbage import collecting_rarely
     from driftbench_core.loop import sigterm_as_ctrl_c
 
     try:
-        with sigterm_as_ctrl_c():
+        with sigterm_as_ctrl_c(), collecting_rarely():
             return args.handler(args) or 0
     except BrokenPipeError:  # as under `| head`
         return 1

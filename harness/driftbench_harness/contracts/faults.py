@@ -29,7 +29,8 @@ def failing_sample(sample: Sample) -> Iterator[None]:
             return
         except (CallFailed, BadImage) as error:
             sample.error = str(error)
-            sample.unpaid = error if isinstance(error, Unpaid) else None
+            if isinstance(error, Unpaid):
+                sample.unpaid = error.with_traceback(None)  # whose frames would keep the post's image in memory
         except DriftBenchError:
             raise
         except Exception as error:

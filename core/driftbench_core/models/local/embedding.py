@@ -88,14 +88,16 @@ class SentenceEncoder(_Encoder):
         from sentence_transformers import SentenceTransformer
         from transformers import AutoConfig
 
+        from .packing import pack_linear_layers
+
         name, revision, dtype = self.identity["name"], self.identity["revision"], self.identity["dtype"]
         if hasattr(weights.load(AutoConfig, name, revision), "vision_config"):
             raise DriftBenchError(f"{name} is an image and text model, not a sentence embedder. See docs/models.md.")
         # Offline and without this file, the library would silently use mean pooling and another text length.
         weights.check_reachable(name, revision, "modules.json")
-        return weights.load_with(
-            SentenceTransformer, name, revision, device=self._device, model_kwargs={"dtype": dtype}
-        )
+        options = {"device": self._device, "model_kwargs": {"dtype": dtype}}
+        pack_linear_layers(model := weights.load_with(SentenceTransformer, name, revision, **options))
+        return model
 
     def _embed_texts(self, texts: list[str]) -> Vectors:
         return unit(self._model.encode(texts, show_progress_bar=False))

@@ -20,8 +20,10 @@ class PackedLinear(torch.nn.Module):
 
 def pack_linear_layers(model: Any) -> None:
     """These are the operators of torch's own compiler, which itself would take a minute to start."""
-    is_native = model.dtype == torch.bfloat16 and torch.cpu.get_capabilities().get("avx512_bf16")
-    if is_native and model.num_parameters() < _MOST_PARAMETERS:
+    weights = list(model.parameters())
+    is_native = torch.cpu.get_capabilities().get("avx512_bf16")
+    suits = all(one.is_cpu and one.dtype == torch.bfloat16 for one in weights)
+    if is_native and suits and sum(one.numel() for one in weights) < _MOST_PARAMETERS:
         for parent in list(model.modules()):
             for name, layer in parent.named_children():
                 if type(layer) is torch.nn.Linear:
