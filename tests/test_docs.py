@@ -1,6 +1,7 @@
 import inspect
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import yaml
@@ -24,6 +25,7 @@ def test_the_demo_and_then_the_tutorial(cli):
     assert (len(demo.out.splitlines()) <= 24, max(map(len, demo.out.splitlines())) <= 100) == (True, True), lines
     assert all(Path(line.split()[-1]).is_file() for line in lines if line.endswith(".html"))
 
+    shutil.rmtree("driftbench-sample")  # the tutorial must not need the demo
     for language, text in blocks("tutorial.md"):
         if language == "sh":
             for command in text.replace("\\\n", "").splitlines():
