@@ -14,7 +14,7 @@ import charset_normalizer
 from ..errors import DriftBenchError, some
 from ..limits import MAX_TABLE_BYTES, MAX_TABLE_ROWS
 from ..terminal import warn
-from ..text import one_line, whole
+from ..text import one_line, plural, whole
 from .binary_formats import binary_records, is_binary_table, is_parquet
 from .columns import Columns, Record
 from .literals import GAPS
@@ -112,9 +112,8 @@ def report(path: Path, problems: Sequence[str]) -> None:
     for problem in problems:
         kinds.setdefault(_PARTICULARS.sub("", problem), []).append(problem)
     if kinds:
-        rows = "rows" if len(problems) > 1 else "row"
         listed = some((some(alike, 3, "\n  ") for alike in kinds.values()), 8, "\n  ")
-        raise DriftBenchError(f"{path} has {len(problems):,} bad {rows}:\n  {listed}")
+        raise DriftBenchError(f"{path} has {plural(len(problems), 'bad row')}:\n  {listed}")
 
 
 def identifier(value: Any) -> str:

@@ -1,15 +1,16 @@
 """`driftbench demo`: real models on the sample, with no key."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from driftbench_core.defaults import SAMPLE_FOLDER
 from driftbench_core.terminal import echo, warn
 
 from .evaluate import show
 from .flags import Args, command, flag
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from ..run.results import Run
 
 PAPER_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -24,7 +25,6 @@ def demo(args: Args) -> int:
     """Show what drift and attacks take from a detector, and what a defence gives back."""
     warn("Building the sample.")
     from driftbench_builder.sample import build_sample
-    from driftbench_core.defaults import SAMPLE_FOLDER
     from driftbench_core.errors import require
 
     require("local", "torch", "transformers")
@@ -33,8 +33,6 @@ def demo(args: Args) -> int:
 
 
 def _attack_and_defend() -> int:
-    from driftbench_core.defaults import SAMPLE_FOLDER
-
     from ..run.evaluation import evaluate
 
     def attacked(defence: str | None) -> "Run":
@@ -50,7 +48,7 @@ def _attack_and_defend() -> int:
     return 0 if all(run.complete for run in runs) else 1
 
 
-def _side_by_side(plain: "Run", defended: "Run") -> "Iterator[str]":
+def _side_by_side(plain: "Run", defended: "Run") -> Iterator[str]:
     from tabulate import tabulate
 
     from ..report.summary import accuracies, percent
@@ -69,8 +67,6 @@ def _side_by_side(plain: "Run", defended: "Run") -> "Iterator[str]":
 
 
 def _papers_tasks() -> int:
-    from driftbench_core.defaults import SAMPLE_FOLDER
-
     from ..run.evaluation import evaluate
 
     brief = {"max_tokens": 48}
@@ -83,7 +79,7 @@ def _papers_tasks() -> int:
     return code
 
 
-def _report(run: "Run") -> object:
+def _report(run: "Run") -> Path:
     from driftbench_core.data.dataset import Dataset
 
     from ..report.page import write_report

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tabulate import tabulate
 
+from driftbench_core.data.rows import SETTINGS
 from driftbench_core.models.usage import describe_reuse
 from driftbench_core.text import dollars, one_line, plural
 
@@ -73,7 +74,7 @@ def accuracies(run: Run) -> Iterator[Accuracy]:
     attack = run.settings.attack
     titles = {one.attack: one.title for one in run.settings.conditions_of("robustness")}
     slices = [("robustness", name, _label(name, titles.get(name))) for name in (ORIGINAL, *titles)]
-    slices += [("detection", name, _label(name)) for name in _IN_WORDS]
+    slices += [("detection", name, _label(name)) for name in SETTINGS]
     for name in attack.settings if attack else ():
         if "detection" not in run.results:
             slices.append(("contamination", f"{name}/dose_0", _label(name)))
