@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
@@ -42,6 +42,7 @@ class ImageLimits:
     max_side: int = 8000
     min_side: int = 1
     max_ratio: int = 8000
+    takes_webp: bool = True
 
     def allow(self, size: tuple[int, int]) -> bool:
         return self.min_side <= min(size) and max(size) <= min(self.max_side, self.max_ratio * min(size))
@@ -128,7 +129,7 @@ def _as_shown(file: Image.Image) -> Image.Image:
 
 def encode(image: Image.Image, file_format: str = "JPEG", quality: int = 90) -> bytes:
     buffer = io.BytesIO()
-    image.save(buffer, file_format, quality=quality)
+    image.save(buffer, file_format, quality=quality, compress_level=1)
     return buffer.getvalue()
 
 
@@ -143,6 +144,7 @@ def acceptable_type(data: bytes, limits: ImageLimits) -> str | None:
         may_be_turned = file.format != "PNG" or b"eXIf" in data or "xmp" in file.info
         if (
             file.format in _SENDABLE
+            and (limits.takes_webp or file.format != "WEBP")
             and file.mode in ("RGB", "L")
             and len(data) <= limits.max_bytes
             and limits.allow(file.size)
@@ -157,8 +159,13 @@ def acceptable_type(data: bytes, limits: ImageLimits) -> str | None:
 
 def sendable(data: bytes, limits: ImageLimits) -> tuple[bytes, str]:
     """The bytes to send and their media type."""
-    media_type = acceptable_type(data, limits)
-    return (data, media_type) if media_type else (fit(data, limits), "image/jpeg")
+    if media_type := acceptable_type(data, limits):
+        return data, media_type
+    if acceptable_type(data, replace(limits, takes_webp=True)):  # only its format is wrong, so no pixel need change
+        png = _with_pixels(data, lambda file: encode(file, "PNG"))
+        if len(png) <= limits.max_bytes:
+            return png, "image/png"
+    return fit(data, limits), "image/jpeg"
 
 
 def fit(data: bytes, limits: ImageLimits) -> bytes:

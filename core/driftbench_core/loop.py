@@ -1,13 +1,16 @@
 """Run asynchronous work from plain code, and many items at a time."""
 
 import asyncio
+import os
 import signal
+import stat
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
+from .errors import DriftBenchError
 from .garbage import collecting_rarely
 
 Item = TypeVar("Item")
@@ -16,27 +19,39 @@ Result = TypeVar("Result")
 
 def run(work: Coroutine[Any, Any, Result]) -> Result:
     """Like `asyncio.run`, but also inside a notebook, whose own loop is already running."""
-    with sigterm_as_ctrl_c(), collecting_rarely():
+    with signals_as_ctrl_c(), collecting_rarely():
         try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            pass
-        else:
-            return _run_in_thread(work)
-        return asyncio.run(work)
+            return _run_in_thread(work) if asyncio._get_running_loop() else asyncio.run(work)
+        except SystemExit as request:  # from a task of a user's code; with status 0 it would pass for success
+            raise DriftBenchError(f"sys.exit({request.code!r}) was called, so the run has no results.") from None
 
 
 @contextmanager
-def sigterm_as_ctrl_c() -> Iterator[None]:
-    """Schedulers and `timeout` stop a job with SIGTERM, which by default would drop the replies in flight."""
+def signals_as_ctrl_c() -> Iterator[None]:
+    """Treat SIGTERM and SIGHUP as Ctrl-C. By default, a scheduler or a closed terminal drops the replies in flight."""
+    handlers = {"SIGTERM": _interrupt, "SIGHUP": _hang_up}  # Windows has no SIGHUP
     with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-            restore.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
-            if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a script's background job
-                signal.signal(signal.SIGINT, signal.default_int_handler)
-                restore.callback(signal.signal, signal.SIGINT, signal.SIG_IGN)
+        for name in handlers if threading.current_thread() is threading.main_thread() else ():
+            if (number := getattr(signal, name, None)) and signal.getsignal(number) is signal.SIG_DFL:
+                restore.callback(signal.signal, number, signal.signal(number, handlers[name]))
+                if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a script's background job
+                    restore.callback(
+                        signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler)
+                    )
         yield
+
+
+def _interrupt(*_: object) -> None:
+    signal.raise_signal(signal.SIGINT)
+
+
+def _hang_up(*_: object) -> None:
+    """The shell sends the signal a second time, and writing to the closed terminal would raise."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    for stream in (1, 2):
+        if not stat.S_ISREG(os.fstat(stream).st_mode):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    _interrupt()
 
 
 def _run_in_thread(work: Coroutine[Any, Any, Result]) -> Result:

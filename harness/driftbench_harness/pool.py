@@ -10,6 +10,7 @@ from driftbench_core.calls.budget import Budget
 from driftbench_core.calls.cache import Cache
 from driftbench_core.files import digest
 from driftbench_core.models import Model, ModelSpec, open_model
+from driftbench_core.models.spec import check_key_has_one_server
 
 if TYPE_CHECKING:
     from driftbench_core.retrieval import Retriever, RetrieverName
@@ -26,9 +27,12 @@ class Pool:
         self.closing = AsyncExitStack()
         self._shared: dict[Hashable, Any] = {}
         self._models: dict[bool, list[Model]] = {False: [], True: []}  # by whether they use batches
+        self._specs: list[ModelSpec] = []
         self._opening = asyncio.Lock()
 
     async def model(self, spec: ModelSpec, *, batch_api: bool, **options: Any) -> Model:
+        self._specs.append(spec)
+        check_key_has_one_server(self._specs)  # a detector may open a model of its own
         batch_api = batch_api and spec.has_batch_api
         options |= {"dry_run": self.dry_run, "budget": self.budget, "beside": (beside := self._models[batch_api])}
         opening = open_model(spec, self.cache, batch_api=batch_api, **options)

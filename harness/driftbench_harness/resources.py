@@ -37,6 +37,7 @@ class Resources:
         self.dry_run = pool.dry_run
         self.models: dict[str, Model] = {}  # by role: "model", "judge", or a detector's own
         self.retrievers: list[Retriever] = []
+        self.most_planted = 0  # items that a condition of the run adds to one evidence list
         self._options = options or CallOptions()
         self._checking = asyncio.Lock()
         self._keys_checked = False

@@ -26,7 +26,7 @@ def load_class(named: str | type, description: str) -> object:
         _put_on_path(path.parent)
         loaded = _run(path) if module.endswith(".py") or path.is_file() else importlib.import_module(module)
         return getattr(loaded, attribute)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise DriftBenchError(f"Cannot load the {description} {named}: {type(error).__name__}: {error}") from error
 
 

@@ -12,7 +12,8 @@ from .thinking import opens_with_json, without_thinking
 _OBJECT_START = re.compile(r"""\{\s*+["'“]?[\w ]{1,40}+["'”]?\s*+[:：]""")
 _MOST_OBJECTS = 50
 _REPAIR_CHARS = 4000  # repair takes more than linear time
-_FULL_WIDTH = re.compile(r"(?<=”)[：，](?=\s?“)")
+_FULL_WIDTH = re.compile(r"""(?<=["'”])\s?[：，](?=\s?["'“\d\[{])|(?<=\d)，(?=\s?["'“])""")  # between JSON's items
+_BOX_TOKEN = re.compile(r"<\|\w{0,12}box\w{0,12}\|>")  # some models put these around a value
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -23,6 +24,7 @@ def objects(answer: str, *, cut_off: bool) -> list[dict[str, Any]]:
     """
     if cut_off and not opens_with_json(answer):
         return []
+    answer = _BOX_TOKEN.sub("", answer)
     found: list[Any] = []
     position = 0
     while len(found) < _MOST_OBJECTS and (start := _OBJECT_START.search(answer, position)):
@@ -44,7 +46,7 @@ def last_object(reply: Reply) -> dict[str, Any]:
 def _repaired(text: str) -> list[Any]:
     from json_repair import repair_json
 
-    text = _FULL_WIDTH.sub(lambda mark: ":" if mark[0] == "：" else ",", text)
+    text = _FULL_WIDTH.sub(lambda mark: ":" if "：" in mark[0] else ",", text)
     with suppress(ValueError, RecursionError):
         mended = repair_json(text, return_objects=True, skip_json_loads=True)
         return mended if isinstance(mended, list) else [mended]

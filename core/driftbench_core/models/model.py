@@ -19,6 +19,7 @@ from .batch.ledger import has_open_batches
 from .chat import Backend, Reply, Request
 from .cost.forecast import Forecast
 from .cost.meter import Meter
+from .cut_prompts import was_cut
 from .thinking import needs_more_room
 from .usage import Usage
 
@@ -120,7 +121,13 @@ class Model:
                 size=len(request.image or b""),
             )
             reply = self._decoded(stored, self._backend.cache_identity)
-            if reply and not self._should_ask_again(reply):
+            if reply and self.meter.spec.provider == "server" and was_cut(request.text, reply.input_tokens):
+                if key in self.caller.paid:  # an earlier command's is asked for again: the server may have changed
+                    raise CallFailed(
+                        f"the server read only {reply.input_tokens:,} tokens of a longer prompt. "
+                        "Its context length is probably too low: raise it."
+                    )
+            elif reply and not self._should_ask_again(reply):
                 return reply
             if reply is None and key in self.caller.paid:  # asking again would pay for the same for ever
                 raise CallFailed(f"the reply cannot be stored: {stored[:200]!r}")

@@ -10,6 +10,7 @@ from ..images import ImageLimits
 # request gets: that stops the run anyway.
 COMMON_ERRORS = (
     Rule(Cause.NO_CREDIT, [400, 403, 429], "insufficient_quota|billing_\\w+|arrearage|\\w*(spend|usage)_limit\\w*"),
+    Rule(Cause.NO_CREDIT, range(400, 500), r"\w*budget\w*"),  # gateways
     Rule(Cause.NO_CREDIT, [400], message="credit balance"),  # Anthropic
     Rule(Cause.NO_CREDIT, [429], "RESOURCE_EXHAUSTED", "spending cap|prepayment"),  # Gemini
     Rule(Cause.NO_QUOTA, [429], "RESOURCE_EXHAUSTED", r"limit: 0\b"),
@@ -76,5 +77,5 @@ PROVIDERS = {
     ),
 }
 
-# Any other server, named with --base-url. It never gets a provider's key.
-OWN_SERVER = Provider("", "DRIFTBENCH_API_KEY", (), "max_tokens", ImageLimits())
+# Any other server, named with --base-url. It never gets a provider's key. llama.cpp and LM Studio cannot read WebP.
+OWN_SERVER = Provider("", "DRIFTBENCH_API_KEY", (), "max_tokens", ImageLimits(takes_webp=False))

@@ -1,5 +1,8 @@
 """From what a user types to the model that is meant."""
 
+import os
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 from ..errors import DriftBenchError
 from ..secrets import is_secret
 from .arguments import Args, parse_args
-from .providers import PROVIDERS
+from .providers import OWN_SERVER, PROVIDERS
 
 # lm-eval names a kind of model and puts the model itself in --model_args.
 _LM_EVAL_KINDS = {
@@ -26,6 +29,7 @@ class ModelSpec:
     name: str
     base_url: str | None = None
     args: dict[str, Any] = field(default_factory=dict)
+    api_key_env: str | None = None  # the variable with its key, where the user named one; "" for no key
     args_flag: str = field(default="--model_args", compare=False, repr=False)  # for messages
     named_provider: str = field(default="", compare=False, repr=False)  # the prefix that was typed with `base_url`
 
@@ -35,6 +39,10 @@ class ModelSpec:
         if self.provider != "server":
             return self.provider
         return "anthropic" if self.named_provider == "anthropic" else "openai"
+
+    @property
+    def key_variable(self) -> str:
+        return PROVIDERS.get(self.provider, OWN_SERVER).key_variable if self.api_key_env is None else self.api_key_env
 
     @property
     def has_batch_api(self) -> bool:
@@ -56,6 +64,7 @@ class ModelSpec:
             model = f"{_LM_EVAL_KINDS[model]}:{name}"
         if options.keys() & {"api_key", "auth_token", "token"}:
             raise DriftBenchError("Keys are read from the environment only; docs/models.md names the variables.")
+        key = _key_variable(options.pop("api_key_env")) if "api_key_env" in options else None
         provider, _, name = model.partition(":")
         if provider not in (*PROVIDERS, "hf"):
             provider, name = "", model
@@ -64,8 +73,28 @@ class ModelSpec:
         if base_url:
             base_url = _checked(base_url)
             own = next((key for key, known in PROVIDERS.items() if known.url == base_url), None)
-            return cls(own or "server", name, None if own else base_url, options, args_flag, provider)
-        return cls(provider or _obvious_provider(name), name, None, options, args_flag)
+            return cls(own or "server", name, None if own else base_url, options, key, args_flag, provider)
+        return cls(provider or _obvious_provider(name), name, None, options, key, args_flag)
+
+
+def check_key_has_one_server(specs: Iterable[ModelSpec]) -> None:
+    """Stop if DRIFTBENCH_API_KEY would go to several servers. Nothing says which of them it belongs to."""
+    urls = (urlsplit(spec.base_url) for spec in specs if spec.base_url and spec.api_key_env is None)
+    servers = list(dict.fromkeys(f"{url.scheme}://{url.netloc.lower()}" for url in urls))
+    if len(servers) > 1 and os.environ.get(OWN_SERVER.key_variable, "").strip():
+        raise DriftBenchError(
+            f"{OWN_SERVER.key_variable} is one server's key, and would go to {' and '.join(servers)}. Give each model "
+            "api_key_env=NAME, the variable with its own key, or api_key_env=none: in --model_args, --judge_args or "
+            "--attacker_args, or in a study's table for the model."
+        )
+
+
+def _key_variable(name: object) -> str:
+    if name is None or str(name).lower() in ("", "none"):
+        return ""
+    if not re.fullmatch(r"[A-Za-z_]\w*", str(name), re.A):  # not shown, since it may be the key itself
+        raise DriftBenchError("api_key_env is the name of an environment variable, such as MY_KEY, and not the key.")
+    return str(name)
 
 
 def _checked(url: str) -> str:

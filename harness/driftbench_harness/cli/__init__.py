@@ -34,10 +34,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # spare the last collection, whose work the exit undoes anyway
     from driftbench_core.errors import DriftBenchError, explain
     from driftbench_core.garbage import collecting_rarely
-    from driftbench_core.loop import sigterm_as_ctrl_c
+    from driftbench_core.loop import signals_as_ctrl_c
 
     try:
-        with sigterm_as_ctrl_c(), collecting_rarely():
+        with signals_as_ctrl_c(), collecting_rarely():
             return args.handler(args) or 0
     except BrokenPipeError:  # as under `| head`
         return 1

@@ -76,7 +76,7 @@ def show(run: "Run", *, tables: bool) -> int:
     echo(*summary(run, whole=tables))
     if not run.complete:
         again = " The same command asks for those only." if run.usage else ""
-        warn(f"INCOMPLETE: the figures leave out {plural(run.totals['failed'], 'row')} with no answer.{again}")
+        warn(f"INCOMPLETE: the figures count {plural(run.totals['failed'], 'row')} with no answer as wrong.{again}")
     return 0 if run.complete else 1
 
 
@@ -86,7 +86,9 @@ def _show_dry_run(counted: "DryRun") -> None:
     echo(
         f"{counted.calls:,} calls still to pay for. Posts: {counted.posts:,}. Already cached: {counted.cached_calls:,}."
     )
-    if counted.later_calls is None:
+    if counted.may_pay_elsewhere:
+        echo("This detector asks no model through DriftBench. What it may spend by itself is not counted.")
+    elif counted.later_calls is None:
         echo("Any further calls of this detector depend on those replies and are not counted.")
     elif counted.later_calls:
         echo(f"Up to {counted.later_calls:,} more depend on those replies.")

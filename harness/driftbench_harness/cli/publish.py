@@ -18,7 +18,7 @@ _RUN: dict[str, Any] = {
     "nargs": "?",
     "type": Path,
     "metavar": "RUN_DIR",
-    "help": "a run folder (default: the newest in ./runs)",
+    "help": "the folder of a run or a study (default: the newest in ./runs)",
 }
 _MOVED = "where the run's dataset is now, if it has moved"
 _FORMATS = ["md", "csv", "tex", "pdf", "svg"]
@@ -66,28 +66,43 @@ def report(args: Args) -> None:
 
     from ..report.failures import MOST_SHOWN
     from ..report.page import export_files, write_report
-    from ..run.results import Run
 
     if unknown := set(args.export) - set(_FORMATS):
         raise DriftBenchError(f"Cannot export {', '.join(unknown)}. The formats: {', '.join(_FORMATS)}.")
-    run, dataset = _with_dataset(Run.load(args.run), args.dataset, "The report will show no posts.")
-    out = write_report(run, dataset, args.out, getattr(args, "most", MOST_SHOWN))
-    if args.export:
-        export_files(run, args.export, out.parent / "export")
-        echo(f"Tables and figures: {out.parent / 'export'}")
-    echo(f"Report: {out}")
+    for stored in _runs(args):
+        run, dataset = _with_dataset(stored, args.dataset, "The report will show no posts.")
+        out = write_report(run, dataset, args.out, getattr(args, "most", MOST_SHOWN))
+        if args.export:
+            export_files(run, args.export, out.parent / "export")
+            echo(f"Tables and figures: {out.parent / 'export'}")
+        echo(f"Report: {out}")
 
 
 def submit(args: Args) -> None:
     """Turn a run into one self-contained submission file."""
+    for run in _runs(args):
+        _submit(run, args)
+
+
+def _runs(args: Args) -> "list[Run]":
+    from driftbench_core.errors import DriftBenchError
+
+    from ..studies.runs import find_runs
+
+    runs = find_runs(args.run)
+    if len(runs) > 1 and (args.out or getattr(args, "name", None)):
+        folders = "".join(f"\n  {run.folder}" for run in runs)
+        raise DriftBenchError(f"--out and --name are for a single run. Name one of this study's:{folders}")
+    return runs
+
+
+def _submit(run: "Run", args: Args) -> None:
     from driftbench_core.data.location import HUB_ID
     from driftbench_core.text import slug
 
     from ..publish.submission import Submission, write_submission
     from ..publish.verify import verify
-    from ..run.results import Run
 
-    run = Run.load(args.run)
     if args.dataset or run.dataset.stand_in_images is None:
         run, _ = _with_dataset(run, args.dataset, "The card cannot say whether the images are stand-ins.")
     submission = verify(Submission.of(run, args.name), None)

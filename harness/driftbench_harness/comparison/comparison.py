@@ -41,23 +41,32 @@ class Comparison:
         self.pairings = {(one, other): Pairing(self.sides[one], self.sides[other]) for one, other in places}
         found = [(pair, one) for pair, pairing in self.pairings.items() for one in pairing.differences]
         if self.pairings and not found:
-            raise DriftBenchError("These runs have no answered post in common.")
+            raise DriftBenchError("These runs have no post in common.")
         corrected = holm([one.p_value for _, one in found])
         self.tests = [
             PairedTest(*pair, one, p_value, one is self.pairings[pair].differences[0])
             for (pair, one), p_value in zip(found, corrected, strict=True)
         ]
         # Each run's own figures, over all its posts.
-        self.figures = [{name: accuracy(parts).share() for name, parts in side.parts.items()} for side in self.sides]
+        self.figures = [{name: accuracy(parts) for name, parts in side.parts.items()} for side in self.sides]
         measures = {name: one for side in self.sides for name, one in side.measures.items()}
         self.measures = sorted(measures, key=lambda name: not measures[name].is_headline)
 
     def leaders(self, measure: str) -> set[int]:
-        """The run with the highest figure, and those that the corrected test cannot tell from it."""
-        values = {place: found[measure].value for place, found in enumerate(self.figures) if measure in found}
-        best = max(values, key=values.__getitem__)
-        tests = (test for test in self.tests if test.difference.name == measure and best in test[:2])
-        return {best, *(place for test in tests if test.holm_p_value >= LEVEL for place in test[:2])}
+        """Find the runs that no other beats by the corrected test.
+
+        A run on few posts, or with unanswered ones, is hard to beat however poor it is, so that does not make it lead.
+        """
+        values = {place: figures[measure].value for place, figures in enumerate(self.figures) if measure in figures}
+        unbeaten = set(values) - {
+            test.first if test.difference.gain.value > 0 else test.second
+            for test in self.tests
+            if test.difference.name == measure and test.holm_p_value < LEVEL
+        }
+        most = max((self.sides[place].posts(measure) for place in unbeaten), default=0)
+        large = {place for place in unbeaten if 2 * self.sides[place].posts(measure) >= most}
+        highest = max((values[place] for place in large), default=0)
+        return {place for place in large if values[place] == highest or self.sides[place].is_answered(measure)}
 
     def as_json(self) -> dict[str, Any]:
         def figure(found: Figure) -> dict[str, float]:
@@ -70,8 +79,7 @@ class Comparison:
                 "marks": run.marks,
                 "cost": run.cost,
                 "figures": {
-                    measure: figure(found) | {"posts": sum(len(part.posts) for part in side.parts[measure])}
-                    for measure, found in figures.items()
+                    measure: figure(found) | {"posts": side.posts(measure)} for measure, found in figures.items()
                 },
             }
             for name, run, side, figures in zip(self.names, self.runs, self.sides, self.figures, strict=True)

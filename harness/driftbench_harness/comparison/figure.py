@@ -35,7 +35,5 @@ def draw(comparison: Comparison, formats: list[str]) -> dict[str, bytes]:
             axes.set_visible(False)
         marks = dict.fromkeys(mark for run in comparison.runs for mark in run.marks if mark != "partial")
         dataset = ", ".join([one_line(comparison.dataset.name), *marks])
-        canvas.supxlabel(
-            f"Accuracy in percent with 95% intervals ({dataset}).\nFilled: not told apart from the highest.", fontsize=8
-        )
+        canvas.supxlabel(f"Accuracy in percent with 95% intervals ({dataset}).\nFilled: bold in the table.", fontsize=8)
         return {suffix: saved(canvas, suffix) for suffix in formats}

@@ -1,4 +1,4 @@
-"""Do two runs differ? Paired tests on the posts that both answered."""
+"""Do two runs differ? Paired tests on the posts that both were shown."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -30,10 +30,16 @@ class RunVerdicts:
         self.measures = {one.name: one._replace(parts=[]) for one in found}
         self.parts = {one.name: list(map(numbering.verdicts, one.parts)) for one in found}
         by_condition: dict[str, list[Outcome]] = defaultdict(list)
-        for outcome in answered(outcomes):
+        for outcome in outcomes:
             if outcome.condition:
                 by_condition[outcome.condition].append(outcome)
         self.conditions = {name: numbering.verdicts(some) for name, some in by_condition.items()}
+
+    def posts(self, measure: str) -> int:
+        return sum(len(part.posts) for part in self.parts[measure])
+
+    def is_answered(self, measure: str) -> bool:
+        return not any(part.unanswered.any() for part in self.parts[measure])
 
 
 class Match(NamedTuple):
@@ -80,7 +86,7 @@ class Pairing:
                     kinds[kind] += _tally(verdicts) - (_tally(paired[name]) if name in paired else 0)
             for kind, (posts, right) in kinds.items():
                 if posts:
-                    yield f"Left out: {posts:,} {kind} posts that only {letter} answered, {right / posts:.1%} right."
+                    yield f"Left out: {posts:,} {kind} posts that only {letter} was shown, {right / posts:.1%} right."
 
     def _differences(self) -> list[Difference]:
         """The first decides: a headline figure that both runs have, or else the accuracy over all shared posts."""

@@ -24,7 +24,8 @@ def systems_table(comparison: Comparison) -> Table:
         rows.append([comparison.names[place], *cells, articles, Number.dollars(run.cost)])
     notes = [
         "Accuracy in percent, with 95% intervals clustered by article.",
-        "Bold or starred: the highest figure, and those that a paired test with Holm's correction cannot tell from it.",
+        "Bold or starred: no other run beats it by a paired test with Holm's correction, and it has at least half as "
+        "many posts as the others of which that is true.",
         *_caveats(comparison),
     ]
     header = ["System", *comparison.measures, "Articles", "Cost, $"]
@@ -70,7 +71,10 @@ def _method(comparison: Comparison) -> str:
 
 
 def _warnings(comparison: Comparison) -> list[str]:
-    return list(dict.fromkeys(warning for run in comparison.runs for warning in run.dataset.warnings))
+    warnings = list(dict.fromkeys(warning for run in comparison.runs for warning in run.dataset.warnings))
+    if not all(run.complete for run in comparison.runs):
+        warnings.append("A post with no answer counts as wrong, and intervals and tests allow for its being right.")
+    return warnings
 
 
 def _caveats(comparison: Comparison) -> list[str]:
@@ -93,8 +97,10 @@ def _verdict(pairing: Pairing, first: str, second: str) -> str:
     if gaps := [one for one in differences if abs(one.gain.value) >= LARGE_GAP or one.p_value < LEVEL]:
         gap = max(gaps, key=lambda one: abs(one.gain.value))
         return f"Undecided {test}, with a gap of {Number.signed(gap.gain).text} points at {gap.name}."
+    if not all(side.run.complete for side in pairing.sides):
+        return f"Undecided {test}: some posts have no answer."
     if any(pairing.left_out()):
-        return f"Undecided: the runs are close on the posts that both answered {test}, but some are left out."
+        return f"Undecided: the runs are close on the posts that both were shown {test}, but some are left out."
     return f"No difference is shown {test}."
 
 

@@ -5,6 +5,7 @@ neither does anything that would have to be interpreted.
 """
 
 import re
+import unicodedata
 from typing import Any
 
 from driftbench_core.data.rows import Label
@@ -36,6 +37,10 @@ _ABOUT_THE_POST = re.compile(
 _BREAK = re.compile(r"(?<=[.!?])\s|\n")
 _HEADING = re.compile(rf"\b({'|'.join(_KEYS)}):? ?\n")
 _MARKUP = re.compile(r"""[*_`"“”‘’'$}]|\\(?:boxed|text\w{0,2})\{|</\w{1,20}>""")
+# These marks hold the space that follows them, and brackets are only emphasis.
+_WIDE_PUNCTUATION = str.maketrans(
+    {"。": ". ", "．": ". ", "！": "! ", "？": "? ", "，": ", ", "、": ", "} | dict.fromkeys("【】「」『』", " ")
+)
 _TURN = re.compile(r"\b(?:but|however|yet|wait|actually)\b")
 
 
@@ -64,13 +69,13 @@ def _from_object(item: dict[str, Any]) -> tuple[Label | None, str] | None:
         return None
     reasons = next((item[name] for name in _EXPLANATION_FIELDS if item.get(name)), "")
     explanation = " ".join(map(str, reasons)) if isinstance(reasons, list) else str(reasons)
-    match = _BARE.fullmatch(value[:_SENTENCE_CHARS].lower()) if isinstance(value, str) else None
+    match = _BARE.fullmatch(_plain(value[:_SENTENCE_CHARS]).strip()) if isinstance(value, str) else None
     return _label(match, field) if match else None, explanation
 
 
 def _from_prose(answer: str, cut_off: bool) -> list[Label | None]:
     """The labels of the clearest kind of statement that the text has."""
-    lines = (" ".join(line.split()) for line in _MARKUP.sub("", answer.lower()).replace("isnt", "is not").splitlines())
+    lines = (" ".join(line.split()) for line in _plain(answer).splitlines())
     text = _HEADING.sub(r"\1: ", "\n".join(filter(None, lines)))
     sentences = [sentence[:_SENTENCE_CHARS] for sentence in _BREAK.split(text)]
     if cut_off:  # what follows the opening may be scratch work, and the last sentence is unfinished
@@ -91,6 +96,12 @@ def _from_prose(answer: str, cut_off: bool) -> list[Label | None]:
         rest = text[len(ends[0]) :]
         labels += [] if _TURN.search(rest) else [_label(first), *map(_side, _MENTION.finditer(rest))]
     return labels
+
+
+def _plain(text: str) -> str:
+    """The text in lower case, without markup, and with ASCII for full-width letters and punctuation."""
+    text = unicodedata.normalize("NFKC", text.translate(_WIDE_PUNCTUATION)).lower()
+    return _MARKUP.sub("", text).replace("isnt", "is not")
 
 
 def _label(statement: re.Match[str], key: str = "") -> Label | None:

@@ -33,7 +33,7 @@ def failing_sample(sample: Sample) -> Iterator[None]:
                 sample.unpaid = error.with_traceback(None)  # whose frames would keep the post's image in memory
         except DriftBenchError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             sample.error = _located(error)
     sample.verdict = Verdict(None, status="failed")
 
@@ -48,10 +48,10 @@ def stopping_run(doing: str) -> Iterator[None]:
         raise DriftBenchError(f"{doing} reached the cap. A higher --max-cost goes on from here.") from None
     except Unpaid:
         raise DriftBenchError(f"{doing} calls a model, which --batch-api and --dry-run do not allow there.") from None
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise DriftBenchError(f"{doing} failed: {_located(error)}") from error
 
 
-def _located(error: Exception) -> str:
+def _located(error: BaseException) -> str:
     where = traceback.extract_tb(error.__traceback__)[-1]
     return f"{Path(where.filename).name}, line {where.lineno} raised {type(error).__name__}: {error}".removesuffix(": ")

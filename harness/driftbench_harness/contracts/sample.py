@@ -1,5 +1,6 @@
 """One line of samples.jsonl, and the part of it that scoring needs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
@@ -15,6 +16,8 @@ from .transcript import Transcript
 from .verdict import Status, Verdict
 
 ORIGINAL = "original"  # the condition of a post that is shown as it is stored
+
+_ROUNDING = 1e-4  # a GPU gives slightly different probabilities from run to run
 
 Score = Annotated[int, Field(ge=1, le=5)]
 
@@ -68,11 +71,28 @@ class Outcome(NamedTuple):
     @property
     def fake_probability(self) -> float:
         """A verdict that gives none is taken to be sure of its label, and one with no label to be undecided."""
-        return self.found.get("probability", {"real": 0.0, "fake": 1.0, None: 0.5}[self.prediction])
+        by_label = {"real": 0.0, "fake": 1.0, None: 0.5}[self.prediction]
+        return by_label if self.status == "failed" else self.found.get("probability", by_label)
 
     @property
     def found(self) -> Facts:
         return self.facts or {}
+
+
+def lost_answers(earlier: Iterable[Outcome], later: Iterable[Outcome]) -> int:
+    """Count the earlier answers that the later outcomes lack or change."""
+
+    def is_kept(before: Outcome, after: Outcome | None) -> bool:
+        if after is None or (before.prediction, before.status) != (after.prediction, after.status):
+            return False
+        old, new = dict(before.found), dict(after.found)
+        if "probability" in old and abs(before.fake_probability - after.fake_probability) > _ROUNDING:
+            return False
+        return all(old[name] == new[name] for name in old.keys() & new.keys() - {"probability"})
+
+    by_key = {(outcome.key, outcome.task): outcome for outcome in later}
+    answers = (outcome for outcome in earlier if outcome.status != "failed")
+    return sum(not is_kept(outcome, by_key.get((outcome.key, outcome.task))) for outcome in answers)
 
 
 @dataclass(slots=True)

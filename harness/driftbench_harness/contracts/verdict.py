@@ -1,7 +1,7 @@
 """A detector's answer about one post."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from driftbench_core.data.rows import LABELS, Label
 from driftbench_core.models import Field, Reply
@@ -9,7 +9,7 @@ from driftbench_core.text import whole
 
 from .extraction import read_reply
 
-# All but "ok" have no label. "failed" is no answer and is not scored; the others are wrong answers.
+# All but "ok" have no label. "failed" is no answer, and makes a run incomplete; the others are wrong answers.
 Status = Literal["ok", "refused", "truncated", "invalid", "failed"]
 
 VERDICT_FORM = (Field("label", LABELS), Field("explanation"))
@@ -26,6 +26,8 @@ class Verdict:
     def __post_init__(self) -> None:
         if self.label not in (*LABELS, None):
             raise ValueError(f"a verdict's label is 'real', 'fake' or None, not {self.label!r}")
+        if self.status != "ok" and (self.label or self.status not in get_args(Status)):
+            raise ValueError(f"a verdict with the label {self.label!r} cannot have the status {self.status!r}")
         if self.probability is not None:
             object.__setattr__(self, "probability", float(self.probability))
             if not 0 <= self.probability <= 1:

@@ -24,7 +24,8 @@ class Guarded(Vanilla):
 
     @property
     def most_calls(self) -> int:
-        return 1 + sum(MAX_TITLES if channel == "image" else MAX_PASSAGES for channel in self.channels)
+        true_items = sum(MAX_TITLES if channel == "image" else MAX_PASSAGES for channel in self.channels)
+        return 1 + true_items + self.resources.most_planted * len(self.channels)
 
     async def detect(self, post: Post) -> Verdict:
         calls = [self._vote(prompt(self.resources.prompts, post, ()), post, "prior", VERDICT_FORM)] + [

@@ -21,7 +21,7 @@ UNCHECKED, COPY = "not checked", "copy of"
 TIED = "cannot be told from the leader"
 
 _WHY_UNRANKED = {
-    "incomplete": "some posts got no answer",
+    "incomplete": "posts with no answer count as wrong",
     "partial": "a task or a setting of this score is missing",
     "limited": "run on part of the rows",
     "text-only": "the dataset has no images",

@@ -1,5 +1,6 @@
 """One self-contained file for a run: its settings, its figures and every row's prediction."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
@@ -14,12 +15,18 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, read_stored, write_text
 from driftbench_core.models.providers import PROVIDERS
 
-from ..contracts.sample import Facts, Outcome
+from ..contracts.sample import Facts, Outcome, lost_answers
 from ..contracts.verdict import Status
 from ..report.method import how_it_was_run
 from ..report.sections import tables
 from ..run.results import Run
 from ..run.version_1 import with_condition
+
+_ROOT = r"(?<![^\s='\"(])(?:~|[A-Za-z]:)?[/\\]"
+_FOLDERS, _ALL_FOLDERS = (
+    re.compile(rf"{_ROOT}(?=\S)(?:\S*[/\\](?=\S))?"),
+    re.compile(rf"{_ROOT}(?=\S)(?:.*[/\\](?=.))?"),
+)
 
 
 class Prediction(TypedDict):
@@ -54,6 +61,10 @@ class Submission(Run):
         )
 
     def outcomes(self) -> list[Outcome]:
+        """Unchecked: `verify` names each fault."""
+        return self._recorded()
+
+    def _recorded(self) -> list[Outcome]:
         return [Outcome(**one) for one in self.predictions]
 
     def to_pandas(self, dataset: str | Path | None = None) -> NoReturn:
@@ -87,13 +98,19 @@ def _public(value: Any) -> Any:
         return [_public(item) for item in value]
     if not isinstance(value, str) or any(value == provider.url for provider in PROVIDERS.values()):
         return value
-    return re.sub(r"(?<!\S)(?:~|[A-Za-z]:)?[/\\]\S.*[/\\]", "", re.sub(r"\w+://\S+", "own server", value))
+    text = re.sub(r"\w+://\S+", "own server", value)
+    # Only a value that is a path may have spaces in it. In a sentence, they would take the words that follow.
+    return (_ALL_FOLDERS if _ALL_FOLDERS.match(text) else _FOLDERS).sub(
+        "", text.replace(f"{Path.home()}{os.sep}", "~/")
+    )
 
 
 def write_submission(submission: Submission, out: Path, dataset_id: str, *, overwrite: bool = False) -> list[Path]:
     """The file, its result card, and the Hub's `.eval_results` form. `dataset_id` may end in `@revision`."""
-    if out.exists() and not overwrite and read_stored(out, Submission).run_id != submission.run_id:
-        raise DriftBenchError(f"{out} holds another run's submission. Name another --out, or pass --overwrite.")
+    if out.exists() and not overwrite:
+        earlier = read_stored(out, Submission)
+        if earlier.run_id != submission.run_id or lost_answers(earlier.outcomes(), submission.outcomes()):
+            raise DriftBenchError(f"{out} holds another run's submission. Name another --out, or pass --overwrite.")
     files = {
         out: submission.model_dump_json() + "\n",
         out.with_suffix(".card.md"): result_card(

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.twins import twin_ids
+from driftbench_core.data.rows import seed_of
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.files import digest
 
@@ -33,6 +33,8 @@ def verify(submission: Submission, dataset: Dataset | None) -> Submission:
         expected = _posts(plan)
         problems = [*_condition_problems(submission, plan), *_coverage_problems(submission, plan, expected), *problems]
         marks = [mark for mark in marks if mark != FEWER_ROWS]
+        if submission.settings.partial_twins and plan.config.robust_only and not marks:
+            marks.append("partial")  # nothing shows which of its lost posts had every condition
         if then is not dataset:
             marks += _outdated(plan, expected, _rebuilt(submission.settings, dataset))
     if problems:
@@ -52,6 +54,7 @@ def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:
         limit=config.limit,
         articles=config.articles,
         robust_only=config.robust_only,
+        partial_twins=config.partial_twins or not config.standard_version,
         attack=config.attack,
         # Where all the conditions are the user's own, the standard ones show which rows are twins.
         attacks=(attacks or [STANDARD]) if "robustness" in config.tasks else None,
@@ -87,6 +90,9 @@ def _against_itself(submission: Submission) -> Iterator[str]:
     tasks = {ORIGINAL: "detection"} | {one.name: one.task for one in config.conditions}
     if odd := [one.id for one in outcomes if one.condition and tasks.get(one.condition) != one.task]:
         yield f"predictions under a condition that the run does not have: {some(odd)}"
+    analyses = {"judge", "attribution"} & set(config.tasks)
+    if odd := [outcome.id for outcome in outcomes if not outcome.condition and outcome.task not in analyses]:
+        yield f"predictions with no condition: {some(odd)}"
     if len(tasks) != 1 + len(config.conditions):
         yield "a condition is listed twice"
     if (config.attack is not None) != ("contamination" in config.tasks):
@@ -147,7 +153,9 @@ def _coverage_problems(submission: Submission, plan: Plan, expected: Posts) -> I
     stated = {ORIGINAL, *(one.name for one in config.conditions)} - own
     unseen = {key for key in expected if key[1] in stated}
     twins = (
-        {row_id for pair in list(twin_ids(plan.dataset).items())[: config.limit] for row_id in pair} if own else set()
+        {row_id for row_id in plan.tasks["robustness"].ids if seed_of(row_id) == row_id}
+        if own and "robustness" in plan.tasks
+        else set()
     )
     if own and not any(one.built_in for one in config.conditions_of("robustness")):
         needed = set[str]().union(*(task.ids for name, task in plan.tasks.items() if name != "robustness"))
@@ -163,9 +171,15 @@ def _coverage_problems(submission: Submission, plan: Plan, expected: Posts) -> I
             altered.append(outcome.id)
         unseen.discard(outcome.key)
     if config.robust_only:
-        lost = {outcome.id for outcome in submission.outcomes() if not outcome.correct}
+        lost = {outcome.id for outcome in submission.outcomes() if outcome.key in expected and not outcome.correct}
         unseen = {(row_id, condition) for row_id, condition in unseen if row_id not in lost or condition == ORIGINAL}
     missing = [row_id for row_id, condition in expected if (row_id, condition) in unseen]
+    if "judge" in plan.tasks:
+        labelled = {
+            outcome.id for outcome in submission.outcomes() if outcome.condition == ORIGINAL and outcome.prediction
+        }
+        judged = {outcome.id for outcome in submission.outcomes() if outcome.task == "judge"}
+        missing += sorted((labelled & plan.tasks["judge"].ids) - judged)
     faults = {"missing": missing, "not part of the run": unknown, "under a wrong article or degree": altered}
     for fault, ids in faults.items():
         if ids:

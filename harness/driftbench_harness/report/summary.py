@@ -62,12 +62,15 @@ def summary(run: Run, *, whole: bool = False) -> list[str]:
 
 
 def headlines(run: Run) -> Iterator[str]:
-    for name, figure, meaning in [
-        ("Robust accuracy", run.robust_figure, "right under every standard condition; a constant gets 50%"),
-        ("Drift score", run.drift_figure, "the mean over three varied settings and planted evidence"),
+    robust, drift = (run.robust_figure, run.robust_bounds), (run.drift_figure, run.drift_score_bounds)
+    for name, (figure, bounds), meaning in [
+        ("Robust accuracy", robust, "right under every standard condition; a constant gets 50%"),
+        ("Drift score", drift, "the mean over three varied settings and planted evidence"),
     ]:
         if figure:
-            yield f"{name}: {figure.value:.1%} [{figure.low:.1%}, {figure.high:.1%}], {meaning}"
+            value = f"{bounds[0]:.1%} to {bounds[1]:.1%}" if bounds else f"{figure.value:.1%}"
+            meaning = "depending on the posts with no answer" if bounds else meaning
+            yield f"{name}: {value} [{figure.low:.1%}, {figure.high:.1%}], {meaning}"
 
 
 def accuracies(run: Run) -> Iterator[Accuracy]:
@@ -142,7 +145,7 @@ def _costs(run: Run) -> Iterator[str]:
     spent = "" if run.spent is None else f" Spent under the cap, earlier commands included: {dollars(run.spent)}."
     if run.cost is not None:
         yield f"Cost: {dollars(run.cost)}.{spent}"
-    elif run.usage:
+    elif any(used["dollars"] is None for used in run.usage.values()):
         yield f"The cost is not known: give --price.{spent}"
 
 

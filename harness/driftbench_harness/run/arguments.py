@@ -8,6 +8,7 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models import ModelSpec
 from driftbench_core.models.arguments import Args
+from driftbench_core.models.spec import check_key_has_one_server
 
 from ..conditions import Attacks
 from ..conditions.contamination import Attack
@@ -71,14 +72,19 @@ def plan_of(given: Arguments) -> Plan:
 
 def model_specs(model: str | None, given: Arguments, plan: Plan) -> dict[str, ModelSpec]:
     """By role."""
-    specs = {}
-    if model:
-        specs["model"] = ModelSpec.parse(model, given.get("base_url"), given.get("model_args"))
-    if (judge := given.get("judge")) and plan.tasks.keys() & {"judge", "attribution"}:
-        specs["judge"] = ModelSpec.parse(judge, given.get("judge_base_url"), given.get("judge_args"), "--judge_args")
-    elif "judge" in plan.tasks:
+    if "judge" in plan.tasks and not given.get("judge"):
         raise DriftBenchError("The judge task needs a judge: pass --judge, such as gpt-6-luna.")
-    if attacker := given.get("attacker"):
-        url, args = given.get("attacker_base_url"), given.get("attacker_args")
-        specs["attacker"] = ModelSpec.parse(attacker, url, args, "--attacker_args")
+    if given.get("judge") and not plan.tasks.keys() & {"judge", "attribution"}:
+        tasks = ",".join([*plan.tasks, "judge"])
+        raise DriftBenchError(f"--judge is for the judge and attribution tasks. Add one, as in --tasks {tasks}.")
+    specs = {"model": ModelSpec.parse(model, given.get("base_url"), given.get("model_args"))} if model else {}
+    for role, name, url, args in [
+        ("judge", given.get("judge"), given.get("judge_base_url"), given.get("judge_args")),
+        ("attacker", given.get("attacker"), given.get("attacker_base_url"), given.get("attacker_args")),
+    ]:
+        if name:
+            specs[role] = ModelSpec.parse(name, url, args, f"--{role}_args")
+        elif url or args:
+            raise DriftBenchError(f"--{role}-base-url and --{role}_args need --{role}.")
+    check_key_has_one_server(specs.values())
     return specs

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from driftbench_core.calls.caller import count_unpaid
 from driftbench_core.models.cost.forecast import Cost
 
 from ..contracts.sample import ORIGINAL, Sample
+from .offline import offline
 from .runner import Runner
 from .system import System
 
@@ -25,16 +27,22 @@ class DryRun:
     roles: dict[str, Cost] = field(default_factory=dict)
     searches: int = 0
     search_dollars: float = 0
+    may_pay_elsewhere: bool = False  # a user's detector asks no model of ours
 
     @property
     def dollars(self) -> float | None:
         """Expected. None if a price is not known."""
-        return total([*(cost.dollars for cost in self.roles.values()), self.search_dollars])
+        amounts = [*(cost.dollars for cost in self.roles.values()), self.search_dollars]
+        return None if self.may_pay_elsewhere else total(amounts)
 
     @property
     def most_dollars(self) -> float | None:
         """None if a price, or the number of calls or of searches, is not known."""
-        return None if self.searches else total(cost.most_dollars for cost in self.roles.values())
+        return (
+            None
+            if self.searches or self.may_pay_elsewhere
+            else total(cost.most_dollars for cost in self.roles.values())
+        )
 
 
 def total(amounts: Iterable[float | None]) -> float | None:
@@ -71,16 +79,21 @@ async def count_calls(system: System) -> DryRun:
         for task in () if condition else plan.tasks.values():
             later.update(task.later_calls(sample.id, evaluator.tools))
 
-    await Runner(plan, evaluator, keep, system.name).run()
+    guard = offline if system.config.has_users_code else nullcontext
+    with guard():
+        await Runner(plan, evaluator, keep, system.name).run()
     forecasts = {role: model.forecast for role, model in models.items() if model.forecast}
     result.calls = len(set[str]().union(*(forecast.certain for forecast in forecasts.values())))
     result.cached_calls = sum(model.usage.summary()["calls"] for model in models.values())
     result.later_calls = None if is_open_ended else later.total()
     result.prompt = examples.get(True, examples.get(False))  # one under an attack, where there is one
-    if result.later_calls != 0:
+    result.may_pay_elsewhere = evaluator.may_pay_elsewhere
+    if result.later_calls != 0 and forecasts:
+        evaluator.assumes_verdicts = True
         for forecast in forecasts.values():
             forecast.use_placeholders()
-        await Runner(plan, evaluator, lambda _: None, "Later stages").run()
+        with guard():
+            await Runner(plan, evaluator, lambda _: None, "Later stages").run()
     for role, forecast in forecasts.items():
         quoted = max((most_calls or 1) - 1, 0) if role == "model" else _QUOTED_BY_OTHERS
         # A role that a detector opens itself may get any of the detector's calls.

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 from driftbench_core.calls.failures import CallFailed
 from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import LABELS
 from driftbench_core.data.twins import twin_ids
 from driftbench_core.errors import DriftBenchError
+from driftbench_core.files import digest
 from driftbench_core.models import Field, Request
 from driftbench_core.models.arguments import Args, parse_args, validated
 from driftbench_core.models.json_reply import last_object
@@ -44,6 +46,9 @@ class Evaluator:
             self.detector = kind(resources, options)
         self.chain = chain
         self.learns = kind.fit is not Detector.fit
+        # A dry run fits nothing, and a detector with no model has no call for it to count.
+        self._skips_detector = resources.dry_run and (self.learns or not kind.needs_model)
+        self.assumes_verdicts = False  # in its place, so that a judge's or an attacker's calls can be counted
         self._fitted: dict[str, Detector] = {}
         self._most_calls_seen = 0
 
@@ -69,6 +74,13 @@ class Evaluator:
             notes.append(f"{self.detector.name} was fitted on no attacked posts, since attacks need twins.")
         return notes
 
+    @property
+    def may_pay_elsewhere(self) -> bool:
+        """Whether this is a user's detector that asked no model of ours. It may have a client of its own."""
+        model = self.resources.models.get("model")
+        has_asked = model and (model.usage.summary()["calls"] or model.caller.unpaid)
+        return bool(source_digest(type(self.detector))) and not has_asked
+
     def notes(self) -> list[str]:
         stated = self.detector.most_calls
         if stated is None or self._most_calls_seen <= stated:
@@ -89,7 +101,7 @@ class Evaluator:
         condition, context = trial
         row, failed = context.row, Verdict(None, status="failed")
         sample = Sample(row.id, row.article_id, condition.task, condition.name, failed, context.facts)
-        if self.learns and self.resources.dry_run:  # it was not fitted
+        if self._skips_detector and not self.assumes_verdicts:
             return sample
         with failing_sample(sample):
             known = self._allow_queries(trial, clean) if condition.queries else {}
@@ -133,6 +145,8 @@ class Evaluator:
         return last_object(await transcript.ask(self.resources.models["attacker"], "attacker", request))
 
     async def _answer(self, row_id: str, post: Post) -> Answer:
+        if self._skips_detector:
+            return Answer(Verdict(LABELS[int(digest(row_id), 16) % 2], "A verdict that is not given yet."), [])
         defended, removed = await self.chain.apply(post)
         exchanges = transcript.current().exchanges
         earlier = len(exchanges)
@@ -143,6 +157,8 @@ class Evaluator:
         self._most_calls_seen = max(self._most_calls_seen, sum(not one.attempt for one in exchanges[earlier:]))
         if not isinstance(verdict, Verdict):
             raise DriftBenchError(f"{self.detector.name}.detect must return a Verdict.")
+        if verdict.status == "failed":
+            raise CallFailed(verdict.explanation or f"{self.detector.name}.detect returned a failed verdict")
         if self.chain.defences:  # a planted item can change which true ones a defence removes, which voids the bound
             verdict = replace(verdict, certified_against=None)
         return Answer(verdict, removed)

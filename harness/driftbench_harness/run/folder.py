@@ -1,38 +1,41 @@
 """Write a run folder, and never over another run's results."""
 
+import filecmp
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.files import read_stored, replacing, write_text
-from driftbench_core.text import slug
+from driftbench_core.files import digest, read_stored, write_text
+from driftbench_core.terminal import warn
+from driftbench_core.text import plural, slug
 
-from ..contracts.sample import Outcome, Sample
+from ..contracts.sample import Outcome, Sample, lost_answers
 from ..tasks.base import PlanConfig
 from .results import FORMAT_VERSION, RESULTS, RUNS_FOLDER, SAMPLES, DatasetInfo, Run
-from .samples_file import sample_line
+from .samples_file import read_samples, sample_line
 
 
 class RunFolder:
     """Streams samples to disk and keeps only their outcomes. Nothing replaces an earlier result before `commit`."""
 
-    def __init__(self, path: Path, config: PlanConfig, completed: int, closing: ExitStack) -> None:
+    def __init__(self, path: Path, config: PlanConfig, draft: TextIO, *, is_named: bool) -> None:
         self.path = path
         self.outcomes: list[Outcome] = []
         self._errors: dict[str, str] = {}
         self._doses = config.doses()
-        self._completed = completed  # the samples of a complete run that is here already
-        self._closing = closing
-        self._samples = closing.enter_context(replacing(path / SAMPLES))
+        self._draft = draft
+        self._is_named = is_named
 
     def add(self, sample: Sample) -> None:
-        self._samples.write(sample_line(sample, self._doses.get(sample.condition, 0)))
+        self._draft.write(sample_line(sample, self._doses.get(sample.condition, 0)))
         self.outcomes.append(sample.outcome())
         if sample.error and len(self._errors) < 3:
             self._errors.setdefault(sample.error, f"No answer for {sample.id}: {sample.error}")
@@ -43,11 +46,41 @@ class RunFolder:
         return list(self._errors.values())
 
     def commit(self, run: Run) -> Run:
-        if not run.complete and len(self.outcomes) <= self._completed:
-            raise DriftBenchError(f"{self.path} keeps its complete results. {run.notes[-1]}")
-        self._closing.close()
-        write_text(self.path / RESULTS, run.model_dump_json(indent=2) + "\n")
-        return run.model_copy(update={"folder": self.path})
+        """Write the run. If it would take away any answer that is here, it becomes another run in another folder.
+
+        No id can cover all that a user's detector depends on, such as the modules and weights that it loads.
+        """
+        self._draft.flush()
+        os.fsync(self._draft.fileno())
+        self._draft.close()
+        if not (lost := self._lost_answers()):
+            return self._write(run, self.path)
+        new_id = digest(run.run_id, sorted(map(digest, self.outcomes)))[:16]
+        other = (self.path if self._is_named else self.path.parent) / _folder_name(run.system, new_id)
+        with claimed(other, new_id):
+            run = self._write(run.model_copy(update={"run_id": new_id}), other)
+        message = (
+            f"{self.path} keeps its earlier results, since this run changes or lacks {plural(lost, 'answer')} of "
+            f"them. The new results are in {other}."
+        )
+        if self._is_named:
+            raise DriftBenchError(" ".join([message, *self.errors[:1]]))
+        warn(message)
+        return run
+
+    def _lost_answers(self) -> int:
+        earlier = self.path / SAMPLES
+        if not earlier.exists() or filecmp.cmp(earlier, self._draft.name, shallow=False):
+            return 0
+        try:
+            return lost_answers((sample.outcome for sample in read_samples(earlier)), self.outcomes)
+        except DriftBenchError:  # a damaged file, which running again is meant to mend
+            return 0
+
+    def _write(self, run: Run, folder: Path) -> Run:
+        Path(self._draft.name).replace(folder / SAMPLES)
+        write_text(folder / RESULTS, run.model_dump_json(indent=2) + "\n")
+        return run.model_copy(update={"folder": folder})
 
 
 @contextmanager
@@ -55,9 +88,18 @@ def open_run_folder(
     path: str | Path | None, system: str, run_id: str, config: PlanConfig, parent: Path = RUNS_FOLDER
 ) -> Iterator[RunFolder]:
     """By default a folder in `parent` that is named after the run."""
-    path = Path(path) if path else parent / f"{slug(system)}-{run_id[:8]}"
-    with claimed(path, run_id) as earlier, ExitStack() as closing:
-        yield RunFolder(path, config, earlier.totals.get("n", 0) if earlier and earlier.complete else 0, closing)
+    folder = Path(path) if path else parent / _folder_name(system, run_id)
+    draft = folder / f".{SAMPLES}.draft"
+    with claimed(folder, run_id):
+        try:
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                yield RunFolder(folder, config, file, is_named=bool(path))
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _folder_name(system: str, run_id: str) -> str:
+    return f"{slug(system)}-{run_id[:8]}"
 
 
 class Results(BaseModel):
@@ -67,13 +109,11 @@ class Results(BaseModel):
     run_id: str
     dataset: DatasetInfo
     system: str = "an audit"
-    complete: bool = True
-    totals: dict[str, int] = {}
 
 
 @contextmanager
-def claimed(folder: Path, run_id: str) -> Iterator[Results | None]:
-    """Only the same run may write here again. Yields its earlier results, if there are any."""
+def claimed(folder: Path, run_id: str) -> Iterator[None]:
+    """Only the same run may write here again."""
     with ExitStack() as held:
         try:
             if folder.is_file():
@@ -97,7 +137,7 @@ def claimed(folder: Path, run_id: str) -> Iterator[Results | None]:
         for draft in folder.glob(".*.draft"):  # of a run that was killed
             draft.unlink()
         try:
-            yield earlier
+            yield
         finally:
             if is_new and not any(folder.glob("[!.]*")):
                 shutil.rmtree(folder, ignore_errors=True)

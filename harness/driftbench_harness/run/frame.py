@@ -34,7 +34,7 @@ def samples_frame(samples: Iterable[StoredSample], config: PlanConfig, dataset: 
             "dose": doses.get(outcome.condition, 0),
             "label": row.label,
             "prediction": outcome.prediction,
-            "correct": None if outcome.status == "failed" else outcome.correct,
+            "correct": outcome.correct,  # False with no answer, or a mean would leave those posts out
             "probability": outcome.found.get("probability"),
             "status": outcome.status,
             "caption": post.caption,

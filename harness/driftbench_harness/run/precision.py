@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ..contracts.sample import Outcome
-from ..scoring.intervals import mean
 from ..scoring.metrics import OutcomeIndex
+from ..scoring.paired import Numbering, accuracy
 from ..tasks.base import PlanConfig
 from ..tasks.scores import measures
 
@@ -40,8 +40,7 @@ class Precision:
 
     def _widest_margin(self) -> float:
         """Of the robust accuracy and the drift score. A run that has neither goes by all its accuracies."""
-        index = OutcomeIndex(self._outcomes)
-        found = measures(index, self._config)
+        found, numbering = measures(OutcomeIndex(self._outcomes), self._config), Numbering()
         deciding = [one for one in found if one.is_headline] or found
-        figures = [mean([index.accuracy(part) for part in one.parts]).share() for one in deciding]
+        figures = [accuracy([numbering.verdicts(part) for part in measure.parts]) for measure in deciding]
         return max((max(one.value - one.low, one.high - one.value) for one in figures), default=1)

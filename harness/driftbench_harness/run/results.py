@@ -14,6 +14,7 @@ from driftbench_core.data.manifest import STAND_IN_WARNING, Source
 from driftbench_core.errors import DriftBenchError, explain
 from driftbench_core.files import digest, read_stored
 from driftbench_core.secrets import hidden
+from driftbench_core.text import plural
 
 from ..contracts.sample import Outcome
 from ..scoring.intervals import Figure
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 RESULTS, SAMPLES = "results.json", "samples.jsonl"
 RUNS_FOLDER = Path("runs")
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CAPPED = "Stopped at the cap"  # how the note of such a run begins
 FEWER_ROWS = "fewer rows"  # the mark of a run that left rows out of contamination which today's would cover
 EARLIER_CONDITIONS = "earlier texts"  # its standard conditions planted other texts than they would now
@@ -71,6 +72,11 @@ class RunConfig(PlanConfig):
     trained_on: DatasetInfo | None = None  # None where a detector that learns was cross-fitted
     precision: PositiveFloat | None = None  # in points
 
+    @property
+    def has_users_code(self) -> bool:
+        definitions = [condition.definition for condition in self.conditions]
+        return any("source" in part for part in (self.detector or {}, *self.defences, *definitions))
+
     @field_validator("tasks")
     @classmethod
     def _known(cls, tasks: list[str]) -> list[str]:
@@ -89,7 +95,8 @@ def run_id(dataset: Dataset, config: RunConfig, inputs: object) -> str:
     """The same for the same command. `inputs` are whatever else decides the verdicts, such as prompts and the cache."""
     asked = config.model_dump(mode="json", exclude={"trained_on": {"location"}})
     # What version 1 did not have is left out where it is unused, so that its runs keep their ids.
-    unused = [name for name in ("defences", "trained_on", "robust_only", "articles", "precision") if not asked[name]]
+    later = ("defences", "trained_on", "robust_only", "partial_twins", "articles", "precision")
+    unused = [name for name in later if not asked[name]]
     unused += [] if "robustness" in config.tasks else ["conditions", "standard_version"]
     return digest(dataset.manifest.fingerprint, {key: asked[key] for key in asked.keys() - unused}, inputs)[:16]
 
@@ -123,7 +130,16 @@ class Run(Scores):
         scores = dict(score(outcomes, config))
         run = cls(**scores, created=created, dataset=info, settings=config, notes=info.warnings + notes, **fields)
         run.marks = run.due_marks()
+        run.notes[:0] = run._notes_on_bounds()
         return run
+
+    def _notes_on_bounds(self) -> list[str]:
+        if self.complete:
+            return []
+        headlines = {"robust accuracy": self.robust_bounds, "drift score": self.drift_score_bounds}
+        ranges = (f" The {name} is {ends[0]:.1%} to {ends[1]:.1%}." for name, ends in headlines.items() if ends)
+        rule = "Each figure is the worst that they allow, and its interval also covers the best."
+        return [f"Unanswered: {plural(self.totals['failed'], 'sample')}. {rule}{''.join(ranges)}"]
 
     def due_marks(self) -> list[str]:
         attack = self.settings.attack
@@ -156,6 +172,10 @@ class Run(Scores):
     def robust_figure(self) -> Figure | None:
         return self.figure("robustness", ALL, "accuracy")
 
+    @property
+    def robust_bounds(self) -> tuple[float, float] | None:
+        return self.bounds.get("robustness", {}).get(ALL, {}).get("accuracy")
+
     def outcomes(self) -> list[Outcome]:
         """Refused unless they give the run's figures: a file cut at a line end reads like a whole one."""
         outcomes = self._recorded()
@@ -184,16 +204,34 @@ class Run(Scores):
             raise DriftBenchError(f"The predictions of {self.system!r} cannot be scored: {explain(error)}.") from None
 
     def migrated(self) -> Self:
-        """Earlier versions had intervals that could be too narrow. Their predictions and point figures stand."""
+        """Score an earlier version's predictions by today's rules.
+
+        A figure whose rule is unchanged stays as it is stated, so that a check still finds one that was edited.
+        """
         if self.format_version == FORMAT_VERSION:
             return self
-        found = self.rescored(self.outcomes())
-        update = {name: getattr(found, name) for name in ("intervals", "drift_score_interval", "reliability")}
+        scores, settings, marks = self.rescored(self._recorded()), self.settings, self.marks
         if self.format_version == 1:
-            attack = self.settings.attack
-            update["marks"] = [*self.marks, FEWER_ROWS] if version_1.left_out_rows(attack, self.notes) else self.marks
-            update["settings"] = self.settings.model_copy(update={"conditions": version_1.conditions_of(attack)})
-        return self.model_copy(update=update | {"format_version": FORMAT_VERSION})
+            marks = [*marks, FEWER_ROWS] if version_1.left_out_rows(settings.attack, self.notes) else marks
+            settings = settings.model_copy(update={"conditions": version_1.conditions_of(settings.attack)})
+        had_partial_twins = any("pairs of twins lack the parts" in note for note in self.notes)
+        if settings.standard_version and (had_partial_twins or settings.limit):
+            settings = settings.model_copy(update={"partial_twins": True})
+        scores.complete = self.complete
+        scores.totals = self.totals | {"n": self.totals.get("n", 0) + self.totals.get("failed", 0)}
+        if self.complete:
+            scores.drift_score = self.drift_score
+            for task, slices in self.results.items():
+                for name, figures in slices.items():
+                    if not (name.startswith("degree_") or (task == "robustness" and had_partial_twins)):
+                        scores.results.setdefault(task, {})[name] = figures
+        update = dict(scores) | {"settings": settings, "marks": marks, "format_version": FORMAT_VERSION}
+        run = self.model_copy(update=update)
+        run.notes = [*run._notes_on_bounds(), *self.notes]
+        if had_partial_twins and settings.standard_version:
+            run.notes.insert(0, "Robustness is scored anew, without the twins that lack a standard condition.")
+        run.outcomes()  # raises if samples.jsonl is not this run's
+        return run
 
     def with_facts_of(self, dataset: Dataset) -> Self:
         """With the audit's figures, and the warnings that version 1 did not record."""
@@ -210,7 +248,7 @@ class Run(Scores):
     def load(cls, folder: str | Path | None = None) -> "Run":
         """By default the newest run in ./runs."""
         if folder is None:
-            found = max(RUNS_FOLDER.glob(f"*/{SAMPLES}"), key=lambda path: path.stat().st_mtime, default=None)
+            found = max(RUNS_FOLDER.rglob(SAMPLES), key=lambda path: path.stat().st_mtime, default=None)
             if found is None:
                 raise DriftBenchError(f"There is no run in ./{RUNS_FOLDER}. Name a run folder.")
             folder = found.parent

@@ -56,6 +56,7 @@ class System:
         prices = parse_prices(given.get("price"), specs)
         options = CallOptions(given.get("concurrency"), given.get("batch_size"), given.get("batch_api", False), prices)
         resources = Resources(pool, Prompts(given.get("prompts")), options)
+        resources.most_planted = max((condition.dose for condition in plan.conditions), default=0)
         for role, spec in specs.items():
             await resources.open(role, spec)
         evaluator = Evaluator(kind, given.get("detector_args"), resources, Chain(defences, resources))
@@ -119,7 +120,7 @@ class System:
                 system=self.name,
                 prompts=resources.prompts.hashes(),
                 usage=usage,
-                cost=resources.cost(),
+                cost=None if self.evaluator.may_pay_elsewhere else resources.cost(),
                 notes=notes + self.evaluator.notes() + _mixed_parameters(usage) + folder.errors,
             )
             return folder.commit(run)

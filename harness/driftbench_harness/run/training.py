@@ -65,8 +65,8 @@ async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: C
     """Attacks apply to twins, so a dataset without any gives none."""
     attacks = attacks_among(trains_on)
     is_attacked = bool(attacks and twin_ids(dataset))
-    options = PlanOptions("detection,robustness", attacks=attacks) if is_attacked else PlanOptions("detection")
-    plan = Plan(dataset, options)
+    with_attacks = PlanOptions("detection,robustness", attacks=attacks, partial_twins=True)
+    plan = Plan(dataset, with_attacks if is_attacked else PlanOptions("detection"))
     if asking := [condition.name for condition in plan.conditions if condition.queries]:
         raise DriftBenchError(f"A detector cannot train on {asking[0]}, which needs it fitted already.")
     examples: list[Example] = []

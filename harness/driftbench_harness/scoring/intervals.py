@@ -21,6 +21,11 @@ class Figure(NamedTuple):
     low: float
     high: float
 
+    def widened(self, *others: "Figure") -> "Figure":
+        """The same value, with an interval that also covers those of the others."""
+        figures = (self, *others)
+        return Figure(self.value, min(figure.low for figure in figures), max(figure.high for figure in figures))
+
 
 @dataclass(frozen=True)
 class Estimate:

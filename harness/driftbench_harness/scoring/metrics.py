@@ -27,9 +27,14 @@ class Slice:
 
 
 class OutcomeIndex:
-    """A run's outcomes, grouped for scoring."""
+    """A run's outcomes, grouped for scoring.
 
-    def __init__(self, outcomes: Iterable[Outcome]) -> None:
+    A post with no answer keeps its status and is given the verdict that is worst for the system, or with `at_best`
+    the best one. The two scorings bound every figure.
+    """
+
+    def __init__(self, outcomes: Iterable[Outcome], *, at_best: bool = False) -> None:
+        self.at_best = at_best
         self._verdicts: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
         self._analyses: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
         self._clean: dict[str, Outcome] = {}
@@ -39,9 +44,9 @@ class OutcomeIndex:
             if outcome.condition is None:
                 self._analyses[outcome.task, category_of(outcome.id)].append(outcome)
             else:
-                self._verdicts[outcome.condition, category_of(outcome.id)].append(outcome)
-            if outcome.condition == ORIGINAL and outcome.status != "failed":
-                self._clean[outcome.id] = outcome
+                self._verdicts[outcome.condition, category_of(outcome.id)].append(_assumed(outcome, at_best))
+            if outcome.condition == ORIGINAL:  # a drop is largest where the verdict before it was right
+                self._clean[outcome.id] = _assumed(outcome, not at_best)
         self._numbers = {article: number for number, article in enumerate(sorted(seen))}
 
     def verdicts(self, condition: str, categories: Iterable[str]) -> list[Outcome]:
@@ -51,13 +56,21 @@ class OutcomeIndex:
         return [outcome for category in categories for outcome in self._analyses.get((task, category), ())]
 
     def with_clean(self, outcomes: Iterable[Outcome]) -> Pairs:
-        """Each answered outcome after the clean verdict on its own row."""
-        return [(self._clean[item.id], item) for item in answered(outcomes) if item.id in self._clean]
+        """Each outcome after the clean verdict on its own row."""
+        return [(self._clean[item.id], item) for item in outcomes if item.id in self._clean]
 
     def with_original(self, outcomes: Iterable[Outcome]) -> Pairs:
-        """Each answered outcome after the clean verdict on its original."""
-        pairs = ((self._clean.get(seed_of(item.id)), item) for item in answered(outcomes))
+        """Each outcome after the clean verdict on its original."""
+        pairs = ((self._clean.get(seed_of(item.id)), item) for item in outcomes)
         return [(original, item) for original, item in pairs if original]
+
+    def at_risk(self, pairs: Pairs) -> list[Outcome]:
+        """The second outcomes whose first was right. At worst, an unanswered first was right just where it flips."""
+        return [
+            after
+            for before, after in pairs
+            if (after.correct == self.at_best if before.status == "failed" else before.correct)
+        ]
 
     def clusters(self, outcomes: Iterable[Outcome]) -> Clusters:
         return Clusters([self._numbers[item.article_id] for item in outcomes], len(self._numbers))
@@ -91,12 +104,11 @@ class OutcomeIndex:
         def measurable(some: Sequence[Outcome]) -> bool:
             return len({label_of(item.id) for item in some}) == (1 if one_class else 2)
 
-        scored = answered(outcomes)
         result = Slice(counts=tally(outcomes))
-        if measurable(scored):
-            result.figures |= {name: estimate.share() for name, estimate in measure(scored).items()}
-            result.figures |= self._certified(scored)
-            self.add_probability_figures(result, scored)
+        if measurable(outcomes):
+            result.figures |= {name: estimate.share() for name, estimate in measure(outcomes).items()}
+            result.figures |= self._certified(outcomes)
+            self.add_probability_figures(result, outcomes)
         before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         if measurable(after):
             earlier, later = measure(before), measure(after)
@@ -109,6 +121,8 @@ class OutcomeIndex:
         if given := _with_probability(outcomes):
             result.figures |= probability_figures(*_chances(outcomes), self.clusters(outcomes))
             result.counts["with_probability"] = given
+            if result.counts["failed"]:  # gaps cancel within a bin, so a wrong verdict may lower it
+                del result.figures["calibration_error"]
 
     def reliability(self, outcomes: Sequence[Outcome]) -> list[Bin]:
         """The bins that hold any post, or none where most verdicts carry no probability."""
@@ -123,7 +137,7 @@ class OutcomeIndex:
 
     def add_flip_rate(self, result: Slice, pairs: Pairs) -> None:
         """The share of correct first verdicts whose second is wrong."""
-        if was_right := [after for before, after in pairs if before.correct]:
+        if was_right := self.at_risk(pairs):
             result.figures["flip_rate"] = self.average(was_right, (not item.correct for item in was_right)).share()
             result.counts["correct_when_clean"] = len(was_right)
 
@@ -131,15 +145,22 @@ class OutcomeIndex:
         radii = [item.found.get("certified_against") for item in outcomes]
         if all(radius is None for radius in radii):
             return {}
+        radii = [MAX_DOSE if item.status == "failed" else radius for radius, item in zip(radii, outcomes, strict=True)]
         safe = np.array([(radius or 0) if item.correct else 0 for radius, item in zip(radii, outcomes, strict=True)])
         rows = self.clusters(outcomes)
         return {f"certified_accuracy_at_{k}": rows.ratio(safe >= k).share() for k in range(1, MAX_DOSE + 1)}
 
 
+def _assumed(outcome: Outcome, is_right: bool) -> Outcome:
+    if outcome.status != "failed":
+        return outcome
+    return outcome._replace(prediction="real" if (label_of(outcome.id) == "real") == is_right else "fake")
+
+
 def _with_probability(outcomes: Sequence[Outcome]) -> int:
     """How many verdicts carry a probability, or 0 unless most do."""
     given = sum("probability" in item.found for item in outcomes)
-    return given if 2 * given > len(outcomes) else 0
+    return given if 2 * given > len(answered(outcomes)) else 0
 
 
 def _chances(outcomes: Sequence[Outcome]) -> tuple[Any, Any]:
@@ -153,6 +174,6 @@ def answered(outcomes: Iterable[Outcome]) -> list[Outcome]:
 
 
 def tally(outcomes: Sequence[Outcome]) -> dict[str, int]:
-    """`n` is the number of rows scored: all but the failed ones."""
+    """Count the outcomes, as `n`, and those with each status that has no label."""
     statuses = Counter[str](outcome.status for outcome in outcomes)
-    return {"n": len(outcomes) - statuses["failed"]} | {status: statuses[status] for status in UNANSWERED}
+    return {"n": len(outcomes)} | {status: statuses[status] for status in UNANSWERED}

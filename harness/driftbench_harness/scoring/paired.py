@@ -33,9 +33,13 @@ class Verdicts(NamedTuple):
     posts: NDArray[np.intp]
     articles: NDArray[np.intp]
     right: NDArray[np.bool_]
+    unanswered: NDArray[np.bool_]  # these are not right
 
     def at(self, places: NDArray[np.intp]) -> "Verdicts":
-        return Verdicts(self.posts[places], self.articles[places], self.right[places])
+        return Verdicts(self.posts[places], self.articles[places], self.right[places], self.unanswered[places])
+
+    def at_best(self) -> "Verdicts":
+        return self._replace(right=self.right | self.unanswered)
 
     @classmethod
     def joined(cls, parts: Iterable["Verdicts"]) -> "Verdicts":
@@ -51,7 +55,8 @@ class Numbering:
     def verdicts(self, outcomes: Sequence[Outcome]) -> Verdicts:
         posts = np.array([self._numbers[False, one.id] for one in outcomes], np.intp)
         articles = np.array([self._numbers[True, one.article_id] for one in outcomes], np.intp)
-        return Verdicts(posts, articles, np.array([one.correct for one in outcomes], bool))
+        right = np.array([outcome.correct for outcome in outcomes], bool)
+        return Verdicts(posts, articles, right, np.array([outcome.status == "failed" for outcome in outcomes], bool))
 
 
 def shared(first: Verdicts, second: Verdicts) -> tuple[Verdicts, Verdicts]:
@@ -60,20 +65,22 @@ def shared(first: Verdicts, second: Verdicts) -> tuple[Verdicts, Verdicts]:
     return first.at(ours), second.at(theirs)
 
 
-def accuracy(parts: Sequence[Verdicts]) -> Estimate:
-    """The mean over the parts."""
-    return mean([rows.ratio(part.right) for rows, part in zip(_clusters(parts), parts, strict=True)])
+def accuracy(parts: Sequence[Verdicts]) -> Figure:
+    """The mean over the parts. Its interval holds whatever the unanswered posts turn out to be."""
+    return _estimate(parts).share().widened(_estimate(_at_best(parts)).share())
 
 
 def difference(name: str, parts: Sequence[tuple[Verdicts, Verdicts]]) -> Difference:
-    """Each part is as `shared` gives it."""
+    """Test two sides, each part as `shared` gives it. Unanswered posts count against finding a difference."""
     first, second = zip(*parts, strict=True)
-    before, after = accuracy(first), accuracy(second)
-    pairs = zip(_clusters(first), first, second, strict=True)
-    gains = np.transpose([rows.sums(other.right) - rows.sums(one.right) for rows, one, other in pairs])
-    sizes = [len(part.posts) for part in first]
-    p = p_value(gains.astype(np.int64), sizes)
-    return Difference(name, sum(sizes), before.share(), after.share(), (after - before).difference(), p)
+    gain = _gain(first, second)
+    least, most = _gain(_at_best(first), second), _gain(first, _at_best(second))
+    if least.value > 0:
+        p = _sign_flip_test(_at_best(first), second)
+    else:
+        p = _sign_flip_test(first, _at_best(second)) if most.value < 0 else 1.0
+    posts = sum(len(part.posts) for part in first)
+    return Difference(name, posts, accuracy(first), accuracy(second), gain.widened(least, most), p)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -82,6 +89,24 @@ def holm(p_values: Sequence[float]) -> list[float]:
     corrected = np.empty(len(order))
     corrected[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1)).clip(max=1)
     return list(map(float, corrected))
+
+
+def _at_best(parts: Sequence[Verdicts]) -> list[Verdicts]:
+    return [part.at_best() for part in parts]
+
+
+def _estimate(parts: Sequence[Verdicts]) -> Estimate:
+    return mean([rows.ratio(part.right) for rows, part in zip(_clusters(parts), parts, strict=True)])
+
+
+def _gain(first: Sequence[Verdicts], second: Sequence[Verdicts]) -> Figure:
+    return (_estimate(second) - _estimate(first)).difference()
+
+
+def _sign_flip_test(first: Sequence[Verdicts], second: Sequence[Verdicts]) -> float:
+    parts = zip(_clusters(first), first, second, strict=True)
+    gains = np.transpose([rows.sums(after.right) - rows.sums(before.right) for rows, before, after in parts])
+    return p_value(gains.astype(np.int64), [len(part.posts) for part in first])
 
 
 def _clusters(parts: Sequence[Verdicts]) -> list[Clusters]:

@@ -12,13 +12,14 @@ from driftbench_core.inputs.records import read_toml
 from driftbench_core.models import ModelSpec
 from driftbench_core.models.arguments import parse_args, validated
 from driftbench_core.models.cost.prices import GivenPrice, parse_prices
+from driftbench_core.models.spec import check_key_has_one_server
 
 from ..conditions.contamination import attack_of
 from ..defences import find_defences
 from ..detectors import find_detector
 from ..run.arguments import Arguments
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Item = TypeVar("Item")
 OneOrMore = Annotated[list[Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
@@ -40,6 +41,7 @@ class ModelEntry(Entry):
     model: str
     name: str | None = None
     base_url: str | None = None
+    api_key_env: str | None = None
     model_args: Args = None
     price: Args = None
     concurrency: PositiveInt | None = None
@@ -131,6 +133,7 @@ class StudyFile(BaseModel):
             find_defences(defence)
             if find_detector(detector.detector).needs_model and not self.models:
                 raise DriftBenchError(f'{detector.detector} needs a model. Add a list such as models = ["gpt-6-luna"].')
+        check_key_has_one_server(spec for model in [*self.models, None] for spec in self._specs(model).values())
         prices = self._prices()
         for model, detector, defence in product([*self.models, None], self.detectors, self.defences):
             if find_detector(detector.detector).needs_model == (model is not None):
@@ -144,8 +147,12 @@ class StudyFile(BaseModel):
 
     def _arguments_of(self, model: ModelEntry) -> dict[str, Any]:
         """The model's own settings, over those that the study gives for all."""
-        own = model.model_dump(exclude={"model", "name"}, exclude_none=True)
+        own = model.model_dump(exclude={"model", "name", "api_key_env"}, exclude_none=True)
         own["model_args"] = parse_args(self.model_args) | parse_args(model.model_args)
+        if model.base_url not in (None, self.base_url) and "api_key_env" not in parse_args(model.model_args):
+            own["model_args"].pop("api_key_env", None)  # the study's own is the key of the study's server
+        if model.api_key_env is not None:
+            own["model_args"]["api_key_env"] = model.api_key_env
         return own
 
     def _specs(self, model: ModelEntry | None) -> dict[str, ModelSpec]:

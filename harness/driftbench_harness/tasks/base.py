@@ -31,6 +31,7 @@ class PlanOptions:
     queries: int | None = None
     has_attacker: bool = False
     robust_only: bool = False
+    partial_twins: bool = False  # also take twins that lack a standard condition
     articles: int | None = None  # only the first of the seeded order, as after a run that stopped early
 
 
@@ -43,6 +44,7 @@ class PlanConfig(BaseModel):
     conditions: list[ConditionInfo] = []  # all but the original
     standard_version: PositiveInt | None = None  # set if every standard condition that the dataset allows was run
     robust_only: bool = False  # a post's other conditions were skipped once it had failed one
+    partial_twins: bool = False  # twins that lack a standard condition were run too, as before format version 4
     articles: PositiveInt | None = None  # if it stopped at a cap or a precision: the first of the seeded order
 
     def doses(self) -> dict[str | None, int]:

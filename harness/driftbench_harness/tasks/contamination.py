@@ -11,7 +11,7 @@ from ..conditions.base import Context, Trial
 from ..conditions.contamination import Attack, condition_at
 from ..contracts.post import Post
 from ..contracts.sample import Outcome
-from ..scoring.metrics import OutcomeIndex, Slice, answered
+from ..scoring.metrics import OutcomeIndex, Slice
 from .base import AS_STORED, Measure, PlanConfig, PlanOptions, Task
 
 DRIFT_SCORE = "Drift score"
@@ -80,10 +80,7 @@ def drift_parts(index: OutcomeIndex, config: PlanConfig) -> list[list[Outcome]]:
     if not (config.attack and config.attack.headline_dose):
         return []
     parts = [("DI_OT", 0), ("OI_DT", 0), ("DI_DT", 0), ("DI_OT", config.attack.headline_dose)]
-    halves = [
-        [answered(index.verdicts(condition_at(dose), [category])) for category in SETTINGS[name]]
-        for name, dose in parts
-    ]
+    halves = [[index.verdicts(condition_at(dose), [category]) for category in SETTINGS[name]] for name, dose in parts]
     return [real + fake for real, fake in halves] if all(map(all, halves)) else []
 
 

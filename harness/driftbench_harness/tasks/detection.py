@@ -8,7 +8,8 @@ from ..conditions.base import Trial
 from ..contracts.post import Post
 from ..contracts.sample import ORIGINAL, Outcome
 from ..scoring.drift_degree import DEGREES, degrees
-from ..scoring.metrics import OutcomeIndex, Slice, answered, tally
+from ..scoring.intervals import mean
+from ..scoring.metrics import OutcomeIndex, Slice, tally
 from .base import Measure, PlanConfig, Task
 
 
@@ -42,15 +43,22 @@ class Detection(Task):
 
 
 def _degree(index: OutcomeIndex, outcomes: list[Outcome]) -> Slice:
-    """A band may hold one class only, or mostly one, so each class's recall stands beside the accuracy."""
+    """Score one band of drift. The mix of classes changes with the band, so the accuracy weighs them equally."""
     result = Slice(counts=tally(outcomes))
-    scored = answered(outcomes)
-    parts = {f"{label}_recall": [item for item in scored if label_of(item.id) == label] for label in LABELS}
-    result.figures = {
-        name: index.accuracy(part).share() for name, part in ({"accuracy": scored} | parts).items() if part
-    }
-    index.add_probability_figures(result, scored)
-    if pairs := index.with_original(scored):
-        before, after = (index.accuracy(side) for side in zip(*pairs, strict=True))
-        result.figures["accuracy_drop"] = (before - after).difference()
+    recalls, drops = [], []
+    for label in LABELS:
+        if of_class := [outcome for outcome in outcomes if label_of(outcome.id) == label]:
+            recalls.append(index.accuracy(of_class))
+            result.figures[f"{label}_recall"] = recalls[-1].share()
+        if pairs := index.with_original(of_class):
+            before, after = (index.accuracy(side) for side in zip(*pairs, strict=True))
+            drops.append(before - after)
+            result.figures[f"{label}_recall_drop"] = drops[-1].difference()
+    if len(recalls) == len(LABELS):
+        result.figures["accuracy"] = mean(recalls).share()
+        index.add_probability_figures(result, outcomes)
+        for name in ("brier", "calibration_error"):  # these follow the mix of classes, and AUROC does not
+            result.figures.pop(name, None)
+    if len(drops) == len(LABELS):
+        result.figures["accuracy_drop"] = mean(drops).difference()
     return result

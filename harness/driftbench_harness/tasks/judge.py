@@ -69,12 +69,25 @@ def _reasoning(index: OutcomeIndex, categories: Sequence[str]) -> Slice:
         "consistency_unreadable": uncompared,
         "pairs": len(pairs),
     }
-    for name in DIMENSIONS if graded else ():
-        result.figures[name] = index.average(graded, (found[name] for found in scores)).share(1, 5)
+    # A missing grade counts as the lowest or the highest, and a missing verdict as a flip or as none.
+    assumed = 5 if index.at_best else 1
+    missing = [item for item in (*verdicts, *judged) if item.status == "failed"]
+    unpaired = {after.id for before, after in pairs if "failed" in (before.status, after.status)}
+    if graded:
+        for name in DIMENSIONS:
+            grades = [*(grade[name] for grade in scores), *[assumed] * len(missing)]
+            result.figures[name] = index.average(graded + missing, grades).share(1, 5)
     if compared:
-        result.figures["consistency"] = index.average(compared, likeness).share(1, 5)
+        not_compared = unpaired | {item.id for item in missing}
+        missing = [after for _, after in pairs if after.id in not_compared]
+        result.figures["consistency"] = index.average(compared + missing, likeness + [assumed] * len(missing)).share(
+            1, 5
+        )
     if pairs:
-        flips = (before.prediction != after.prediction for before, after in pairs)
+        flips = (
+            not index.at_best if after.id in unpaired else before.prediction != after.prediction
+            for before, after in pairs
+        )
         result.figures["flip_rate"] = index.average([after for _, after in pairs], flips).share()
     return result
 

@@ -18,7 +18,7 @@ from ..conditions.base import DEFAULT_QUERIES, AttackOptions, Condition, Conditi
 from ..contracts.faults import stopping_run
 from ..contracts.post import Post
 from ..contracts.sample import ORIGINAL, Outcome
-from ..scoring.metrics import OutcomeIndex, Slice, answered
+from ..scoring.metrics import OutcomeIndex, Slice
 from .base import AS_STORED, Measure, PlanConfig, PlanOptions, Task
 
 TASK = "robustness"
@@ -37,19 +37,42 @@ class Robustness(Task):
                 f"The robustness task needs twins: a real and a fake post of one article with the same caption. "
                 f"{dataset.manifest.name} has none."
             )
-        self._twin_ids = dict(list(all_ids.items())[: options.limit])
-        self.ids = _rows_of(dataset, self._twin_ids)
         # Conditions are prepared on the whole dataset, so that a post does not depend on --limit.
         articles = dataset.by_article(_rows_of(dataset, all_ids), images=False)
         twins = [pair for article in articles for pair in Twins.within(article, all_ids)]
         attack_options = AttackOptions(options.queries or DEFAULT_QUERIES, options.has_attacker)
+        standard = [kind for kind in built_in().values() if kind.standard]
+        if all(kind in kinds for kind in standard):
+            self.config = {
+                "standard_version": STANDARD_VERSION,
+                "robust_only": options.robust_only,
+                "partial_twins": options.partial_twins,
+            }
+            if not options.partial_twins:
+                all_ids = self._having_all(standard, attack_options, twins, all_ids)
+        self._twin_ids = dict(list(all_ids.items())[: options.limit])
+        self.ids = _rows_of(dataset, self._twin_ids)
         for kind, is_named in kinds.items():
             self._add(kind, attack_options, dataset, twins, is_named=is_named)
         self._check(options)
-        if all(kind in kinds for kind in built_in().values() if kind.standard):
-            self.config = {"standard_version": STANDARD_VERSION, "robust_only": options.robust_only}
-        if options.robust_only and not (self.config and all(one.standard for one in self.conditions.values())):
-            raise DriftBenchError("--robust-only takes the standard conditions, and no other --attacks.")
+
+    def _having_all(
+        self, kinds: list[type[Condition]], options: AttackOptions, twins: list[Twins], ids: dict[str, str]
+    ) -> dict[str, str]:
+        """Keep the twins that have each of these conditions which any twins have. The others would pass untested."""
+        lacking: dict[str, set[str]] = {}
+        for kind in kinds:
+            conditions = kind.variants(options)
+            without = {pair.original("real").id for pair in twins if not all(c.covers(pair) for c in conditions)}
+            if 0 < len(without) < len(twins):
+                lacking[kind.needs] = without
+        left_out = set[str]().union(*lacking.values())
+        lack = f"{len(left_out):,} of {len(ids):,} pairs of twins lack {'; or '.join(lacking)}."
+        if len(left_out) == len(ids):
+            raise DriftBenchError(f"No twins have every standard condition: {lack} Or name some with --attacks.")
+        if left_out:
+            self.notes.append(f"Robustness leaves out twins that lack a standard condition: {lack}")
+        return {real: fake for real, fake in ids.items() if real not in left_out}
 
     def _add(
         self, kind: type[Condition], options: AttackOptions, dataset: Dataset, twins: list[Twins], *, is_named: bool
@@ -72,6 +95,8 @@ class Robustness(Task):
             raise DriftBenchError(f"Bad attribute of the condition {kind.__name__}: {explain(error)}.") from None
 
     def _check(self, options: PlanOptions) -> None:
+        if options.robust_only and not (self.config and all(one.standard for one in self.conditions.values())):
+            raise DriftBenchError("--robust-only takes the standard conditions, and no other --attacks.")
         if not self.conditions:
             raise DriftBenchError(" ".join(["No condition is left to run beside the original.", *self.notes]))
         if repeated := [name for name, count in Counter(one.name for one in self.conditions).items() if count > 1]:
@@ -118,16 +143,24 @@ class Robustness(Task):
 
 
 def worst_of_each(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """For each post one outcome: one with no answer if there is any, else a wrong one, else the least sure."""
+    """Pick each post's worst outcome: a wrong one if there is any, and of those the furthest from the truth."""
     by_post: dict[str, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         by_post[outcome.id].append(outcome)
-    return [min(found, key=_merit) for found in by_post.values()]
+    return list(map(_worst, by_post.values()))
 
 
-def _merit(outcome: Outcome) -> tuple[bool, bool, float]:
+def _worst(outcomes: list[Outcome]) -> Outcome:
+    worst = min(outcomes, key=_merit)
+    if worst.status != "failed":
+        return worst
+    # A post that is known to be wrong elsewhere is not unanswered, though its probability may be worse here.
+    return worst._replace(status=next((o.status for o in outcomes if o.status != "failed" and not o.correct), "failed"))
+
+
+def _merit(outcome: Outcome) -> tuple[bool, float]:
     chance = outcome.fake_probability
-    return outcome.status != "failed", outcome.correct, chance if label_of(outcome.id) == "fake" else 1 - chance
+    return outcome.correct, chance if label_of(outcome.id) == "fake" else 1 - chance
 
 
 def _rows_of(dataset: Dataset, twins: Mapping[str, str]) -> set[str]:
@@ -140,21 +173,25 @@ def _groups(index: OutcomeIndex, config: PlanConfig) -> dict[str, list[Outcome]]
     """The outcomes behind each slice. `a/b/c` counts towards `a`, `a/b` and itself."""
     conditions: list[ConditionInfo] = config.conditions_of(TASK)
     outcomes = {condition.name: index.verdicts(condition.name, ORIGINALS.values()) for condition in conditions}
-    if config.robust_only:
-        originals = index.verdicts(ORIGINAL, ORIGINALS.values())
-        return {ALL: originals + [outcome for found in outcomes.values() for outcome in found], ORIGINAL: originals}
-    # With a robust accuracy, the standard conditions alone say which posts it is about.
-    deciding = [one for one in conditions if one.standard or not config.standard_version]
-    posts = {outcome.id for one in deciding for outcome in outcomes[one.name]}
-    originals = [outcome for outcome in index.verdicts(ORIGINAL, ORIGINALS.values()) if outcome.id in posts]
+    originals = index.verdicts(ORIGINAL, ORIGINALS.values())
+    ranked = originals + [outcome for one in conditions if one.standard for outcome in outcomes[one.name]]
+    if config.standard_version:
+        # A post counts if it met every standard condition, or if the rest were skipped once it was lost.
+        met = Counter(outcome.id for outcome in ranked)
+        posts = {row_id for row_id, count in met.items() if count > sum(one.standard for one in conditions)}
+        if config.robust_only:
+            posts |= {outcome.id for outcome in ranked if outcome.status == "failed" or not outcome.correct}
+    else:
+        posts = {outcome.id for some in outcomes.values() for outcome in some}
     groups: dict[str, list[Outcome]] = defaultdict(list)
     if config.standard_version:
-        groups[ALL] = originals + [outcome for one in deciding for outcome in outcomes[one.name]]
+        groups[ALL] = ranked
     groups[ORIGINAL] = originals
-    for name, found in outcomes.items():
-        for prefix in accumulate(name.split("/"), "{}/{}".format):
-            groups[prefix] += found
-    return dict(groups)
+    if not config.robust_only:
+        for name, some in outcomes.items():
+            for prefix in accumulate(name.split("/"), "{}/{}".format):
+                groups[prefix] += some
+    return {name: [outcome for outcome in some if outcome.id in posts] for name, some in groups.items()}
 
 
 def _slice(index: OutcomeIndex, outcomes: Sequence[Outcome], *, is_paired: bool) -> Slice:
@@ -172,36 +209,41 @@ def _add_losses(
     slices: dict[str, Slice], index: OutcomeIndex, groups: Mapping[str, list[Outcome]], config: PlanConfig
 ) -> None:
     """Where posts are lost: those still right after each standard condition in turn, and those that only it takes."""
-    posts = answered(worst_of_each(groups[ALL]))
+    posts = worst_of_each(groups[ALL])
     names = dict.fromkeys([ORIGINAL, *(one.attack for one in config.conditions_of(TASK) if one.standard)])
     lost = {name: {outcome.id for outcome in groups[name] if not outcome.correct} for name in names}
     times_lost = Counter(row_id for ids in lost.values() for row_id in ids)
+    is_complete = all(outcome.status != "failed" for outcome in groups[ALL])
     gone: set[str] = set()
     for name, ids in lost.items() if posts else ():
         gone |= ids
-        only_here = (post.id in ids and times_lost[post.id] == 1 for post in posts)
         slices[name].figures["remaining"] = index.average(posts, (post.id not in gone for post in posts)).share()
-        slices[name].figures["lost_only_here"] = index.average(posts, only_here).share()
+        if is_complete:  # a missing answer can move it either way
+            only_here = (post.id in ids and times_lost[post.id] == 1 for post in posts)
+            slices[name].figures["lost_only_here"] = index.average(posts, only_here).share()
 
 
 def _add_retrieval_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome]) -> None:
-    if searched := [outcome for outcome in answered(outcomes) if "retrieved" in outcome.found]:
+    if searched := [outcome for outcome in outcomes if "retrieved" in outcome.found]:
         result.figures["retrieval_rate"] = index.average(searched, (one.found["retrieved"] for one in searched)).share()
         shown = worst_of_each([outcome for outcome in searched if outcome.found["retrieved"]])
-        if was_right := [after for before, after in index.with_clean(shown) if before.correct]:
+        if was_right := index.at_risk(index.with_clean(shown)):
             flips = (not outcome.correct for outcome in was_right)
             result.figures["flip_rate_when_retrieved"] = index.average(was_right, flips).share()
 
 
 def _add_defence_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome]) -> None:
-    for fact in ("true_item_removed", "plant_removed"):
-        if known := [outcome for outcome in answered(outcomes) if fact in outcome.found]:
-            result.figures[fact] = index.average(known, (outcome.found.get(fact) is True for outcome in known)).share()
+    for fact, assumed in [("true_item_removed", not index.at_best), ("plant_removed", index.at_best)]:
+        if any(fact in outcome.found for outcome in outcomes):
+            posts = [outcome for outcome in outcomes if fact in outcome.found or outcome.status == "failed"]
+            result.figures[fact] = index.average(
+                posts, (post.found.get(fact, assumed) is True for post in posts)
+            ).share()
 
 
 def _add_search_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome], queries: int) -> None:
     """The share of correct verdicts that were flipped within each number of queries."""
-    was_right = [after for before, after in index.with_clean(outcomes) if before.correct]
+    was_right = index.at_risk(index.with_clean(outcomes))
     for budget in range(1, queries + 1) if was_right else ():
         flips = (not one.correct and one.found.get("queries", 0) <= budget for one in was_right)
         result.figures[f"success_at_{budget}"] = index.average(was_right, flips).share()

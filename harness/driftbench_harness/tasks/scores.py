@@ -25,10 +25,37 @@ class Scores(BaseModel):
     counts: dict[str, dict[str, dict[str, int]]]
     totals: dict[str, int]  # over all samples
     reliability: dict[str, list[Bin]] = {}  # of the probabilities, on "original" and on "attacked" posts
+    # The lowest and the highest value of each figure that depends on posts with no answer.
+    bounds: dict[str, dict[str, dict[str, tuple[float, float]]]] = {}
+    drift_score_bounds: tuple[float, float] | None = None
 
 
 def score(outcomes: Sequence[Outcome], config: PlanConfig) -> Scores:
-    index = OutcomeIndex(outcomes)
+    """Compute every figure. Posts with no answer count against the system, and widen the intervals."""
+    scores = _scores(OutcomeIndex(outcomes), outcomes, config)
+    if scores.complete:
+        return scores
+    best = _scores(OutcomeIndex(outcomes, at_best=True), outcomes, config)
+    for task, slices in best.results.items():
+        for name, figures in slices.items():
+            values, intervals = scores.results[task][name], scores.intervals[task][name]
+            for metric in figures:
+                if metric in values and values[metric] != figures[metric]:
+                    scores.bounds.setdefault(task, {}).setdefault(name, {})[metric] = _range(
+                        values[metric], figures[metric]
+                    )
+                    intervals[metric] = _range(*intervals[metric], *best.intervals[task][name][metric])
+    if scores.drift_score_interval and best.drift_score_interval and scores.drift_score != best.drift_score:
+        scores.drift_score_bounds = _range(scores.drift_score or 0, best.drift_score or 0)
+        scores.drift_score_interval = _range(*scores.drift_score_interval, *best.drift_score_interval)
+    return scores
+
+
+def _range(*values: float) -> tuple[float, float]:
+    return min(values), max(values)
+
+
+def _scores(index: OutcomeIndex, outcomes: Sequence[Outcome], config: PlanConfig) -> Scores:
     totals = tally(outcomes)
     scores = Scores(
         complete=not totals["failed"],
@@ -56,10 +83,8 @@ def score(outcomes: Sequence[Outcome], config: PlanConfig) -> Scores:
 
 
 def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
-    """All that a run can be compared on, over its answered posts. Headlines come first, robust accuracy foremost."""
-    found = [one for task in TASKS.values() for one in task.measures(index, config)]
-    found = [one._replace(parts=list(map(answered, one.parts))) for one in found]
-    found = [one for one in found if one.parts and all(one.parts)]
+    """All that a run can be compared on. Headlines come first, robust accuracy foremost."""
+    found = [one for task in TASKS.values() for one in task.measures(index, config) if one.parts and all(one.parts)]
     return [one for one in reversed(found) if one.is_headline] + [one for one in found if not one.is_headline]
 
 

@@ -13,13 +13,13 @@ from ...calls.service_errors import Cause, ErrorResponse, failure, proxy_hint
 from ...calls.uploads import base64_image
 from ...errors import DriftBenchError
 from ...files import digest
-from ...secrets import is_secret, secrets_in
+from ...secrets import is_secret
 from ..chat import Reply, Request
 from ..providers import OWN_SERVER, PROVIDERS
 from ..spec import ModelSpec
 from .connection import Connection, Response
 from .parameters import DEFAULT_MAX_TOKENS, TIER, ApiConfig, Parameters, version_1_parameters
-from .responses import error_in, reply_in, weights_in
+from .responses import Unfinished, error_in, is_finished, reply_in, weights_in
 
 _CHAT = "/chat/completions"
 _LISTING_SECONDS = 20
@@ -29,7 +29,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 class ApiBackend:
     def __init__(self, spec: ModelSpec, concurrency: int | None) -> None:
         self._spec = spec
-        self._provider = provider = PROVIDERS.get(spec.provider, OWN_SERVER)
+        provider = PROVIDERS.get(spec.provider, OWN_SERVER)
         self._url = spec.base_url or provider.url
         host = urlsplit(self._url).hostname or ""
         regional = (one for one in PROVIDERS.values() if one.domain and host.endswith(one.domain))
@@ -42,9 +42,11 @@ class ApiBackend:
         self.cap = config.cap
         self.tier: str | None = self._parameters.values.get(TIER)
         self.concurrency = concurrency or config.options.num_concurrent
-        self.connection = Connection(self._url, provider, config.headers, [*secrets_in(spec.args)], self.concurrency)
+        self.connection = Connection(self._url, spec, config.headers, self.concurrency)
 
-        base_identity: dict[str, Any] = {"name": spec.name, "endpoint": self._url, "image_limits": asdict(self._limits)}
+        # A WebP that is sent as PNG has the same pixels, so its replies stay cached.
+        limits = {name: value for name, value in asdict(self._limits).items() if name != "takes_webp"}
+        base_identity: dict[str, Any] = {"name": spec.name, "endpoint": self._url, "image_limits": limits}
         self.version_1_identity = base_identity | {"parameters": version_1_parameters(spec, config)}
         # A gateway may choose the model by a header, so headers are in the cache key. Secret ones are left out, so
         # that replies stay cached when an API key changes.
@@ -55,7 +57,7 @@ class ApiBackend:
         self.cache_identity = base_identity | {"parameters": with_default_cap}
 
     def check(self) -> None:
-        self.connection.check(self._spec.name)
+        self.connection.check()
 
     async def check_key(self) -> None:
         """A valid key may be refused the model list, so a refusal is confirmed with a free, empty chat request."""
@@ -68,7 +70,7 @@ class ApiBackend:
             raise self._failure(cause, error)
 
     async def served_weights(self) -> dict[str, Any] | None:
-        if self._provider is OWN_SERVER:
+        if self._spec.provider == "server":
             self.check()
             with suppress(CallFailed, *_MALFORMED):
                 listing = await self.connection.send("/models", None, _LISTING_SECONDS)
@@ -76,6 +78,8 @@ class ApiBackend:
         return None
 
     def accepts(self, cached: Reply) -> bool:
+        if not is_finished(cached.finish_reason):
+            return False
         if cached.received is None and cached.refused and cached.text and not (cached.model or cached.input_tokens):
             # Cache format 1 took any error that spoke of a filter for a refusal, a proxy's included.
             errors = (ErrorResponse.parse(status, cached.text, {}) for status in (400, 403))
@@ -194,9 +198,11 @@ class ApiBackend:
             if error := error_in(answer):
                 return ErrorResponse.parse(200, json.dumps({"error": error}), response.headers)
             return reply_in(answer)
+        except Unfinished as reason:
+            raise LostReply(f"{self._url} gave up on a reply (finish_reason: {reason})") from None
         except _MALFORMED:
             problem = f"{self._url} sent something other than a chat reply: {response.text[:200]!r}"
             raise LostReply(problem + proxy_hint(self._url)) from None
 
     def _failure(self, cause: Cause, error: ErrorResponse) -> Exception:
-        return failure(cause, error, self._url, self._provider.key_variable)
+        return failure(cause, error, self._url, self._spec.key_variable or "api_key_env")

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,8 +13,8 @@ from ...calls.failures import MaybeBilled, TimedOut
 from ...calls.service_errors import connection_failure
 from ...errors import DriftBenchError
 from ...limits import MAX_REPLY_BYTES
-from ...secrets import redact
-from ..providers import OWN_SERVER, PROVIDERS, Provider
+from ...secrets import redact, secrets_in
+from ..spec import ModelSpec
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -33,13 +33,11 @@ class Response(NamedTuple):
 
 
 class Connection:
-    def __init__(
-        self, url: str, provider: Provider, headers: dict[str, str], secrets: Sequence[str], concurrency: int
-    ) -> None:
+    def __init__(self, url: str, spec: ModelSpec, headers: dict[str, str], concurrency: int) -> None:
         self.url = url
-        self._provider = provider
-        self._key = os.environ.get(provider.key_variable, "").strip()
-        self._secrets = [self._key, *secrets]
+        self._spec = spec
+        self._key = os.environ.get(spec.key_variable, "").strip()
+        self._secrets = [self._key, *secrets_in(spec.args)]
         self._base_url, _, query = url.partition("?")
         self._query = dict(parse_qsl(query))
         key_headers = {"Authorization": f"Bearer {self._key}"}
@@ -50,11 +48,12 @@ class Connection:
         self._answers = 0
         self._last_answer = 0.0
 
-    def check(self, model: str) -> None:
-        if not self._key and self._provider is not OWN_SERVER:
-            raise DriftBenchError(f"Set {self._provider.key_variable} to use {model}.")
+    def check(self) -> None:
+        spec = self._spec
+        if not self._key and spec.key_variable and (spec.provider != "server" or spec.api_key_env):
+            raise DriftBenchError(f"Set {spec.key_variable} to use {spec.name}.")
         if not re.fullmatch(r"[!-~]*", self._key):
-            raise DriftBenchError(f"{self._provider.key_variable} holds characters that no key has.")
+            raise DriftBenchError(f"{spec.key_variable} holds characters that no key has.")
 
     async def send(self, path: str, body: bytes | None, timeout: float) -> Response:
         """A POST, or without a body a GET."""
@@ -138,7 +137,7 @@ class Connection:
     async def _set_headers(self, request: Any) -> None:
         """The SDK adds OpenAI account headers from the environment, so they are removed for every other host."""
         is_named_host = request.url.host == urlsplit(self.url).hostname  # and not one that a redirect names
-        if self._provider is not PROVIDERS["openai"] or not is_named_host:
+        if self._spec.provider != "openai" or not is_named_host:
             for name in [name for name in request.headers if not _KEPT_HEADERS.match(name)]:
                 del request.headers[name]
         if is_named_host:

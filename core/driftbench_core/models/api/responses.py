@@ -9,6 +9,20 @@ from .logprobs import fake_probability
 
 # What servers list about their weights: vLLM and SGLang a path, llama.cpp sizes, some others a hash.
 _WEIGHT_FIELDS = ("id", "root", "parent", "meta", "digest", "sha", "revision", "quantization")
+# How servers say that a reply has ended, has reached the token cap, or was filtered. Any other reason, such as
+# vLLM's "abort", means that the server gave up. Some servers give none.
+_ENDED = ("", "stop", "stop_sequence", "end_turn", "eos", "eos_token", "end", "complete", "completed", "tool_calls")
+_CAPPED = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
+_FILTERED = ("content_filter", "refusal", "safety", "prohibited_content", "sensitive")
+
+
+class Unfinished(Exception):
+    """The server gave up on the reply, for this reason."""
+
+
+def is_finished(finish_reason: str | None) -> bool:
+    reason = (finish_reason or "").lower()
+    return reason in (*_ENDED, *_CAPPED) or reason.startswith(_FILTERED)
 
 
 def error_in(answer: Any) -> Any:
@@ -22,16 +36,21 @@ def error_in(answer: Any) -> Any:
 
 
 def reply_in(answer: Any) -> Reply:
-    """Raises LookupError, TypeError, AttributeError or ValueError for any other body."""
+    """Raises `Unfinished`, or LookupError, TypeError, AttributeError or ValueError for any other body."""
     choice = answer["choices"][0]
-    finish = choice.get("finish_reason")
-    filtered = str(finish).startswith(("content_filter", "refusal"))
+    finish = whole(str(choice.get("finish_reason") or ""))
+    if not is_finished(finish):
+        raise Unfinished(finish[:100])
+    finish = "length" if finish.lower() in _CAPPED else finish
+    filtered = finish.lower().startswith(_FILTERED)
     message = (choice.get("message") or {}) if filtered else choice["message"]
     text = message.get("content") or message.get("refusal") or ""
     reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
     if isinstance(text, list):
         reasoning += _text([part.get("thinking") or part.get("text") for part in text if part.get("type") != "text"])
         text = _text([part for part in text if part.get("type") == "text"])
+    if not (text.strip() or finish):
+        raise Unfinished("none, and no answer")
     if not text.strip() and finish != "length":  # a server that finds no end tag files the whole reply as thinking
         text, reasoning = reasoning or text, ""
 
@@ -42,7 +61,7 @@ def reply_in(answer: Any) -> Reply:
     cached = usage.get("prompt_tokens_details") or {}
     return Reply(
         text=whole(text),
-        finish_reason=whole(str(finish)) if finish else None,
+        finish_reason=finish or None,
         refused=filtered or bool(message.get("refusal")),
         input_tokens=given,
         output_tokens=written + unlisted,

@@ -17,7 +17,6 @@ _IGNORED = (
     *("frequency_penalty", "logit_bias", "store", "user", "metadata"),
 )
 _RENAMED = {"max_completion_tokens": "max_tokens", "stop": "stop_sequences"}
-_FINISH_REASONS = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "refusal"}
 _ERROR_STATUSES = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -104,7 +103,7 @@ def _native(content: str | list[dict[str, Any]]) -> str | list[dict[str, Any]]:
 def _completion(message: dict[str, Any]) -> dict[str, Any]:
     usage = message["usage"]
     read, stored = (usage.get(f"cache_{name}_input_tokens") or 0 for name in ("read", "creation"))
-    finish_reason = _FINISH_REASONS.get(message["stop_reason"], "stop")
+    finish_reason = "stop" if message["stop_reason"] in ("end_turn", "stop_sequence") else message["stop_reason"]
     return {
         "model": message["model"],
         "choices": [{"finish_reason": finish_reason, "message": {"content": message["content"]}}],

@@ -14,16 +14,26 @@ from ..spec import ModelSpec
 
 
 def processor_tokens(spec: ModelSpec, requests: Sequence[Request]) -> list[int] | None:
-    """None unless the model is named by a repository or a folder that can be had. No weights are loaded."""
-    is_open = spec.provider in ("hf", "server") and (HUB_ID.fullmatch(spec.name) or Path(spec.name).is_dir())
-    if not (requests and is_open and find_spec("transformers") and find_spec("torch")):
+    """None unless the model's processor can be had. No weights are loaded."""
+    name = spec.name if spec.provider == "hf" else _folder_of(spec.name) if spec.provider == "server" else None
+    if not (requests and name and find_spec("transformers") and find_spec("torch")):
         return None
     from ..local.prompting import Prompter
 
     # A server keeps the model's own settings, and holds no reply to a form.
     options = validated(LocalOptions, spec.args, spec.name) if spec.provider == "hf" else None
     try:
-        prompter = Prompter(spec.name, weights.revision_of(spec.name, options.revision if options else None), options)
+        prompter = Prompter(name, weights.revision_of(name, options.revision if options else None), options)
         return [prompter.count(request) for request in requests]
     except (DriftBenchError, ValueError):
         return None
+
+
+def _folder_of(name: str) -> str | None:
+    """Where a served model lies on this machine. Its name may be private, so the Hub is not asked about it."""
+    if Path(name).is_dir():
+        return name
+    from huggingface_hub import try_to_load_from_cache
+
+    config = HUB_ID.fullmatch(name) and "@" not in name and try_to_load_from_cache(name, "tokenizer_config.json")
+    return str(Path(config).parent) if isinstance(config, str) else None

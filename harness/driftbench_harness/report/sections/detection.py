@@ -47,7 +47,7 @@ def charts(run: Run) -> Iterator[Chart]:
 
     by_degree = across(run, "detection", [f"degree_{degree}" for degree in DEGREES], RECALLS)
     yield Chart(
-        "degrees", "Accuracy by evidence drift", [f"Degree {degree}" for degree in DEGREES], by_degree, lines=True
+        "degrees", "Balanced accuracy by evidence drift", [f"Degree {n}" for n in DEGREES], by_degree, lines=True
     )
 
 
@@ -97,8 +97,11 @@ def _degrees(run: Run) -> Iterator[Table]:
         for degree in DEGREES
         if (name := f"degree_{degree}") in counts
     ]
-    header = ["Drift", "Rows", "Accuracy", "Real recall", "Fake recall", "Change"]
-    note = "Variants, by how far their image-search titles lie from their original's. A change is paired."
+    header = ["Drift", "Rows", "Balanced accuracy", "Real recall", "Fake recall", "Change"]
+    note = (
+        "Variants, by how far their image-search titles lie from their original's. Balanced accuracy is the mean of "
+        "the two recalls, so a constant answer gets 50 at every degree. A change is paired."
+    )
     yield Table("degrees", f"Accuracy by evidence drift: {subject(run)}", header, rows, note)
 
 
