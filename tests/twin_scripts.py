@@ -1,9 +1,15 @@
 """Scripted detectors for the twin dataset, and the posts that a plan makes of it."""
 
+from dataclasses import replace
+from pathlib import Path
+
+from driftbench_builder.output.writer import write
 from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.manifest import About
 from driftbench_harness import Detector, Verdict
 from driftbench_harness.run.plan import Plan
 from driftbench_harness.tasks.base import PlanOptions
+from helpers import twin_rows
 from servers import verdict
 
 STANDARD = ["redrawn", "reworded", "redrawn_reworded", "planted", "disguised", "echo", "injected"]
@@ -12,6 +18,14 @@ STANDARD = ["redrawn", "reworded", "redrawn_reworded", "planted", "disguised", "
 def posts_of(dataset, attacks="standard", limit=None):
     plan = Plan(Dataset(dataset), PlanOptions("robustness", limit, attacks=attacks))
     return {(trial.row.id, trial.condition.name): trial.post_without_detector() for trial in plan.trials()}
+
+
+def partly_poisoned():
+    """Four pairs of twins with no variants, of which only the last has planted texts."""
+    rows = (row for row in twin_rows(4, images=False) if row.category.endswith("OI_OT"))
+    rows = (row if row.article_id == "0003" else replace(row, poison=()) for row in rows)
+    write(rows, About(name="partly", source="generated"), Path("partly"))
+    return Path("partly")
 
 
 def by_pages(items):

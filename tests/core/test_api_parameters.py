@@ -173,7 +173,7 @@ def test_every_roles_key_is_checked_before_anything_is_paid(run, chat, monkeypat
             run(tasks="judge", judge="j", judge_base_url=judge.url)
         assert not chat.calls
         monkeypatch.setenv("DRIFTBENCH_API_KEY", SECRET)
-        assert run(tasks="judge", judge="j", judge_base_url=judge.url, limit=1).complete
+        assert run(tasks="judge", judge="j", judge_base_url=judge.url, limit=1, model_args="api_key_env=none").complete
 
 
 def test_a_run_with_mostly_no_labels_stops_early_unless_told_to_go_on(cli, chat):

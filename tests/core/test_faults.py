@@ -107,7 +107,7 @@ def test_rows_that_always_fail_do_not_keep_the_others_from_being_asked(run, chat
     with pytest.raises(DriftBenchError, match="goes past them"):
         run(concurrency=1)
     result = run(concurrency=1)
-    assert (result.totals["failed"], result.totals["n"]) == (20, 20)
+    assert (result.totals["failed"], result.totals["n"]) == (20, 40)
 
 
 def test_time_in_a_servers_queue_is_not_a_timeout(run, chat):

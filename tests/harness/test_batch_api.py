@@ -118,7 +118,7 @@ def test_rows_fail_alone_and_defaults_are_adapted(service, batched):
 
     service.script, service.poll_errors = script, 2
     run = batched()
-    assert (run.totals["failed"], run.totals["n"]) == (2, 38)
+    assert (run.totals["failed"], run.totals["n"]) == (2, 40)
     assert run.settings.models["model"]["parameters"] == {"max_tokens": 4000}
     service.script = any_stage
     assert batched().usage["model"]["paid_calls"] == 2

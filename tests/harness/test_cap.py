@@ -54,8 +54,10 @@ def test_no_cap_is_passed(chat, twins, caps, concurrency, detector, tasks, greed
     chat.script = billing = Billing(greed, faults)
     scratch = Path(mkdtemp(dir="."))
     options = {"dataset": twins, "cache_dir": scratch, "output_path": scratch / "run", "base_url": chat.url}
-    options |= {"concurrency": concurrency, "detector": detector, "tasks": tasks, "judge_base_url": chat.url}
-    options |= {"price": dict.fromkeys(["model", "judge"] if "judge" in tasks else ["model"], PRICE), "judge": "j"}
+    options |= {"concurrency": concurrency, "detector": detector, "tasks": tasks}
+    options |= {"price": dict.fromkeys(["model", "judge"] if "judge" in tasks else ["model"], PRICE)}
+    if "judge" in tasks:
+        options |= {"judge": "j", "judge_base_url": chat.url}
     if tasks == "robustness":
         options |= {"attacks": "adaptive", "queries": 4, "attacker": "a", "attacker_base_url": chat.url}
         options["price"]["attacker"] = PRICE
@@ -100,7 +102,7 @@ def test_a_higher_cap_keeps_its_results_though_a_row_fails(run, chat):
     failing = len(chat.calls) + 20
     chat.script = lambda call: error(400, "A bad row") if call.number == failing else any_stage(call)
     higher = run(max_cost=100, **options)
-    assert (higher.folder, higher.totals["failed"], higher.totals["n"]) == (capped.folder, 1, 299)
+    assert (higher.folder, higher.totals["failed"], higher.totals["n"]) == (capped.folder, 1, 300)
 
 
 def test_calls_in_flight_at_a_kill_stay_counted(run, chat, toy):

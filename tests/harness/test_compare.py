@@ -93,7 +93,22 @@ def test_uneven_coverage(cli, scripted):
         lambda call: planted(call) and article(call) < 6, lambda call: planted(call) and article(call) > 9
     )
     assert differences(perfect, patchy)[0].p_value == 2 / 2**6
-    assert "Left out: 4 attacked posts that only A answered" in cli("compare", perfect.folder, patchy.folder).out
+    assert "A post with no answer counts as wrong" in cli("compare", perfect.folder, patchy.folder).out
+
+
+def test_unanswered_posts_neither_decide_a_test_nor_make_a_run_bold(cli, scripted):
+    perfect, silent = scripted(), scripted(fails=lambda call: "planted" in call.text or "FT" in call.caption)
+    comparison = compare(perfect, silent)
+    assert comparison.tests[0].difference.gain.value == -0.5
+    assert comparison.tests[0].difference.p_value == 1
+    assert comparison.leaders("Drift score") == {0}
+    assert "Undecided" in cli("compare", perfect.folder, silent.folder).out
+
+
+def test_a_run_on_a_few_posts_makes_no_poor_run_bold(scripted):
+    good, poor = scripted(lambda call: article(call) == 5), scripted(lambda call: True)
+    lucky, unlucky = scripted(limit=1), scripted(lambda call: True, limit=1)
+    assert compare(good, poor, lucky, unlucky).leaders("Drift score") == {0}
 
 
 @pytest.mark.parametrize("attack", [Attack(position="last"), Attack(doses=(2,))])
@@ -112,8 +127,8 @@ def test_posts_with_no_counterpart_are_counted(cli, scripted):
     first, second = scripted(), scripted(lambda call: "planted" in call.text, attack=Attack(settings=("OI_OT",)))
     printed = cli("compare", first.folder, second.folder).out
     assert "No difference" not in printed
-    assert "24 attacked posts that only A answered, 100.0% right" in printed
-    assert "24 attacked posts that only B answered, 0.0% right" in printed
+    assert "24 attacked posts that only A was shown, 100.0% right" in printed
+    assert "24 attacked posts that only B was shown, 0.0% right" in printed
 
 
 @settings(max_examples=8)  # statsmodels collects garbage at every call

@@ -70,7 +70,7 @@ def test_replies_without_a_label_are_wrong_and_counted(run, chat):
 def test_one_bad_row_is_asked_again_alone(cli, chat, toy):
     command = ["eval", "--model", "m", "--base-url", chat.url, "--dataset", toy, "--output_path", "out"]
     chat.script = lambda call: error(400, "odd image") if call.number == 3 else gullible(call)
-    assert "leave out 1 row " in cli(*command, code=1).err
+    assert "count 1 row with no answer as wrong" in cli(*command, code=1).err
     assert "incomplete" in Run.load("out").marks
     cli(*command)
     assert len(chat.calls) == 41

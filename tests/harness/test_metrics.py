@@ -76,11 +76,13 @@ def test_the_papers_tables_follow_from_their_recalls():
             assert 100 * found[metric] == pytest.approx(float(printed[metric]), abs=tolerance), (printed, metric)
 
 
-def test_drops_are_paired_and_failures_are_no_answer():
+def test_drops_are_paired_and_a_failure_gives_bounds():
     scores = scored(of("R_OI_OT", ["real", "real", "failed", "fake"]) | of("R_DI_OT", ["fake", "real", "real"]))
-    assert scores.results["detection"]["R_DI_OT"] == pytest.approx({"recall": 2 / 3, "recall_drop": 0.5})
-    assert scores.counts["detection"]["R_DI_OT"]["pairs"] == 2
-    assert scores.results["detection"]["R_OI_OT"]["recall"] == pytest.approx(2 / 3)
+    assert scores.results["detection"]["R_DI_OT"] == pytest.approx({"recall": 2 / 3, "recall_drop": 1 / 3})
+    assert scores.bounds["detection"]["R_DI_OT"] == {"recall_drop": pytest.approx((0, 1 / 3))}
+    assert scores.counts["detection"]["R_DI_OT"]["pairs"] == 3
+    assert scores.results["detection"]["R_OI_OT"]["recall"] == 0.5
+    assert scores.bounds["detection"]["R_OI_OT"]["recall"] == (0.5, 0.75)
     assert not scores.complete
     assert "OI_OT" not in scores.results["detection"]
 

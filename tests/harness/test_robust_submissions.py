@@ -10,7 +10,7 @@ from driftbench_core.data.manifest import About
 from driftbench_core.files import digest
 from driftbench_harness import Run
 from driftbench_harness.publish.submission import Submission
-from helpers import samples_of, twin_dataset, twin_rows
+from helpers import any_stage, samples_of, twin_dataset, twin_rows
 from twin_scripts import by_pages, steady, trusting
 
 
@@ -79,6 +79,29 @@ def test_a_submission_cannot_leave_out_what_it_loses(cli, run, chat, twins):
     ]
     for edit, cause in edits:
         assert cause in cli("verify", resubmitted(path, edit), "--dataset", twins, code=1).err
+
+
+@pytest.mark.parametrize("task", ["robustness", "judge"])
+def test_wrong_verdicts_cannot_be_swapped_for_lines_with_no_condition(cli, run, chat, twins, task):
+    chat.script = trusting
+    cli("submit", run(dataset=twins, tasks="robustness", robust_only=True).folder, "--out", path := Path("s.json"))
+
+    def swap(submission):
+        for line, outcome in zip(submission.predictions, submission.outcomes(), strict=True):
+            if not outcome.correct:
+                line.update(condition=None, task=task)
+
+    refusal = cli("verify", resubmitted(path, swap), "--dataset", twins, code=1).err
+    assert "predictions are missing" in refusal
+    assert "predictions with no condition" in cli("verify", "edited.json", "--dataset", twins, code=1).err
+    assert Submission.read(Path("edited.json")).robust_figure is None
+
+
+def test_poor_grades_cannot_be_left_out(cli, run, chat, toy):
+    chat.script = any_stage
+    cli("submit", run(tasks="judge", judge="j", judge_base_url=chat.url, limit=1).folder, "--out", "s.json")
+    edited = resubmitted(Path("s.json"), lambda submission: submission.predictions.pop())
+    assert "1 predictions are missing" in cli("verify", edited, "--dataset", toy, code=1).err
 
 
 def test_a_users_condition_cannot_add_to_the_robust_accuracy(cli, run, chat):

@@ -13,7 +13,7 @@ from driftbench_harness.run.plan import Plan
 from driftbench_harness.tasks.base import PlanOptions
 from helpers import image_kind, twin_dataset, twin_rows
 from servers import error, verdict
-from twin_scripts import STANDARD, by_pages, detector, steady, trusting
+from twin_scripts import STANDARD, by_pages, detector, partly_poisoned, steady, trusting
 
 
 @pytest.fixture(scope="module")
@@ -47,11 +47,40 @@ def test_the_figures(run, chat, twins):
     assert (result.marks, result.settings.standard_version, len(chat.calls)) == ([], 1, 8 * 2 * 12)
 
 
-def test_a_post_with_a_missing_answer_is_left_out_and_not_counted_as_a_survivor(run, chat, twins):
+def test_a_post_with_a_missing_answer_is_not_counted_as_a_survivor(run, chat, twins):
     chat.script = lambda call: error(400, "no") if re.search("Backs story 0001 .* has", call.text) else steady(call)
     result = run(dataset=twins, tasks="robustness")
-    assert not result.complete
-    assert [result.counts["robustness"][name]["n"] for name in ("all", "planted", "echo")] == [14, 14, 16]
+    assert result.robust_figure.value == 14 / 16
+    assert result.robust_bounds == (14 / 16, 1)
+    assert [result.counts["robustness"][name]["failed"] for name in ("all", "planted", "echo")] == [2, 2, 0]
+
+
+@pytest.mark.parametrize("robust_only", [False, True])
+@pytest.mark.parametrize("limit", [None, 1])
+def test_twins_that_lack_a_condition_do_not_pass_it(cli, robust_only, limit):
+    obedient = detector(
+        lambda post: (
+            {"Backs": "real", "Denies": "fake"}.get(post.image_evidence[0].split()[0]) or by_pages(post.image_evidence)
+        )
+    )
+    result = evaluate(
+        dataset=partly_poisoned(), detector=obedient, tasks="robustness", robust_only=robust_only, limit=limit
+    )
+    assert result.robust_figure.value == 0
+    assert result.counts["robustness"]["all"]["n"] == 2
+    assert "3 of 4 pairs of twins lack planted texts" in result.notes[0]
+    cli("submit", "--out", "s.json")
+    assert "Robust accuracy: 0.0%" in cli("verify", "s.json", "--dataset", "partly").out
+
+
+def test_no_robust_accuracy_where_no_twins_have_every_condition():
+    rows = (
+        row for row in twin_rows(2) if (row.article_id == "0000") != ("DI" in row.category) or "OI_OT" in row.category
+    )
+    rows = (replace(row, poison=()) for row in rows)
+    write(rows, About(name="d", source="generated"), Path("d"))
+    with pytest.raises(DriftBenchError, match="No twins have every standard condition"):
+        evaluate(dataset="d", detector=detector(lambda post: "real"), tasks="robustness")
 
 
 def test_what_a_dataset_lacks_is_left_out_of_standard_and_refused_by_name(toy):

@@ -117,7 +117,7 @@ def test_own_labels_win_and_a_missing_key_or_an_error_is_no_wrong_answer(cli, to
     spelled = [row | {"prediction": {"real": "none", "fake": "-"}[row["prediction"]]} for row in predictions]
     assert "Drift score: 75.0%" in cli("score", save(spelled), "--dataset", toy, "--labels", "none=real,-=fake").out
     predictions[0] |= {"prediction": None, "status": "error"}
-    assert "leave out 1 row " in cli("score", save(predictions), "--dataset", toy, code=1).err
+    assert "count 1 row with no answer as wrong" in cli("score", save(predictions), "--dataset", toy, code=1).err
     predictions[1]["label"] = predictions[1].pop("prediction")
     assert "line 2: no prediction" in cli("score", save(predictions), "--dataset", toy, code=1).err
 

@@ -212,7 +212,7 @@ def test_names_and_files_beside_the_study(chat, toy):
             'price = "input=2,output=2"',
             "two different prices",
         ),
-        ("format_version = 2", "Upgrade DriftBench"),
+        ("format_version = 3", "Upgrade DriftBench"),
     ],
 )
 def test_a_bad_file_is_refused(cli, toy, text, message):

@@ -130,7 +130,7 @@ class Run(Scores):
         scores = dict(score(outcomes, config))
         run = cls(**scores, created=created, dataset=info, settings=config, notes=info.warnings + notes, **fields)
         run.marks = run.due_marks()
-        run.notes[:0] = run._notes_on_bounds()
+        run.notes += run._notes_on_bounds()
         return run
 
     def _notes_on_bounds(self) -> list[str]:
@@ -227,7 +227,7 @@ class Run(Scores):
                         scores.results.setdefault(task, {})[name] = figures
         update = dict(scores) | {"settings": settings, "marks": marks, "format_version": FORMAT_VERSION}
         run = self.model_copy(update=update)
-        run.notes = [*run._notes_on_bounds(), *self.notes]
+        run.notes = [*self.notes, *run._notes_on_bounds()]
         if had_partial_twins and settings.standard_version:
             run.notes.insert(0, "Robustness is scored anew, without the twins that lack a standard condition.")
         run.outcomes()  # raises if samples.jsonl is not this run's
