@@ -3,10 +3,8 @@
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from driftbench_cards import dataset_card
 from driftbench_core.data.dataset import Dataset
@@ -14,6 +12,7 @@ from driftbench_core.data.manifest import COMPOSED, MANIFEST, About, Manifest, S
 from driftbench_core.data.rows import CATEGORIES, Row
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, write_text
+from driftbench_core.locks import file_lock
 from driftbench_core.text import plural
 
 from .composed import composed_rows
@@ -79,13 +78,8 @@ def _write_card_and_manifest(manifest: Manifest, folder: Path) -> None:
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    try:
-        with FileLock(folder / _LOCK, timeout=_LOCK_SECONDS):
-            yield
-    except Timeout:
-        raise DriftBenchError(f"Another build is writing to {folder}.") from None
+def _locked(folder: Path) -> AbstractContextManager[None]:
+    return file_lock(folder / _LOCK, _LOCK_SECONDS, f"Another build is writing to {folder}.")
 
 
 @contextmanager
