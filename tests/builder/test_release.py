@@ -12,7 +12,7 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftbench_builder.sources.release import download, evidence, file_name, image_files
+from driftbench_builder.sources.release import archives, download, evidence, file_name
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import CATEGORIES
 from helpers import SHARED, needs_shared, picture
@@ -116,7 +116,7 @@ def test_folders_under_near_names(release, cli):
 
 @pytest.mark.parametrize("kind", ["zip", "gztar"])
 def test_an_archive_that_expands_hugely_is_refused(release, cli, monkeypatch, kind):
-    monkeypatch.setattr(image_files, "MAX_IMAGE_BYTES", 10_000)
+    monkeypatch.setattr(archives, "MAX_IMAGE_BYTES", 10_000)
     Path("images/Original_Image/2_2.jpg").write_bytes(bytes(2_000_000))
     archive = shutil.make_archive("packed", kind, "images")
     assert "over 20 times its size" in cli("build", "release", "--from", "repo", "--images", archive, code=1).err

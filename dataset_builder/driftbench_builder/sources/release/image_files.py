@@ -2,24 +2,19 @@
 
 import filecmp
 import itertools
-import lzma
 import os
 import re
 import shutil
-import tarfile
-import zipfile
-import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
-from typing import IO
 
-from driftbench_core.errors import DriftBenchError
-from driftbench_core.limits import MAX_ARCHIVE_RATIO, MAX_IMAGE_BYTES
+from driftbench_core.errors import DriftBenchError, explain
+
+from . import archives
 
 Wanted = tuple[str, str]  # the folder's name in lower case, and `<article_id>_<image_id>`
 
-_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _IMAGES = (".jpg", ".jpeg", ".png", ".webp")
 
 
@@ -45,7 +40,7 @@ def locate(places: Iterable[Path], wanted: Collection[Wanted], scratch: Path) ->
         return None
 
     def unpack(archive: Path, inside: PurePosixPath) -> None:
-        for name, content in _members(archive, lambda name: bool(match(inside / name))):
+        for name, content in archives.members(archive, lambda name: bool(match(inside / name))):
             if matched := match(inside / name):
                 copy = scratch / str(next(numbers))
                 with copy.open("wb") as target:
@@ -58,18 +53,11 @@ def locate(places: Iterable[Path], wanted: Collection[Wanted], scratch: Path) ->
             inside = PurePosixPath(place.resolve().name, *file.relative_to(place).parts)
             if matched := match(inside):
                 copies.setdefault(matched[0], {})[matched[1]] = file
-            elif file.name.lower().endswith(_ARCHIVES):
+            elif file.name.lower().endswith(archives.SUFFIXES):
                 try:
                     unpack(file, inside)
-                except (
-                    tarfile.TarError,
-                    zipfile.BadZipFile,
-                    zlib.error,
-                    lzma.LZMAError,
-                    EOFError,
-                    RuntimeError,
-                ) as error:
-                    raise DriftBenchError(f"Cannot unpack {file}: {error}. Download it again.") from None
+                except archives.DAMAGE as error:
+                    raise DriftBenchError(f"Cannot unpack {file}: {explain(error)}. Download it again.") from None
     chosen = {key: _choose(key, files) for key, files in copies.items()}
     return {key: copies[key][name] for key, name in chosen.items()}, sorted(set(chosen.values()) - folders)
 
@@ -100,34 +88,3 @@ def _files(place: Path) -> list[Path]:
         raise DriftBenchError(f"There is no folder or archive {place}.")
     walked = [Path(folder, name) for folder, _, names in os.walk(place, followlinks=True) for name in names]
     return [place] if place.is_file() else sorted(path for path in walked if not path.name.startswith("."))
-
-
-def _members(archive: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, IO[bytes]]]:
-    """Sizes are checked before anything is inflated. Neither library reads past the size that a member declares."""
-    allowed_bytes = MAX_ARCHIVE_RATIO * archive.stat().st_size + MAX_IMAGE_BYTES
-
-    def check(unpacked: int) -> None:
-        if unpacked > allowed_bytes:
-            raise DriftBenchError(
-                f"{archive} unpacks to over {MAX_ARCHIVE_RATIO} times its size, which photos do not. "
-                "If you trust it, unpack it yourself and name the folder with --images."
-            )
-
-    if archive.suffix.lower() == ".zip":
-        with zipfile.ZipFile(archive) as zipped:
-            entries = [entry for entry in zipped.infolist() if is_wanted(_relative(entry.filename))]
-            check(sum(entry.file_size for entry in entries))
-            for entry in entries:
-                with zipped.open(entry) as content:
-                    yield _relative(entry.filename), content
-    else:
-        with tarfile.open(archive, "r|*") as tarred:
-            unpacked = 0
-            for item in tarred:
-                check(unpacked := unpacked + tarfile.BLOCKSIZE + item.size)  # passing over a member inflates it too
-                if item.isfile() and (member := tarred.extractfile(item)):  # links are passed over
-                    yield _relative(item.name), member
-
-
-def _relative(name: str) -> str:
-    return name.replace("\\", "/").lstrip("/")
