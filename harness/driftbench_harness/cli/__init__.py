@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from driftbench_core import __version__
 from driftbench_core.terminal import warn
+from driftbench_core.text import whole
 
 from . import build, curate, demo, evaluate, outside, publish, study
 
@@ -28,7 +29,14 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """0 on success, 1 on an error or an incomplete run, 2 on bad usage, 130 on Ctrl-C or SIGTERM."""
-    args = parser().parse_args(argv)
+    root = parser()
+    for word in sys.argv[1:] if argv is None else argv:
+        if whole(word) != word:  # bytes that the locale cannot decode would fail only when the results are written
+            root.error(
+                f"the argument {whole(word)!r} is not {sys.getfilesystemencoding().upper()} text, which this locale "
+                "expects. Give it in UTF-8, and set PYTHONUTF8=1."
+            )
+    args = root.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # captions are in any script, terminals are not
     atexit.register(gc.freeze)  # spare the last collection, whose work the exit undoes anyway
