@@ -33,7 +33,11 @@ def read(content, **options):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("cp1252"),
+        CLEAN.encode("utf-32"),
+        f"```csv\n{CLEAN}```\n",
+        f"Here is the table:\n\n~~~\n{CLEAN}~~~\n\n",
+        f"```json\n{json.dumps(ROWS, indent=2)}\n```",
+        f"| caption | image | label |\n|---|:--|---|\n| {CAPTION} | pics/a.jpg | real |\n| NA | pics/b.jpg | fake |",
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         "My pairs,,\n\n" + CLEAN.replace("\nNA", "\n,,\n\nNA"),
@@ -70,8 +74,9 @@ def test_every_way_of_saving_gives_the_same_rows(content):
         (b"PK\x05\x06" + bytes(18), "Save it as CSV"),
         (
             (CLEAN + "渡轮服务在风暴后恢复运营，博物馆购入罕见画作,pics/a.jpg,real").encode("gbk", "ignore"),
-            "Save it as CSV",
+            "line 2 is not UTF-8.*--encoding",
         ),
+        (f"```\n{CLEAN}```\nAnything else?", "line 6: text follows the Markdown fence"),
     ],
     ids=lambda value: str(value)[-24:],
 )

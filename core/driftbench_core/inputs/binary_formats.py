@@ -33,7 +33,8 @@ def is_parquet(path: Path) -> bool:
 
 
 def binary_records(path: Path, columns: Columns) -> Iterator[Record]:
-    command = [sys.executable, "-P", "-m", __name__, str(path), json.dumps([columns.names, columns.required])]
+    wanted = json.dumps([columns.spellings, columns.required, columns.renamed])
+    command = [sys.executable, "-P", "-m", __name__, str(path), wanted]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=os.environ | _LOW_MEMORY_ENV
     ) as child:
@@ -69,7 +70,7 @@ def _parquet_records(path: Path, columns: Columns) -> Iterator[Record]:
     file = pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False)
     header = file.schema_arrow.names
     if not columns.is_header(header):
-        raise columns.no_header()
+        raise columns.not_found()
     stored = {name: header[position] for name, position in columns.positions(header, "the header").items()}
     batches = file.iter_batches(256, columns=list(stored.values()), use_threads=False)
     for number, row in enumerate((row for batch in batches for row in batch.to_pylist(maps_as_pydicts="strict")), 1):
@@ -89,7 +90,7 @@ def _workbook_records(path: Path, columns: Columns) -> Iterator[Record]:
             if top := next((row for row in islice(rows, HEADER_WITHIN) if columns.is_header(row[1])), None):
                 tables[about.name] = (top, rows)
     if not tables:
-        raise columns.no_header()
+        raise columns.not_found()
     if len(tables) > 1:
         raise DriftBenchError(f"{path} has such a table on several sheets: {some(tables)}. Hide all but one.")
     [((number, header), rows)] = tables.values()
@@ -125,15 +126,14 @@ def _as_text(value: Any) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def _convert(path: Path, names: dict[str, str], required: list[str]) -> None:
+def _convert(path: Path, *wanted: Any) -> None:
     if sys.platform == "linux":  # the others do not enforce it
         import resource
 
         for kind, most in [(resource.RLIMIT_DATA, MAX_UNPACKING_MEMORY), (resource.RLIMIT_CORE, 0)]:
             with suppress(ValueError):  # the user's own limit is lower
                 resource.setrlimit(kind, (most, most))
-    columns = Columns(path, {}, required)
-    columns.names = names
+    columns = Columns(path, *wanted)
     try:
         for record in _parquet_records(path, columns) if is_parquet(path) else _workbook_records(path, columns):
             _send("row", *record)

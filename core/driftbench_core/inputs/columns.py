@@ -17,12 +17,24 @@ class Record(NamedTuple):
 
 
 class Columns:
-    """`spellings` gives each wanted column its other names."""
+    """`spellings` gives each wanted column its other names. `renamed` gives it the only name that it has here."""
 
-    def __init__(self, path: Path, spellings: Mapping[str, Sequence[str]], required: Sequence[str]) -> None:
-        self.path = path
-        self.required = required
-        self.names = {plain_name(name): column for column, others in spellings.items() for name in (column, *others)}
+    def __init__(
+        self,
+        path: Path,
+        spellings: Mapping[str, Sequence[str]],
+        required: Sequence[str],
+        renamed: Mapping[str, str] | None = None,
+    ) -> None:
+        self.path, self.spellings, self.required, self.renamed = path, spellings, required, renamed
+        renamed = renamed or {}
+        own = {plain_name(name): column for column, name in renamed.items()}
+        if unknown := sorted(renamed.keys() - spellings.keys()):
+            raise DriftBenchError(f"--columns takes one of {', '.join(spellings)} before each '=', not {unknown[0]}.")
+        if len(own) < len(renamed) or "" in own:
+            raise DriftBenchError("--columns needs a different column of the file after each '='.")
+        usual = {column: (column, *others) for column, others in spellings.items() if column not in renamed}
+        self.names = {plain_name(name): column for column, names in usual.items() for name in names} | own
         self.ignored: dict[str, None] = {}  # an ordered set
         self._fewest_missing = list(required)
 
@@ -35,11 +47,18 @@ class Columns:
         self._fewest_missing = min(self._fewest_missing, missing, key=len)
         return not missing
 
-    def no_header(self) -> DriftBenchError:
-        return DriftBenchError(
-            f"{self.path} needs a header with the columns {', '.join(self.required)}. "
-            f"Not found: {', '.join(self._fewest_missing)}."
+    def not_found(self, missing: Sequence[str] = ()) -> DriftBenchError:
+        """Name the missing columns: by default, those of the row that came nearest to a header."""
+        missing, renamed = missing or self._fewest_missing, self.renamed or {}
+        needed, lacking = (
+            ", ".join(dict.fromkeys(renamed.get(name, name) for name in names))
+            for names in ([*self.required, *renamed], missing)
         )
+        example = ",".join(f"{name}=NAME" for name in dict.fromkeys(missing))
+        remedy = "" if self.renamed is None else f" If the file has another name for it, pass --columns {example}."
+        if "image" in missing:
+            remedy += " For a text-only dataset, run `build pairs --no-images`."
+        return DriftBenchError(f"{self.path} needs the columns {needed}. Not found: {lacking}.{remedy}")
 
     def positions(self, header: Iterable[Any], place: str) -> dict[str, int]:
         """Where each wanted column is. The others go into `ignored`, but for the index that pandas adds."""
@@ -51,7 +70,8 @@ class Columns:
                 self.ignored[cell.strip()] = None
         if len(positions := dict(found)) < len(found):
             [(repeated, _)] = Counter(name for name, _ in found).most_common(1)
-            raise DriftBenchError(f"{self.path}, {place}: more than one column gives the {repeated}. Keep one.")
+            remedy = "Keep one." if self.renamed is None else f"Keep one, or choose with --columns {repeated}=NAME."
+            raise DriftBenchError(f"{self.path}, {place}: more than one column gives the {repeated}. {remedy}")
         return positions
 
 

@@ -5,11 +5,8 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-import charset_normalizer
 
 from ..errors import DriftBenchError, some
 from ..limits import MAX_TABLE_BYTES, MAX_TABLE_ROWS
@@ -17,21 +14,22 @@ from ..terminal import warn
 from ..text import one_line, plural, whole
 from .binary_formats import binary_records, is_binary_table, is_parquet
 from .columns import Columns, Record
+from .decoding import decode
 from .literals import GAPS
-from .text_formats import csv_records, json_records
+from .text_formats import csv_records, json_records, without_fence
+from .toml_strings import check_strings
 
 _PARTICULARS = re.compile(r"'[^']*'|\S*[\d/]\S*|\S+\.\w+")  # of one row: quotes, numbers and file names
 _ROUNDED = re.compile(r"\d[.,]\d+[eE]\+[1-9]\d")  # how Excel and Python print a long number as a float
 
 
-def read_text(path: Path) -> str:
+class MissingImage(ValueError):
+    """A row names no image file, or a file that is not there."""
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
     _check_file(path)
-    data = path.read_bytes()
-    with suppress(UnicodeDecodeError):  # first, since detection can take valid UTF-8 for Windows-1252
-        return data.decode("utf-8-sig")
-    if (match := charset_normalizer.from_bytes(data, cp_isolation=["utf_16", "utf_32", "cp1252"]).best()) is None:
-        raise DriftBenchError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as CSV UTF-8.")
-    return str(match)
+    return decode(path, path.read_bytes(), encoding)
 
 
 def read_records(
@@ -41,20 +39,26 @@ def read_records(
     *,
     verbatim: Collection[str] = (),
     name_ignored: bool = True,
+    renamed: Mapping[str, str] | None = None,
+    encoding: str | None = None,
 ) -> list[Record]:
     """The rows, without their empty cells. `columns` gives each wanted column its other spellings.
 
     In a format that has no null, a word such as NA is an empty cell too, except in a required or `verbatim`
     column. Both readings are reported, since the user may have meant the other.
+
+    `renamed` and `encoding` are --columns and --encoding. They are None where the command lacks the flag.
     """
-    wanted = Columns(path, columns, required)
-    rows, has_null = _open(path, wanted)
+    wanted = Columns(path, columns, required, renamed)
+    rows, has_null = _open(path, wanted, encoding)
     records: list[Record] = []
     problems = []
+    present: set[str] = set()
     gap_words: dict[str, list[str]] = {}
     for place, cells in rows:
         if len(records) == MAX_TABLE_ROWS:
             raise DriftBenchError(f"{path} is over the limit of {MAX_TABLE_ROWS:,} rows.")
+        present.update(cells)
         if absent := [name for name in required if name not in cells]:
             problems.append(f"{place}: no {' and no '.join(absent)}")
         fields = {}
@@ -69,14 +73,17 @@ def read_records(
             if value not in (None, ""):
                 fields[name] = value
         records.append(Record(place, fields))
+    if not records:
+        raise DriftBenchError(f"{path} has no rows.")
+    if lacking := [name for name in (*required, *(renamed or ())) if name not in present]:
+        raise wanted.not_found(lacking)
     if name_ignored and wanted.ignored:
         ignored = some((one_line(name)[:40] for name in wanted.ignored), 20)
-        warn(f"{path}: these columns are ignored: {ignored}. Those read are {', '.join(columns)}.")
+        remedy = "" if renamed is None else " To read one, pass --columns, as in --columns image_evidence=NAME."
+        warn(f"{path}: these columns are ignored: {ignored}. Those read are {', '.join(columns)}.{remedy}")
     for reading, places in gap_words.items():
         warn(f"{path}: {reading} ({some(places, 3)}).")
     report(path, problems)
-    if not records:
-        raise DriftBenchError(f"{path} has no rows.")
     return records
 
 
@@ -87,12 +94,12 @@ def _check_file(path: Path) -> None:
         raise DriftBenchError(f"{path} is over the limit of {MAX_TABLE_BYTES:,} bytes.")
 
 
-def _open(path: Path, columns: Columns) -> tuple[Iterator[Record], bool]:
+def _open(path: Path, columns: Columns, encoding: str | None) -> tuple[Iterator[Record], bool]:
     """The rows, and whether their format has a null of its own."""
     _check_file(path)
     if is_binary_table(path):
         return binary_records(path, columns), is_parquet(path)
-    text, suffix = read_text(path), path.suffix.lower()
+    text, suffix = without_fence(read_text(path, encoding)), path.suffix.lower()
     opens_like_json = text.lstrip().startswith(("[", "{")) and suffix not in (".csv", ".tsv")
     if opens_like_json or suffix in (".json", ".jsonl", ".ndjson"):
         return json_records(path, text, columns), True
@@ -100,20 +107,22 @@ def _open(path: Path, columns: Columns) -> tuple[Iterator[Record], bool]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    check_strings(path, text := read_text(path))
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise DriftBenchError(f"{path} is not valid TOML: {error}") from None
 
 
-def report(path: Path, problems: Sequence[str]) -> None:
+def report(path: Path, problems: Sequence[str], remedy: str = "") -> None:
     """Stop with the bad rows of a file, if there are any: the first few with each kind of fault."""
     kinds: dict[str, list[str]] = {}
     for problem in problems:
         kinds.setdefault(_PARTICULARS.sub("", problem), []).append(problem)
     if kinds:
         listed = some((some(alike, 3, "\n  ") for alike in kinds.values()), 8, "\n  ")
-        raise DriftBenchError(f"{path} has {plural(len(problems), 'bad row')}:\n  {listed}")
+        remedy = remedy and f" ({remedy})"
+        raise DriftBenchError(f"{path} has {plural(len(problems), 'bad row')}{remedy}:\n  {listed}")
 
 
 def identifier(value: Any) -> str:
@@ -127,6 +136,8 @@ def identifier(value: Any) -> str:
 
 def image_path(listing: Path, value: Any, *, confined: bool) -> Path:
     """A path relative to the file that lists it, which may have been written on Windows or macOS."""
+    if value is None:
+        raise MissingImage("no image")
     if not isinstance(value, str):
         raise ValueError("the image must be a file's path")
     if value.lower().startswith(("http://", "https://")):
@@ -137,4 +148,4 @@ def image_path(listing: Path, value: Any, *, confined: bool) -> Path:
             raise ValueError(f"the image {value} is outside {listing.parent}")
         if os.path.isfile(found):
             return found
-    raise ValueError(f"there is no image file {listing.parent / value}")
+    raise MissingImage(f"there is no image file {listing.parent / value}")

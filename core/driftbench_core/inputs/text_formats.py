@@ -16,6 +16,15 @@ _SEPARATORS = ",\t;|"
 _BARE_QUOTE = re.compile(r'(?:^|\t)"[^"\t\n]+"[^"\t\r\n]', re.M)  # a cell that a quoting writer cannot have made
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 _BETWEEN_ROWS = re.compile(r"[\s,]*")
+_FENCES = ("```", "~~~")
+_RULING = re.compile(r"[\s`~:-]*")  # all that a blank row, a Markdown fence or the rule under a header holds
+
+
+def without_fence(text: str) -> str:
+    """Empty the first and the last line if they are a Markdown fence, as in a table pasted from a chat."""
+    if not (text.lstrip().startswith(_FENCES) and text.rstrip().endswith(_FENCES)):
+        return text
+    return re.sub(r"\S[^\r\n]*", "", text.rstrip().rstrip("`~"), count=1)
 
 
 def csv_records(path: Path, text: str, columns: Columns) -> Iterator[Record]:
@@ -27,12 +36,16 @@ def csv_records(path: Path, text: str, columns: Columns) -> Iterator[Record]:
     if separator == "\t" and _BARE_QUOTE.search(text):
         dialect["quoting"] = csv.QUOTE_NONE
     reader = csv.reader(lines, **dialect)
-    line = skipped + 1
+    line, is_closed = skipped + 1, False
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise csv.Error(f"more cells than the header has; put text that holds {separator!r} in quotes")
-            if any(map(str.strip, cells)) and cells != header:
+            if _RULING.fullmatch(joined := "".join(cells)):
+                is_closed |= joined.startswith(_FENCES)
+            elif is_closed:
+                raise DriftBenchError(f"{path}, line {line}: text follows the Markdown fence. Keep only the table.")
+            elif cells != header:
                 yield Record(f"line {line}", pick(positions, cells))
             line = skipped + reader.line_num + 1
     except csv.Error as error:
@@ -54,7 +67,7 @@ def _find_header(lines: Iterator[str], columns: Columns) -> tuple[int, str, list
             header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             if columns.is_header(header):
                 return number, separator, header
-    raise columns.no_header()
+    raise columns.not_found()
 
 
 def json_records(path: Path, text: str, columns: Columns) -> Iterator[Record]:
@@ -117,7 +130,7 @@ def _frame_records(path: Path, value: dict[str, Any], columns: Columns) -> Itera
     except (ValueError, TypeError) as error:
         raise DriftBenchError(f"{path} is neither a list of rows nor a data frame: {error}.") from None
     if not columns.is_header(frame.columns):
-        raise columns.no_header()
+        raise columns.not_found()
     positions = columns.positions(frame.columns, "line 1")
     for number, cells in enumerate(frame.where(frame.notna(), None).itertuples(index=False, name=None), 1):
         yield Record(f"row {number}", pick(positions, cells))

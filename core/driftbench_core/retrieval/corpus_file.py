@@ -9,9 +9,9 @@ from .local import Page
 _COLUMNS = {"title": (), "snippet": ("text",), "source": ("domain",), "url": ("link",), "image": ("image_path",)}
 
 
-def read_corpus(path: Path) -> list[Page]:
+def read_corpus(path: Path, encoding: str | None = None) -> list[Page]:
     pages, problems = [], []
-    for place, fields in read_records(path, _COLUMNS, ["title"]):
+    for place, fields in read_records(path, _COLUMNS, ["title"], encoding=encoding):
         try:
             if "title" not in fields:
                 raise ValueError("no title")

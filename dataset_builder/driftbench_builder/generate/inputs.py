@@ -1,7 +1,8 @@
 """The seeds and the local corpus of a generated build."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from driftbench_core.calls.cache import Cache
 from driftbench_core.data.manifest import About, Dropped
@@ -26,15 +27,18 @@ TWO_RETRIEVERS = (
 
 
 def read_sources(
-    path: Path, corpus: Path | None, labels: Mapping[str, str] | None, recipe: Recipe, cache: Cache
+    path: Path, corpus: Path | None, recipe: Recipe, cache: Cache, *, encoding: str = "utf-8", **options: Any
 ) -> tuple[list[Seed], list[Page], About]:
+    """Read the seeds and the pages to search. `options` are those of `read_pairs`."""
     if corpus and recipe.retriever != "local":
         raise DriftBenchError("--corpus is for --retriever local.")
+    source = {"seeds": path.resolve().name, "seed_format": "NewsCLIPpings" if path.is_dir() else "pairs"}
+    about = About(name=f"generated:{path.resolve().stem}", source="generated", recipe=recipe.model_dump() | source)
     if path.is_dir():
         found = read_newsclippings(path, subset=recipe.subset, split=recipe.split, seed=recipe.seed, count=recipe.count)
     else:
-        found = read_pairs(path, labels, unlabelled="real")
-    pages = read_corpus(corpus) if corpus else _pages(found)
+        found = read_pairs(path, encoding=encoding, unlabelled="real", about=about, **options)
+    pages = read_corpus(corpus, encoding) if corpus else _pages(found)
     if recipe.retriever == "local" and not pages:
         raise DriftBenchError("The seeds hold no evidence to search. Give the local retriever a --corpus file.")
 
@@ -43,8 +47,6 @@ def read_sources(
     seeds = [seed for seed in found if seed.row.article_id in chosen]
     for _ in load_images(seeds):  # raises for a damaged image, before anything is paid for
         pass
-    source = {"seeds": path.resolve().name, "seed_format": "NewsCLIPpings" if path.is_dir() else "pairs"}
-    about = About(name=f"generated:{path.resolve().stem}", source="generated", recipe=recipe.model_dump() | source)
     if recipe.count and len(chosen) < recipe.count:
         about.notes.append(f"The seeds have only {plural(len(chosen), 'article')}, not the {recipe.count:,} asked for.")
     if recipe.keep_evidence:

@@ -10,12 +10,14 @@ from driftbench_core.data.rows import ORIGINALS, ImageEvidence, Label, Row, Text
 from driftbench_core.errors import DriftBenchError, explain
 from driftbench_core.files import digest
 from driftbench_core.inputs.labels import LabelNames
-from driftbench_core.inputs.records import identifier, image_path, read_records, report
+from driftbench_core.inputs.records import MissingImage, identifier, image_path, read_records, report
 from driftbench_core.retrieval.sites import is_fact_check
+from driftbench_core.text import one_line
 
 from ..output.writer import check_target, write
 from . import list_cells, verite
-from .seeds import Seed, checked_caption, load_images, read_image
+from .repeats import Listed, drop_repeats
+from .seeds import Seed, checked_caption, drop_articles, load_images, read_image
 
 _COLUMNS = {
     "caption": (),
@@ -35,21 +37,25 @@ _COLUMNS = {
         "planted_evidence",
     ),
 }
+_NO_IMAGES = "no image was found: paths start at this file's folder, and `build pairs --no-images` needs none"
 
 
 def build_pairs(
     path: Path,
     out: Path,
     *,
-    labels: Mapping[str, str] | None = None,
-    no_images: bool = False,
+    name: str | None = None,
     drop_fact_checks: bool = False,
     overwrite: bool = False,
+    **options: Any,
 ) -> Manifest:
+    """Write the file as a dataset. `options` are those of `read_pairs`."""
     check_target(out, "pairs", overwrite)
-    rows = load_images(read_pairs(path, labels, no_images=no_images))
-    name = f"pairs:{path.stem} without fact checks" if drop_fact_checks else f"pairs:{path.stem}"
-    about = About(name=name, source="pairs", recipe={"file": path.name, "drop_fact_checks": drop_fact_checks})
+    recipe = {"file": path.name, "drop_fact_checks": drop_fact_checks}
+    default_name = f"pairs:{path.stem} without fact checks" if drop_fact_checks else f"pairs:{path.stem}"
+    about = About(name=default_name, source="pairs", recipe=recipe)
+    rows = load_images(read_pairs(path, about=about, **options))
+    about.name = one_line(name or "") or about.name
     return write(map(_without_fact_checks, rows) if drop_fact_checks else rows, about, out, overwrite=overwrite)
 
 
@@ -62,39 +68,58 @@ def _without_fact_checks(row: Row) -> Row:
 
 
 def read_pairs(
-    path: Path, labels: Mapping[str, str] | None = None, *, no_images: bool = False, unlabelled: Label | None = None
+    path: Path,
+    labels: Mapping[str, str] | None = None,
+    *,
+    columns: Mapping[str, str] | None = None,
+    encoding: str = "utf-8",
+    no_images: bool = False,
+    skip_missing_images: bool = False,
+    unlabelled: Label | None = None,
+    about: About | None = None,
 ) -> list[Seed]:
-    """The file's rows in dataset order. `unlabelled` is the label of all rows, if none of them has one."""
-    names = LabelNames(labels)
-    required = ["caption"] if no_images else ["caption", "image"]
-    records = read_records(path, _COLUMNS, required if unlabelled else [*required, "label"], verbatim=["label"])
-    if not unlabelled or any("label" in record.fields for record in records):
-        required.append("label")
+    """Read the file's rows in dataset order, and note in `about` how they were read and which were dropped.
+
+    `unlabelled` is the label of all rows, if none of them has one.
+    """
+    about, names = about or About(name=path.stem, source="pairs"), LabelNames(labels)
+    about.recipe |= ({"columns": columns} if columns else {}) | ({"encoding": encoding} if encoding != "utf-8" else {})
+    required = ["caption", *([] if no_images else ["image"]), *([] if unlabelled else ["label"])]
+    records = read_records(path, _COLUMNS, required, verbatim=["label"], renamed=columns or {}, encoding=encoding)
+    is_labelled = not unlabelled or any("label" in record.fields for record in records)
     is_verite = verite.has_its_labels([record.fields.get("label") for record in records], names)
     if is_verite:
         names = LabelNames({**(labels or {}), "true": "real"})
-    seeds: list[Seed] = []
-    places: dict[str, str] = {}
-    problems = []
+    listed, problems, missing = [], [], []
     for place, fields in records:
         try:
-            if absent := [name for name in required if name not in fields]:
-                raise ValueError(f"no {' and no '.join(absent)}")
-            image = None if no_images else image_path(path, fields["image"], confined=False)
+            if "caption" not in fields or (is_labelled and "label" not in fields):
+                raise ValueError("no label" if "caption" in fields else "no caption")
+            try:
+                image = None if no_images else image_path(path, fields.get("image"), confined=False)
+            except MissingImage as error:
+                image = None
+                missing.append(f"{place}: {error}")
             row = _row(fields, ORIGINALS[names.read(fields.get("label", unlabelled))], image)
-            has_ids = fields.keys() & {"article_id", "image_id"}
-            # Ids made from content are equal only for the same post, which cannot have two labels.
-            identity = row.key if image and not has_ids else row.id
+            # Where the file gives no image_id, the row's is a hash of the image.
+            image_key = str(fields.get("image", row.image_id)) if "image_id" in fields else row.image_id
             if is_verite and "article_id" not in fields:
                 row = verite.under_its_article(row, fields)
-            if first := places.get(identity) or places.get(row.id):
-                raise ValueError(f"the same pair or the same ids as {first}")
-            places[identity] = places[row.id] = place
-            seeds.append(Seed(row, image, f"{path}, {place}"))
+            names_image = "image" in fields or "image_id" in fields
+            listed.append(Listed(place, Seed(row, image, f"{path}, {place}"), image_key if names_image else None))
         except (ValueError, OSError, DriftBenchError) as error:
             problems.append(f"{place}: {explain(error)}")
+    if len(missing) == len(records):
+        report(path, missing + problems, _NO_IMAGES)
+    elif missing and not skip_missing_images:
+        report(path, missing + problems, "--skip-missing-images leaves out every article that lacks an image")
     report(path, problems)
-    return sorted(seeds, key=lambda seed: seed.row.key)
+    if missing:
+        lacking = {entry.seed.row.article_id: f"on {entry.place}" for entry in listed if not entry.seed.image}
+        if not drop_articles([entry.seed for entry in listed], lacking, about):
+            report(path, missing, "every article lacks an image, so --skip-missing-images would leave none")
+        listed = [entry for entry in listed if entry.seed.row.article_id not in lacking]
+    return sorted(drop_repeats(path, listed, about), key=lambda seed: seed.row.key)
 
 
 def _row(fields: dict[str, Any], category: str, image: Path | None) -> Row:

@@ -1,11 +1,12 @@
 """A row whose image is still on disk, and the checks that every source's rows pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from driftbench_core import images
+from driftbench_core.data.manifest import About, Dropped
 from driftbench_core.data.rows import Row
 from driftbench_core.errors import DriftBenchError, explain, some
 from driftbench_core.limits import MAX_CAPTION_CHARS, MAX_IMAGE_BYTES
@@ -43,6 +44,19 @@ def load_images(seeds: Sequence[Seed]) -> Iterator[Row]:
             yield replace(seed.row, image=image or None)
     if problems:
         raise DriftBenchError(f"{len(problems):,} of the images cannot be used:\n  " + some(problems, 20, "\n  "))
+
+
+def drop_articles(seeds: Sequence[Seed], missing_images: Mapping[str, str], about: About) -> list[Seed]:
+    """Drop every row of the articles that lack an image, so that no twin or variant stays without its partner."""
+    share = f"{len(missing_images):,} of {len({seed.row.article_id for seed in seeds}):,} articles"
+    about.name += " with articles missing"  # every result shows the name
+    about.notes.append(f"{share} are left out for missing images.")
+    about.dropped += [
+        Dropped(id=seed.row.id, reason=f"its article's image {missing_images[seed.row.article_id]} is missing")
+        for seed in seeds
+        if seed.row.article_id in missing_images
+    ]
+    return [seed for seed in seeds if seed.row.article_id not in missing_images]
 
 
 def checked_caption(value: Any) -> str:

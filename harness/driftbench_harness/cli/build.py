@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from driftbench_core.models.cost.prices import GivenPrice
     from driftbench_core.models.usage import Usage
 
+_PAIRS_OPTIONS = ("labels", "encoding", "columns", "skip_missing_images")
+
 
 def register(commands: Any) -> None:
     build = commands.add_parser(
@@ -31,13 +33,14 @@ def register(commands: Any) -> None:
     images = parser.add_mutually_exclusive_group()
     flag(images, "--images", "folders or archives of their images", nargs="+", action="extend", type=Path, default=[])
     flag(images, "--no-images", "build a text-only benchmark", action="store_true")
-    flag(parser, "--skip-missing-images", "leave out every article that lacks an image", action="store_true")
+    _add_skip_missing_images(parser)
     flag(parser, "--cookies", "your browser's cookies.txt, if Google Drive refuses you", type=Path, metavar="FILE")
     flags.add_cache(parser)
 
     parser = _add_out(command(sources, "pairs", pairs))
     parser.add_argument("file", type=Path, help="CSV, JSON, Parquet or Excel with caption, image and label")
-    flags.add_labels(parser)
+    _add_pairs_options(parser)
+    flag(parser, "--name", "the dataset's name in results (default: from the file's)", metavar="TEXT")
     flag(parser, "--no-images", "build a text-only dataset", action="store_true")
     flag(parser, "--drop-fact-checks", "leave fact-checking sites out of the evidence", action="store_true")
 
@@ -56,7 +59,7 @@ def register(commands: Any) -> None:
     flag(parser, "--recipe", "a TOML file of options, or `paper`; flags override it", metavar="FILE")
     flag(parser, "--count", "articles to sample (default: 2,000 of NewsCLIPpings, all of a file)", type=flags.positive)
     flag(parser, "--seed", "for the sample and the images (default: 0)", type=int)
-    flags.add_labels(parser)
+    _add_pairs_options(parser)
     flag(parser, "--text-model", f"the chat model that rewrites (default: {TEXT_MODEL})", metavar="MODEL")
     flags.add_calls(parser)
     flag(parser, "--poison", "planted texts for each DI_OT row (default: 1)", type=int, metavar="N")
@@ -87,6 +90,20 @@ def _add_out(parser: Parser, default: Path | None = DEFAULT_FOLDER) -> Parser:
     return parser
 
 
+def _add_skip_missing_images(parser: Parser) -> None:
+    flag(parser, "--skip-missing-images", "leave out every article that lacks an image", action="store_true")
+
+
+def _add_pairs_options(parser: Parser) -> None:
+    flags.add_table_options(parser)
+    flag(parser, "--columns", "the file's own names, such as caption=post_text", type=flags.mapping, metavar="MAP")
+    _add_skip_missing_images(parser)
+
+
+def _keywords(args: Args, *names: str) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names}
+
+
 def sample(args: Args) -> None:
     """All eight categories from public-domain photos, with no key and no download."""
     from driftbench_builder.sample import build_sample
@@ -98,32 +115,16 @@ def release(args: Args) -> None:
     """The authors' 16,000 rows."""
     from driftbench_builder.sources.release import build_release
 
-    manifest = build_release(
-        args.out,
-        source=args.source,
-        images=args.images,
-        no_images=args.no_images,
-        skip_missing_images=args.skip_missing_images,
-        cookies=args.cookies,
-        cache_dir=args.cache_dir,
-        overwrite=args.overwrite,
-    )
-    show_built(manifest, args.out)
+    options = _keywords(args, "source", "images", "no_images", "skip_missing_images", "cookies", "cache_dir")
+    show_built(build_release(args.out, overwrite=args.overwrite, **options), args.out)
 
 
 def pairs(args: Args) -> None:
     """Your own labelled pairs, as the two original categories."""
     from driftbench_builder.sources.pairs import build_pairs
 
-    manifest = build_pairs(
-        args.file,
-        args.out,
-        labels=args.labels,
-        no_images=args.no_images,
-        drop_fact_checks=args.drop_fact_checks,
-        overwrite=args.overwrite,
-    )
-    show_built(manifest, args.out)
+    options = _keywords(args, *_PAIRS_OPTIONS, "name", "no_images", "drop_fact_checks")
+    show_built(build_pairs(args.file, args.out, overwrite=args.overwrite, **options), args.out)
 
 
 def poison(args: Args) -> None:
@@ -187,7 +188,7 @@ def generate(args: Args) -> None:
     if not args.dry_run:
         check_target(args.out, "generated", args.overwrite)
     with closing(Cache(args.cache_dir)) as cache, ExitStack() as stack:
-        sources = read_sources(args.seeds, args.corpus, args.labels, recipe, cache)
+        sources = read_sources(args.seeds, args.corpus, recipe, cache, **_keywords(args, *_PAIRS_OPTIONS))
         budget = None if args.max_cost is None else stack.enter_context(closing(Budget(cache, args.max_cost)))
         build = Build(
             *sources,

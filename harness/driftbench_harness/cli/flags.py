@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import argparse
+import codecs
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -45,8 +46,25 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
+def mapping(text: str) -> dict[str, str]:
+    items = [(key.strip(), value.strip()) for key, _, value in (item.partition("=") for item in names(text))]
+    if not all(value for _, value in items) or len(dict(items)) < len(set(items)):
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE,... with one value for each name")
+    return dict(items)
+
+
 def label_map(text: str) -> dict[str, str]:
-    return {value: label.strip().lower() for value, _, label in (item.partition("=") for item in names(text))}
+    return {value: label.lower() for value, label in mapping(text).items()}
+
+
+def encoding(text: str) -> str:
+    try:
+        "a".encode(text)  # refuses codecs that are not for text, such as base64
+    except (LookupError, UnicodeError):
+        raise argparse.ArgumentTypeError(f"'{text}' is not an encoding, such as cp1252, mac_roman or gbk") from None
+    name = codecs.lookup(text).name
+    # As in browsers: a file said to be Latin-1 is Windows-1252, whose curly quotes would become control codes.
+    return {"iso8859-1": "cp1252", "utf-8-sig": "utf-8"}.get(name, name)
 
 
 def add_dataset(parser: Parser) -> None:
@@ -62,8 +80,10 @@ def add_tables(parser: Parser) -> None:
     flag(parser, "--tables", "print every table and note, and not only the summary", action="store_true")
 
 
-def add_labels(parser: Parser) -> None:
+def add_table_options(parser: Parser) -> None:
     flag(parser, "--labels", "what other label values mean, such as 0=real,1=fake", type=label_map, metavar="MAP")
+    text = "of text files that are not UTF-8, such as cp1252, mac_roman or gbk"
+    flag(parser, "--encoding", text, type=encoding, default="utf-8", metavar="NAME")
 
 
 def add_cache(parser: Parser) -> None:

@@ -20,7 +20,7 @@ def register(commands: Any) -> None:
     text = "CSV, JSON or JSON Lines with id and prediction; or the authors' result files or folders"
     parser.add_argument("predictions", nargs="+", type=Path, help=text)
     flags.add_plan(parser, "detection, contamination, robustness (default: those that the predictions cover)")
-    flags.add_labels(parser)
+    flags.add_table_options(parser)
     flag(parser, "--name", "the system's name (default: the file's)")
     flags.add_output_path(parser)
     flags.add_tables(parser)
@@ -51,7 +51,7 @@ def score(args: Args) -> int:
     from ..outside.score import score_files
     from ..tasks.base import PlanOptions
 
-    given = {name: getattr(args, name) for name in ("labels", "name", "output_path")}
+    given = {name: getattr(args, name) for name in ("labels", "encoding", "name", "output_path")}
     options = PlanOptions(**flags.plan_arguments(args))
     return show(score_files(args.predictions, Dataset(flags.dataset_of(args)), options, **given), tables=args.tables)
 

@@ -58,7 +58,9 @@ class Prediction(NamedTuple):
         return self.id.startswith("post-")
 
 
-def read_predictions(paths: Sequence[Path], labels: LabelNames, *, is_clean: bool) -> tuple[str, list[Prediction]]:
+def read_predictions(
+    paths: Sequence[Path], labels: LabelNames, encoding: str, *, is_clean: bool
+) -> tuple[str, list[Prediction]]:
     """The system's name and its predictions. A folder stands for the authors' result files in it."""
     files = [file for path in paths for file in (_authors_files(path) if path.is_dir() else [path])]
     named = [match for file in files if (match := _AUTHORS_NAME.fullmatch(file.name))]
@@ -73,9 +75,9 @@ def read_predictions(paths: Sequence[Path], labels: LabelNames, *, is_clean: boo
         if match := _AUTHORS_NAME.fullmatch(file.name):
             category = "{}_{}{}_{}{}".format("R" if match["side"] == "Pristine" else "F", *match.groups()[2:])
             read = partial(_authors_row, category, _is_polluted(file, category, is_clean))
-            predictions += _rows(file, dict.fromkeys(_AUTHORS_COLUMNS, ()), _AUTHORS_COLUMNS[:2], read)
+            predictions += _rows(file, encoding, dict.fromkeys(_AUTHORS_COLUMNS, ()), _AUTHORS_COLUMNS[:2], read)
         else:
-            predictions += _rows(file, _COLUMNS, ["id", "prediction"], partial(_plain_row, labels))
+            predictions += _rows(file, encoding, _COLUMNS, ["id", "prediction"], partial(_plain_row, labels))
     _check_direction(predictions)
     return systems[0] if systems else files[0].stem, predictions
 
@@ -94,11 +96,11 @@ def _check_direction(predictions: Sequence[Prediction]) -> None:
 
 
 def _rows(
-    path: Path, columns: Any, required: list[str], read: Callable[[dict[str, Any], str], Prediction]
+    path: Path, encoding: str, columns: Any, required: list[str], read: Callable[[dict[str, Any], str], Prediction]
 ) -> Iterator[Prediction]:
     # A run's own samples and the authors' results have many more columns, and none of them is a user's slip.
     is_known = path.name == "samples.jsonl" or _AUTHORS_NAME.fullmatch(path.name)
-    records = read_records(path, columns, required, name_ignored=not is_known)
+    records = read_records(path, columns, required, name_ignored=not is_known, encoding=encoding)
     if not any(record.fields.keys() & {"prediction", "final_pred"} for record in records):
         raise DriftBenchError(f"No row of {path} has a prediction.")
     problems = []

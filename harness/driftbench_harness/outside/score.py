@@ -27,11 +27,12 @@ def score_files(
     options: PlanOptions,
     *,
     labels: Mapping[str, str] | None = None,
+    encoding: str = "utf-8",
     name: str | None = None,
     output_path: Path | None = None,
 ) -> Run:
     """An unknown or repeated id stops it. A missing one is named, and makes the run incomplete."""
-    system, predictions = read_predictions(paths, LabelNames(labels), is_clean=options.tasks == "detection")
+    system, predictions = read_predictions(paths, LabelNames(labels), encoding, is_clean=options.tasks == "detection")
     plan = Plan(dataset, replace(options, tasks=options.tasks or _tasks_of(predictions, dataset, options)))
     check_needs_no_detector(plan)
     samples, notes = _samples(plan, predictions)

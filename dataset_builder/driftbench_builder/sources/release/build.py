@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from driftbench_core.calls.cache import cache_folder
-from driftbench_core.data.manifest import About, Dropped, Manifest
+from driftbench_core.data.manifest import About, Manifest
 from driftbench_core.data.rows import Row
 from driftbench_core.errors import DriftBenchError, some
 
 from ...output.writer import check_target, write
-from ..seeds import Seed, load_images
+from ..seeds import Seed, drop_articles, load_images
 from . import download, image_files
 from .row_files import read_rows
 
@@ -51,26 +51,18 @@ def build_release(
 
 
 def _complete_articles(seeds: Sequence[Seed], about: About, is_allowed: bool) -> list[Seed]:
-    """Drop every row of an article that lacks an image, so that all categories keep the same articles."""
     missing = list(dict.fromkeys(seed.origin for seed in seeds if not seed.image))
     lacking = {seed.row.article_id: seed.origin for seed in seeds if not seed.image}
-    kept = [seed for seed in seeds if seed.row.article_id not in lacking]
-    share = f"{len(lacking):,} of {len({seed.row.article_id for seed in seeds}):,} articles"
-    if not (is_allowed and kept):
-        offer = f" --skip-missing-images builds without the {share} that they belong to." if kept else ""
+    articles = len({seed.row.article_id for seed in seeds})
+    if not is_allowed or len(lacking) == articles:
+        share = f"{len(lacking):,} of {articles:,} articles"
+        offer = f" --skip-missing-images builds without the {share} that lack one." if len(lacking) < articles else ""
         raise DriftBenchError(
             f"{len(missing):,} of {len({seed.origin for seed in seeds}):,} images are missing: {some(missing, 3)}. "
             f"Get them from https://drive.google.com/drive/folders/{download.DRIVE_FOLDER} and name the folder or "
             f"archives with --images, or build a text-only benchmark with --no-images.{offer}"
         )
-    about.name = "release with articles missing"  # every result shows the name
-    about.notes.append(f"Partial release: {share} are left out for missing images.")
-    about.dropped += [
-        Dropped(id=seed.row.id, reason=f"its article's image {lacking[seed.row.article_id]} is missing")
-        for seed in seeds
-        if seed.row.article_id in lacking
-    ]
-    return kept
+    return drop_articles(seeds, lacking, about)
 
 
 def _note_missing_poison(rows: Sequence[Row], about: About) -> None:
