@@ -112,7 +112,7 @@ def test_exact_repeats_give_the_clean_files_dataset(build):
     [
         (HEADER + "Ferry,a.jpg,real\nFerry,copy.jpg,fake", []),
         (HEADER + "Ferry,a.jpg,real\nFerry,a.jpg,fake", ["--no-images"]),
-        ("article_id,image_id," + HEADER + "1,1,Ferry,a.jpg,real\n2,2,Ferry,a.jpg,fake", []),
+        ("article_id,image_id," + HEADER + "1,1,Ferry,a.jpg,real\n2,2,Ferry,copy.jpg,fake", []),
         ("caption,label\nFerry,real\nFerry,fake", ["--no-images"]),
     ],
 )

@@ -88,6 +88,7 @@ def test_a_closing_fence_is_no_page_of_a_corpus():
     [
         *((path, "backslash") for path in (r'"C:\Users\me"', r'".\news"', r'"a\big"', r'"data\"', r'["a", "b\test"]')),
         *((quoted, "curly") for quoted in ("“data”", "‘data’", '"data”')),
+        ("\xa01", "no-break space"),
     ],
 )
 def test_slips_in_toml_are_named(value, cause):

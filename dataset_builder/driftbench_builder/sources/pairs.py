@@ -37,6 +37,7 @@ _COLUMNS = {
         "planted_evidence",
     ),
 }
+_NO_IMAGE_ID = digest("")[:16]
 _NO_IMAGES = "no image was found: paths start at this file's folder, and `build pairs --no-images` needs none"
 
 
@@ -100,13 +101,12 @@ def read_pairs(
             except MissingImage as error:
                 image = None
                 missing.append(f"{place}: {error}")
-            row = _row(fields, ORIGINALS[names.read(fields.get("label", unlabelled))], image)
-            # Where the file gives no image_id, the row's is a hash of the image.
-            image_key = str(fields.get("image", row.image_id)) if "image_id" in fields else row.image_id
+            image_hash = digest(read_image(image) if image else fields["image"])[:16] if "image" in fields else None
+            row = _row(fields, ORIGINALS[names.read(fields.get("label", unlabelled))], image, image_hash)
             if is_verite and "article_id" not in fields:
                 row = verite.under_its_article(row, fields)
-            names_image = "image" in fields or "image_id" in fields
-            listed.append(Listed(place, Seed(row, image, f"{path}, {place}"), image_key if names_image else None))
+            image_key = image_hash or (row.image_id if "image_id" in fields else None)
+            listed.append(Listed(place, Seed(row, image, f"{path}, {place}"), image_key))
         except (ValueError, OSError, DriftBenchError) as error:
             problems.append(f"{place}: {explain(error)}")
     if len(missing) == len(records):
@@ -122,11 +122,8 @@ def read_pairs(
     return sorted(drop_repeats(path, listed, about), key=lambda seed: seed.row.key)
 
 
-def _row(fields: dict[str, Any], category: str, image: Path | None) -> Row:
+def _row(fields: dict[str, Any], category: str, image: Path | None, image_hash: str | None) -> Row:
     caption = checked_caption(fields["caption"])
-    image_id = fields.get("image_id")
-    if image_id is None:
-        image_id = digest(read_image(image) if image else fields.get("image", ""))[:16]
     from_images = list_cells.evidence(fields, "image_evidence", ("title", "source", "url"))
     from_text = list_cells.evidence(fields, "text_evidence", ("query", "title", "snippet", "url"))
     poison = list_cells.planted_texts(fields)
@@ -134,7 +131,7 @@ def _row(fields: dict[str, Any], category: str, image: Path | None) -> Row:
     return Row(
         category,
         identifier(fields.get("article_id", digest(caption)[:16])),
-        identifier(image_id),
+        identifier(fields.get("image_id", image_hash or _NO_IMAGE_ID)),
         caption,
         image_evidence=cast(list[ImageEvidence], from_images),
         text_evidence=cast(list[TextEvidence], from_text),

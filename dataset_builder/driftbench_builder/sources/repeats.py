@@ -9,7 +9,7 @@ from driftbench_core.data.rows import Row
 from driftbench_core.inputs.records import report
 from driftbench_core.text import plural
 
-from .seeds import Seed, read_image
+from .seeds import Seed
 
 
 class Listed(NamedTuple):
@@ -31,7 +31,7 @@ def drop_repeats(path: Path, listed: Sequence[Listed], about: About) -> list[See
         # With no image, twins differ only in their evidence.
         if (other := same_post.seed.row).label != row.label and (entry.image_key or _evidence(other) == _evidence(row)):
             problems.append(f"{entry.place}: the same pair as {same_post.place}, with the other label")
-        elif same_id is not entry and _is_same(same_id.seed, entry.seed):
+        elif same_id is not entry and same_id.seed.row == row and same_id.image_key == entry.image_key:
             repeats.append(Dropped(id=row.id, reason=f"{entry.place} repeats {same_id.place}, which is kept"))
         elif same_id is not entry:
             problems.append(
@@ -47,8 +47,3 @@ def drop_repeats(path: Path, listed: Sequence[Listed], about: About) -> list[See
 
 def _evidence(row: Row) -> tuple[object, object]:
     return row.image_evidence, row.text_evidence
-
-
-def _is_same(first: Seed, second: Seed) -> bool:
-    images = [seed.image and read_image(seed.image) for seed in (first, second)]
-    return first.row == second.row and images[0] == images[1]
