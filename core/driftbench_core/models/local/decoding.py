@@ -89,8 +89,8 @@ class ReplyDecoder:
     def _choose(self, choices: Sequence[str | int], last: bool) -> Generator[int, None, str | int]:
         rests = {choice: self._encode(json.dumps(choice).removeprefix('"') + ",") for choice in choices}
         if set(LABELS) <= rests.keys() and rests["real"][0] != rests["fake"][0]:
-            first_tokens = [rests["real"][0], rests["fake"][0]]
-            self._fake_probability = float(self._scores[first_tokens].double().softmax(-1)[1])
+            scores = self._scores[[rests["real"][0], rests["fake"][0]]].cpu().double()  # MPS has no float64
+            self._fake_probability = float(scores.softmax(-1)[1])
         while len(rests) > 1:
             allowed = sorted({tokens[0] for tokens in rests.values()})
             token = allowed[self._pick(self._scores[allowed])]
