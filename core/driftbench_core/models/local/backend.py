@@ -45,7 +45,7 @@ class LocalBackend:
             "endpoint": "local",
             "revision": revision,
             "parameters": self._parameters(options.max_tokens),
-        }
+        } | _special_handling(spec.name, self._options)
         self.version_1_identity = self.identity
         self.cache_identity = self.identity | {"parameters": self._parameters(DEFAULT_MAX_TOKENS)}
         self.cap = TokenCap(options.max_tokens, is_default="max_tokens" not in spec.args)
@@ -111,3 +111,14 @@ class LocalBackend:
 
             self._engine = Engine(self._name, self._options, self._batch_size)
         return self._engine.advance(self._waiting)
+
+
+def _special_handling(name: str, options: LocalOptions) -> dict[str, Any]:
+    """Identity entries for the few models that need care. Replies that were cached without it may be wrong."""
+    from .prompting import Prompter
+
+    prompter = Prompter(name, options.revision or "", options)
+    entries = {
+        "thinking": prompter.handles_thinking and ("off" if options.constrain else "allowed"),
+    }
+    return {key: value for key, value in entries.items() if value}

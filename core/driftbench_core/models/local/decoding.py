@@ -4,13 +4,16 @@ import json
 import re
 from collections.abc import Generator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from ...data.rows import LABELS
 from ...text import whole
 from ..chat import Field, Reply
+
+if TYPE_CHECKING:
+    from .prompting import Prompter
 
 _CLOSING_QUOTE = re.compile(r'(?<!\\)(?:\\\\)*(")')
 
@@ -30,7 +33,7 @@ class ReplyDecoder:
 
     def __init__(
         self,
-        tokenizer: Any,
+        prompter: "Prompter",
         form: Sequence[Field],
         stop_tokens: set[int],
         prompt_tokens: int,
@@ -42,7 +45,8 @@ class ReplyDecoder:
         self._prompt_tokens, self._tokens = prompt_tokens, 0
         self._is_cut_off = False
         self._fake_probability: float | None = None
-        self._tokenizer = tokenizer
+        self._tokenizer, self._decode = prompter.tokenizer, prompter.decode
+        self._open_think_tag = prompter.open_think_tag
         self._stop_tokens = stop_tokens
         self._max_tokens = max_tokens
         self._temperature = temperature
@@ -70,6 +74,8 @@ class ReplyDecoder:
     def _reply(self, form: Sequence[Field]) -> Generator[int, None, None]:
         if not form:
             self._text = yield from self._free_text(quoted=False)
+            if self._is_cut_off:  # without the prompt's tag, unfinished thinking would be read as the answer
+                self._text = self._open_think_tag + self._text
             return
         values: dict[str, Any] = dict.fromkeys((field.name for field in form), "")
         while form and not (self._max_tokens or form[-1].choices):  # nothing is left for the model to decide
@@ -134,6 +140,3 @@ class ReplyDecoder:
         """Tokens for text in mid-reply. Some tokenizers put a space before whatever comes first."""
         start, both = (self._tokenizer.encode(part, add_special_tokens=False) for part in ("\n", "\n" + text))
         return list(both[len(start) :] if both[: len(start)] == start else both)
-
-    def _decode(self, tokens: list[int]) -> str:
-        return str(self._tokenizer.decode(tokens, skip_special_tokens=True))

@@ -146,7 +146,7 @@ class Engine:
         if prompt_tokens + options.max_tokens > self._context:
             raise CallFailed(f"the prompt has {prompt_tokens} tokens, and the model takes {self._context} in all")
         return ReplyDecoder(
-            self._tokenizer,
+            self._prompter,
             request.form if options.constrain else (),
             self._stop_tokens,
             prompt_tokens,

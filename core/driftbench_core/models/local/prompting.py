@@ -8,9 +8,11 @@ import transformers
 from ...errors import DriftBenchError
 from ...images import decode_for_model
 from ..chat import Request
-from . import weights
+from . import think_blocks, weights
 from .decoding import reply_prefix
 from .options import LocalOptions
+
+_PROBE = "Any question?"
 
 
 class Prompter:
@@ -26,21 +28,31 @@ class Prompter:
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
         if options and hasattr(getattr(self.processor, "image_processor", None), "do_image_splitting"):
             self.processor.image_processor.do_image_splitting = options.image_splitting
-        specials = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
-        self._special = re.compile("|".join(map(re.escape, specials)) or "(?!)")
+        specials = {
+            number: token.content for number, token in self.tokenizer.added_tokens_decoder.items() if token.special
+        }
+        self._special = re.compile("|".join(map(re.escape, specials.values())) or "(?!)")
+        self._hidden_tokens = {number for number, text in specials.items() if not think_blocks.is_tag(text)}
         self._constrains = bool(options and options.constrain)
         self._name = name
+
+        default = self._render(_PROBE)
+        self._switch = {"enable_thinking": False} if self._constrains else {}
+        probe = self._render(_PROBE, **self._switch)
+        tag = think_blocks.opening_tag(probe.rpartition(_PROBE)[2])
+        self._closing = think_blocks.closing(tag) if tag and self._constrains else ""
+        if self._constrains and think_blocks.is_open(tag + self._closing):
+            raise DriftBenchError(f"{name} always thinks before it answers. Add constrain=false to its arguments.")
+        self.open_think_tag = "" if self._constrains else tag
+        has_special_tags = len(self._hidden_tokens) < len(specials)
+        self.handles_thinking = bool(tag) or (probe != default if self._constrains else has_special_tags)
 
     def prompt(self, request: Request) -> str:
         if request.image and not self.takes_images:
             raise DriftBenchError(f"{self._name} takes no images. Use a vision model or a text-only dataset.")
         # A space is put into any control token that a caption spells, so that it is read as plain text.
         text = self._special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", request.text)
-        parts = [{"type": "text", "text": text}]
-        if request.image:
-            parts.insert(0, {"type": "image"})
-        messages = [{"role": "user", "content": parts if self.takes_images else text}]
-        prompt: str = self.processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        prompt = self._render(text, bool(request.image), **self._switch) + self._closing
         start = reply_prefix(request.form) if self._constrains else ""
         if start and prompt.endswith(":"):
             prompt += " "
@@ -58,3 +70,14 @@ class Prompter:
 
     def count(self, request: Request) -> int:
         return int(self.tensors([self.prompt(request)], [request.image] if request.image else [])["input_ids"].numel())
+
+    def decode(self, tokens: list[int]) -> str:
+        """The text without control tokens. Think tags stay, or thinking would be read as the answer."""
+        return str(self.tokenizer.decode([token for token in tokens if token not in self._hidden_tokens]))
+
+    def _render(self, text: str, has_image: bool = False, **variables: bool) -> str:
+        parts = [{"type": "image"}] * has_image + [{"type": "text", "text": text}]
+        messages = [{"role": "user", "content": parts if self.takes_images else text}]
+        return str(
+            self.processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False, **variables)
+        )
