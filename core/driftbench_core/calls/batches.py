@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import DriftBenchError
 from ..files import digest
 from .cache import Cache
 
@@ -25,23 +26,32 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def cached_vectors(
-    cache: Cache, identity: object, items: Iterable[Item], compute: Callable[[list[Item]], Vectors], size: int
+    cache: Cache,
+    identity: object,
+    items: Iterable[Item],
+    compute: Callable[[list[Item]], Vectors],
+    size: int,
+    name: str = "A local model",
 ) -> Vectors:
     """One row for each item. Items are read lazily, and each distinct one is computed once, ever."""
     prefix = digest(identity)
     keys: list[str] = []
     missing: dict[str, Item] = {}
+    invalid: dict[str, bytes | None] = {}  # what the cache holds for the missing ones
 
     def flush() -> None:
         cache.check_writable()
-        for key, vector in zip(missing, compute(list(missing.values())), strict=True):
-            cache.put(key, vector.astype("<f4").tobytes())
+        vectors = compute(list(missing.values())).astype("<f4")
+        if not np.isfinite(vectors).all():
+            raise DriftBenchError(f"{name} gave NaN or infinite values. Download it again, or use another model.")
+        for key, vector in zip(missing, vectors, strict=True):
+            cache.put(key, vector.tobytes(), superseded=invalid.pop(key, None))
         missing.clear()
 
     for item in items:
         keys.append(key := digest(prefix, item))
-        if key not in cache:
-            missing[key] = item
+        if (stored := cache.get(key)) is None or not np.isfinite(np.frombuffer(stored, "<f4")).all():
+            missing[key], invalid[key] = item, stored
         if len(missing) == size:
             flush()
     if missing:

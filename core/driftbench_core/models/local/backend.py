@@ -1,6 +1,7 @@
 """Local weights as a backend: concurrent requests are gathered into batches."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -60,7 +61,7 @@ class LocalBackend:
         """The revision is in the identity already."""
 
     def accepts(self, cached: Reply) -> bool:
-        return True
+        return not math.isnan(cached.fake_probability or 0)
 
     async def complete(self, request: Request, max_tokens: int | None) -> Reply:
         max_tokens = DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
@@ -120,5 +121,6 @@ def _special_handling(name: str, options: LocalOptions) -> dict[str, Any]:
     prompter = Prompter(name, options.revision or "", options)
     entries = {
         "thinking": prompter.handles_thinking and ("off" if options.constrain else "allowed"),
+        "overflow_checked": options.dtype == "float16",  # an overflow after the label leaves no trace in a reply
     }
     return {key: value for key, value in entries.items() if value}

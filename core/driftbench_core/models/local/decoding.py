@@ -1,6 +1,7 @@
 """Choose a local model's tokens, holding it to the JSON form that a prompt asks for."""
 
 import json
+import math
 import re
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -131,6 +132,13 @@ class ReplyDecoder:
         return text.strip()
 
     def _pick(self, scores: torch.Tensor) -> int:
+        # A maximum is NaN if any score is. Minus infinity alone is no fault: it is how models rule a token out.
+        if not (math.isfinite(self._scores.max()) and math.isfinite(scores.max())):
+            # It stops the run: the row's keys would spread NaN to the rows that reuse its prefix or its place.
+            raise FloatingPointError(
+                "its scores are NaN or infinite, as after an overflow in float16. Add dtype=float32 to its arguments. "
+                "If it has that already, its weights are damaged."
+            )
         if not self._temperature:
             return int(scores.argmax())
         chances = (scores.float().cpu() / self._temperature).softmax(-1)

@@ -63,12 +63,12 @@ class _Encoder:
 
     def __init__(self, name: str, cache: Cache) -> None:
         require("local", "torch", "transformers")
-        self._cache = cache
+        self._name, self._cache = name, cache
         self._device = weights.best_device()
         self.identity = {"name": name, "revision": weights.revision_of(name), "dtype": weights.best_dtype(self._device)}
 
     def texts(self, texts: Iterable[str]) -> Vectors:
-        return cached_vectors(self._cache, [self.identity, "text"], texts, self._embed_texts, 32)
+        return cached_vectors(self._cache, [self.identity, "text"], texts, self._embed_texts, 32, self._name)
 
     def _embed_texts(self, texts: list[str]) -> Vectors:
         raise NotImplementedError
@@ -117,7 +117,7 @@ class DualEncoder(_Encoder):
         return model.requires_grad_(False), weights.load(AutoProcessor, name, revision)
 
     def images(self, images: Iterable[bytes]) -> Vectors:
-        return cached_vectors(self._cache, [self.identity, "image"], images, self._embed_images, 8)
+        return cached_vectors(self._cache, [self.identity, "image"], images, self._embed_images, 8, self._name)
 
     def _embed_images(self, images: list[bytes]) -> Vectors:
         model, processor = self._loaded

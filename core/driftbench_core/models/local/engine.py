@@ -120,6 +120,7 @@ class Engine:
             do_sample=False,
             num_beams=1,
             repetition_penalty=1.0,
+            remove_invalid_values=False,  # it would hide an overflow
             eos_token_id=end,
             pad_token_id=self._tokenizer.pad_token_id,
             max_new_tokens=100 * (max(job.max_tokens for job in jobs) + 50),  # a bound only: each decoder has its cap

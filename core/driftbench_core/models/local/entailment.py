@@ -20,12 +20,12 @@ class EntailmentModel:
     def __init__(self, name: str, cache: Cache) -> None:
         require("local", "torch", "transformers")
         self.identity = {"name": name, "revision": weights.revision_of(name)}
-        self._cache = cache
+        self._name, self._cache = name, cache
 
     def probabilities(self, relation: Relation, pairs: Iterable[tuple[str, str]]) -> Vectors:
         """One for each premise and claim."""
         key = [relation, self.identity["revision"]]
-        return cached_vectors(self._cache, key, pairs, partial(self._compute, relation), 16).reshape(-1)
+        return cached_vectors(self._cache, key, pairs, partial(self._compute, relation), 16, self._name).reshape(-1)
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
@@ -40,8 +40,7 @@ class EntailmentModel:
         model, tokenizer = self._loaded
         labels = {name.lower(): number for name, number in model.config.label2id.items()}
         if relation not in labels:
-            name = self.identity["name"]
-            raise DriftBenchError(f"{name} is not an entailment model: its labels are {', '.join(labels)}.")
+            raise DriftBenchError(f"{self._name} is not an entailment model: its labels are {', '.join(labels)}.")
         premises, claims = map(list, zip(*pairs, strict=True))
         inputs = tokenizer(premises, claims, padding=True, truncation=True, max_length=512, return_tensors="pt")
         chances: Vectors = model(**inputs.to(model.device)).logits.softmax(-1)[:, [labels[relation]]].cpu().numpy()
