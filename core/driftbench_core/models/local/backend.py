@@ -12,7 +12,7 @@ from ...errors import DriftBenchError
 from ..arguments import validated
 from ..chat import Reply, Request, TokenCap
 from ..spec import ModelSpec
-from . import weights
+from . import rotary, weights
 from .job import CONTINUOUS_BATCH_SIZE, Job
 from .options import DEFAULT_MAX_TOKENS, LocalOptions
 
@@ -122,5 +122,6 @@ def _special_handling(name: str, options: LocalOptions) -> dict[str, Any]:
     entries = {
         "thinking": prompter.handles_thinking and ("off" if options.constrain else "allowed"),
         "overflow_checked": options.dtype == "float16",  # an overflow after the label leaves no trace in a reply
+        "rotary_switch": rotary.switch_length(prompter.config),
     }
     return {key: value for key, value in entries.items() if value}

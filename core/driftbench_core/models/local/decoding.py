@@ -55,6 +55,11 @@ class ReplyDecoder:
         self._scores = torch.empty(0)
         self._steps = self._reply(form)
 
+    @property
+    def length(self) -> int:
+        """The tokens of the prompt and of the reply so far."""
+        return self._prompt_tokens + self._tokens
+
     def next_token(self, scores: torch.Tensor) -> int | None:
         """None once the reply is finished."""
         self._scores = scores

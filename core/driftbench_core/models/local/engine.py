@@ -1,5 +1,6 @@
 """Run chat requests through a transformers model: in a continuous batch where that suits it, else in whole ones."""
 
+import math
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from ...calls.failures import CallFailed
 from ...files import digest
 from ...images import BadImage
 from ..chat import Reply, Request
-from . import attention, packing, vision, weights
+from . import attention, packing, rotary, vision, weights
 from .continuous_batch import ContinuousBatch
 from .decoding import ReplyDecoder
 from .job import CONTINUOUS_BATCH_SIZE, WHOLE_BATCH_SIZE, Job
@@ -42,6 +43,7 @@ class Engine:
         ends = model.generation_config.eos_token_id
         self._stop_tokens = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self._context = getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9
+        self._rotary_switch = rotary.switch_length(config) or math.inf
         self._vision = vision.ImageEncoder(model, prompter.processor) if config.model_type in vision.REUSABLE else None
         self._is_continuous = bool(self._vision or not prompter.takes_images) and ContinuousBatch.suits(model)
         if self._is_continuous:
@@ -69,6 +71,8 @@ class Engine:
             prompt, image = self._prompt(job.request)
             tokens = self._prompter.tensors([prompt], [])["input_ids"][0].tolist()
             decoder = self._decoder(job, len(tokens))
+            if len(tokens) + 1 >= self._rotary_switch:
+                return self._in_halves([job])
             scores, states = self._prefixes.read(tokens, image)
         except _ROW_FAULTS as error:
             return [(job, CallFailed(str(error)))]
@@ -82,10 +86,13 @@ class Engine:
         finished: Finished = []
         scores = self._batch.step([row.token for row in self._rows])
         for place, row in reversed(list(enumerate(self._rows))):
-            if (token := row.decoder.next_token(scores[place])) is not None:
+            if (token := row.decoder.next_token(scores[place])) is None:
+                finished.append((row.job, row.decoder.reply()))
+            elif row.decoder.length >= self._rotary_switch:
+                finished += self._in_halves([row.job])  # again from its start, alone
+            else:
                 row.token = token
                 continue
-            finished.append((row.job, row.decoder.reply()))
             self._batch.remove(place)
             self._rows[place] = self._rows[-1]
             self._rows.pop()
@@ -108,12 +115,18 @@ class Engine:
         inputs, end = self._inputs([job.request for job in jobs]), min(self._stop_tokens)
         decoders = list(map(self._decoder, jobs, inputs["attention_mask"].sum(1).tolist()))
 
-        def force(_: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        def check_length(tokens: torch.Tensor) -> None:
+            if len(jobs) > 1 and tokens.shape[1] >= self._rotary_switch:
+                raise ValueError("the longest row would change the rotary scaling of the others")
+
+        def force(tokens: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+            check_length(tokens)
             chosen = [decoder.next_token(row) for decoder, row in zip(decoders, scores, strict=True)]
             forced = torch.full_like(scores, -torch.inf)
             forced[range(len(decoders)), [end if token is None else token for token in chosen]] = 0
             return forced
 
+        check_length(inputs["input_ids"])
         self._model.generate(
             **inputs,
             logits_processor=[force],
