@@ -1,16 +1,16 @@
 """Embed images and texts as unit vectors, so that a dot product is a cosine."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-from ...calls.batches import Vectors, cached_vectors
+from ...calls.batches import Item, Vectors, cached_vectors
 from ...calls.cache import Cache
 from ...errors import DriftBenchError, require
 from ...images import decode, decode_for_model
-from . import weights
+from . import memory, weights
 
 DEFAULT_EMBEDDER = "google/siglip-base-patch16-224"
 DEFAULT_TEXT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -68,7 +68,11 @@ class _Encoder:
         self.identity = {"name": name, "revision": weights.revision_of(name), "dtype": weights.best_dtype(self._device)}
 
     def texts(self, texts: Iterable[str]) -> Vectors:
-        return cached_vectors(self._cache, [self.identity, "text"], texts, self._embed_texts, 32, self._name)
+        return self._vectors("text", texts, self._embed_texts, 32)
+
+    def _vectors(self, kind: str, items: Iterable[Item], embed: Callable[[list[Item]], Vectors], size: int) -> Vectors:
+        with memory.explained(self._name):
+            return cached_vectors(self._cache, [self.identity, kind], items, embed, size, self._name)
 
     def _embed_texts(self, texts: list[str]) -> Vectors:
         raise NotImplementedError
@@ -117,7 +121,7 @@ class DualEncoder(_Encoder):
         return model.requires_grad_(False), weights.load(AutoProcessor, name, revision)
 
     def images(self, images: Iterable[bytes]) -> Vectors:
-        return cached_vectors(self._cache, [self.identity, "image"], images, self._embed_images, 8, self._name)
+        return self._vectors("image", images, self._embed_images, 8)
 
     def _embed_images(self, images: list[bytes]) -> Vectors:
         model, processor = self._loaded

@@ -21,6 +21,9 @@ from .prefix_cache import PrefixCache
 from .prompting import Prompter
 
 RETRY_TEMPERATURE = 0.7  # greedy decoding would repeat the rejected reply, so later attempts sample
+_TOO_LARGE = (
+    "Use a smaller model, or add to its arguments dtype=bfloat16 (half of float32) or device=cpu (main memory)."
+)
 _ROW_FAULTS = (CallFailed, BadImage, RuntimeError, ValueError)
 
 Finished = list[tuple[Job, Reply | CallFailed]]
@@ -39,7 +42,9 @@ class Engine:
         self._prompter = prompter = Prompter(name, revision, options)
         config, self._tokenizer = prompter.config, prompter.tokenizer
         kind = transformers.AutoModelForImageTextToText if prompter.takes_images else transformers.AutoModelForCausalLM
-        self._model = model = weights.load_shared(kind, name, revision, dtype=options.dtype, device_map=options.device)
+        self._model = model = weights.load_shared(
+            kind, name, revision, dtype=options.dtype, device_map=options.device, remedy=_TOO_LARGE
+        )
         ends = model.generation_config.eos_token_id
         self._stop_tokens = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None}
         self._context = getattr(config.get_text_config(), "max_position_embeddings", None) or 10**9

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from ...calls.batches import Vectors, cached_vectors
 from ...calls.cache import Cache
 from ...errors import DriftBenchError, require
-from . import weights
+from . import memory, weights
 
 DEFAULT_ENTAILMENT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 
@@ -25,7 +25,8 @@ class EntailmentModel:
     def probabilities(self, relation: Relation, pairs: Iterable[tuple[str, str]]) -> Vectors:
         """One for each premise and claim."""
         key = [relation, self.identity["revision"]]
-        return cached_vectors(self._cache, key, pairs, partial(self._compute, relation), 16, self._name).reshape(-1)
+        with memory.explained(self._name):
+            return cached_vectors(self._cache, key, pairs, partial(self._compute, relation), 16, self._name).reshape(-1)
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 from ...errors import DriftBenchError
 from ...files import digest
 from ...terminal import warn
+from . import memory
 
 _LOADED: WeakValueDictionary[str, Any] = WeakValueDictionary()
 _LOADING = threading.Lock()
@@ -69,8 +70,10 @@ def load_shared(kind: Any, name: str, revision: str, **options: Any) -> Any:
         return model
 
 
-def load_with(loader: Callable[..., Any], name: str, revision: str, **options: Any) -> Any:
-    """Call a loader on a folder, or on a Hub model at the revision that was recorded."""
+def load_with(
+    loader: Callable[..., Any], name: str, revision: str, remedy: str = memory.DEFAULT_REMEDY, **options: Any
+) -> Any:
+    """Call a loader on a folder, or on a Hub model at the revision that was recorded. `remedy` is for too little memory."""
     if name not in _ANNOUNCED:
         _ANNOUNCED.add(name)
         warn(f"Loading {name}.")
@@ -81,7 +84,8 @@ def load_with(loader: Callable[..., Any], name: str, revision: str, **options: A
         transformers.logging.disable_progress_bar()
     folder = Path(name).expanduser()
     try:
-        return loader(str(folder), **options) if folder.is_dir() else loader(name, revision=revision, **options)
+        with memory.explained(name, remedy):
+            return loader(str(folder), **options) if folder.is_dir() else loader(name, revision=revision, **options)
     except (OSError, ValueError, ImportError, RuntimeError) as error:
         raise DriftBenchError(f"Cannot load '{name}': {error}") from None
 
