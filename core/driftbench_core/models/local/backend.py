@@ -94,7 +94,7 @@ class LocalBackend:
             try:
                 finished = await asyncio.get_running_loop().run_in_executor(_ENGINE_THREAD, self._advance)
             except Exception as error:
-                stop = error if isinstance(error, DriftBenchError) else DriftBenchError(f"{self._name} failed: {error}")
+                stop = _as_stop(self._name, error)
                 finished, self._engine = [(job, stop) for job in self._replies], None
                 self._waiting.clear()
             for job, outcome in finished:
@@ -114,11 +114,18 @@ class LocalBackend:
         return self._engine.advance(self._waiting)
 
 
+def _as_stop(name: str, error: Exception) -> DriftBenchError:
+    return error if isinstance(error, DriftBenchError) else DriftBenchError(f"{name} failed: {error}")
+
+
 def _special_handling(name: str, options: LocalOptions) -> dict[str, Any]:
     """Identity entries for the few models that need care. Replies that were cached without it may be wrong."""
     from .prompting import Prompter
 
-    prompter = Prompter(name, options.revision or "", options)
+    try:
+        prompter = Prompter(name, options.revision or "", options)
+    except Exception as error:  # a chat template can raise anything
+        raise _as_stop(name, error) from None
     entries = {
         "thinking": prompter.handles_thinking and ("off" if options.constrain else "allowed"),
         "overflow_checked": options.dtype == "float16",  # an overflow after the label leaves no trace in a reply

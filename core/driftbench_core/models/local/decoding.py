@@ -5,28 +5,16 @@ import math
 import re
 from collections.abc import Generator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from ...data.rows import LABELS
 from ...text import whole
 from ..chat import Field, Reply
-
-if TYPE_CHECKING:
-    from .prompting import Prompter
+from .prompting import Prompter, field_prefix
 
 _CLOSING_QUOTE = re.compile(r'(?<!\\)(?:\\\\)*(")')
-
-
-def reply_prefix(form: Sequence[Field]) -> str:
-    """The start of the reply, which is known in advance and so can go into the prompt."""
-    return "{" + _field_prefix(form[0]) if form else ""
-
-
-def _field_prefix(field: Field) -> str:
-    is_number = bool(field.choices) and isinstance(field.choices[0], int)
-    return f'"{field.name}": ' + ("" if is_number else '"')
 
 
 class ReplyDecoder:
@@ -34,7 +22,7 @@ class ReplyDecoder:
 
     def __init__(
         self,
-        prompter: "Prompter",
+        prompter: Prompter,
         form: Sequence[Field],
         stop_tokens: set[int],
         prompt_tokens: int,
@@ -88,7 +76,7 @@ class ReplyDecoder:
             form, self._is_cut_off = form[:-1], True
         for place, field in enumerate(form):
             if place:
-                yield from self._encode(" " + _field_prefix(field))
+                yield from self._encode(" " + field_prefix(field))
             last = place == len(form) - 1
             if field.choices:
                 values[field.name] = yield from self._choose(field.choices, last)

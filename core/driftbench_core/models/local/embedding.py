@@ -99,7 +99,7 @@ class SentenceEncoder(_Encoder):
             raise DriftBenchError(f"{name} is an image and text model, not a sentence embedder. See docs/models.md.")
         # Offline and without this file, the library would silently use mean pooling and another text length.
         weights.check_reachable(name, revision, "modules.json")
-        options = {"device": self._device, "model_kwargs": {"dtype": dtype}}
+        options: dict[str, Any] = {"device": self._device, "model_kwargs": {"dtype": dtype}}
         pack_linear_layers(model := weights.load_with(SentenceTransformer, name, revision, **options))
         return model
 

@@ -7,12 +7,17 @@ import transformers
 
 from ...errors import DriftBenchError
 from ...images import decode_for_model
-from ..chat import Request
+from ..chat import Field, Request
 from . import think_blocks, weights
-from .decoding import reply_prefix
 from .options import LocalOptions
 
 _PROBE = "Any question?"
+
+
+def field_prefix(field: Field) -> str:
+    """The JSON that comes before a field's value."""
+    is_number = bool(field.choices) and isinstance(field.choices[0], int)
+    return f'"{field.name}": ' + ("" if is_number else '"')
 
 
 class Prompter:
@@ -36,9 +41,10 @@ class Prompter:
         self._constrains = bool(options and options.constrain)
         self._name = name
 
-        default = self._render(_PROBE)
+        # Thinking is judged on a fixed question, so that no caption can open or close a block.
+        default = self._render(_PROBE, self.takes_images)
         self._switch = {"enable_thinking": False} if self._constrains else {}
-        probe = self._render(_PROBE, **self._switch)
+        probe = self._render(_PROBE, self.takes_images, **self._switch)
         tag = think_blocks.opening_tag(probe.rpartition(_PROBE)[2])
         self._closing = think_blocks.closing(tag) if tag and self._constrains else ""
         if self._constrains and think_blocks.is_open(tag + self._closing):
@@ -53,7 +59,8 @@ class Prompter:
         # A space is put into any control token that a caption spells, so that it is read as plain text.
         text = self._special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", request.text)
         prompt = self._render(text, bool(request.image), **self._switch) + self._closing
-        start = reply_prefix(request.form) if self._constrains else ""
+        # The start of the reply is known in advance, so it goes into the prompt.
+        start = "{" + field_prefix(request.form[0]) if self._constrains and request.form else ""
         if start and prompt.endswith(":"):
             prompt += " "
         return prompt + start
@@ -75,7 +82,7 @@ class Prompter:
         """The text without control tokens. Think tags stay, or thinking would be read as the answer."""
         return str(self.tokenizer.decode([token for token in tokens if token not in self._hidden_tokens]))
 
-    def _render(self, text: str, has_image: bool = False, **variables: bool) -> str:
+    def _render(self, text: str, has_image: bool, **variables: bool) -> str:
         parts = [{"type": "image"}] * has_image + [{"type": "text", "text": text}]
         messages = [{"role": "user", "content": parts if self.takes_images else text}]
         return str(

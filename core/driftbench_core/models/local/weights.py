@@ -73,7 +73,7 @@ def load_shared(kind: Any, name: str, revision: str, **options: Any) -> Any:
 def load_with(
     loader: Callable[..., Any], name: str, revision: str, remedy: str = memory.DEFAULT_REMEDY, **options: Any
 ) -> Any:
-    """Call a loader on a folder, or on a Hub model at the revision that was recorded. `remedy` is for too little memory."""
+    """Call a loader on a folder, or on a Hub model at its recorded revision. `remedy` is for too little memory."""
     if name not in _ANNOUNCED:
         _ANNOUNCED.add(name)
         warn(f"Loading {name}.")
