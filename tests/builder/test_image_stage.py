@@ -1,12 +1,16 @@
 import io
+from unittest.mock import Mock
 
 import psutil
 import pytest
 from PIL import Image
 
 from driftbench_builder.generate.images.generator import DiffusionConfig, ImageGenerator, ImageJob, stored_like
+from driftbench_builder.generate.images.ray_executor import cluster, start_workers
 from driftbench_core.calls.cache import Cache
 from driftbench_core.data.dataset import Dataset
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.models.local import weights
 from helpers import picture, real_weights
 
 pytestmark = real_weights
@@ -36,8 +40,88 @@ def check_generator(generator):
     assert invented != generator.generate(ImageJob(parent, "story", 1))
 
 
+def flux_generator(flux, variation="redux", arguments=STEPS, **hardware):
+    return ImageGenerator(
+        *(DiffusionConfig(str(flux / name), "", arguments, 32) for name in (variation, "base")), **hardware
+    )
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """torch seems to have a GPU, and what is sent to it stays on the CPU."""
+    import accelerate
+    import diffusers
+    import torch
+
+    offload = accelerate.cpu_offload
+    monkeypatch.setattr(weights, "best_device", lambda named=None: "cuda")
+    monkeypatch.setattr(weights, "best_dtype", lambda device: "float32")
+    monkeypatch.setattr(diffusers.DiffusionPipeline, "to", lambda pipeline, *_, **__: pipeline)
+    monkeypatch.setattr(accelerate, "cpu_offload", lambda model, _, **more: offload(model, torch.device("cpu"), **more))
+
+
 def test_flux_with_redux(flux):
-    check_generator(ImageGenerator(*(DiffusionConfig(str(flux / name), "", STEPS, 32) for name in ("redux", "base"))))
+    check_generator(flux_generator(flux))
+
+
+def test_flux_needs_no_float64_on_the_device(flux, monkeypatch):
+    import torch
+    from diffusers.utils import torch_utils
+
+    from no_float64 import NoFloat64
+
+    monkeypatch.setitem(torch_utils._DTYPE_UNSUPPORTED_DEVICES, torch.float64, {"cpu"})  # as it lists MPS
+    with NoFloat64():
+        check_generator(flux_generator(flux))
+
+
+@pytest.mark.parametrize("variation", ["redux", "base"])
+def test_offloading_loads_a_layer_at_a_time_and_draws_the_same(flux, gpu, variation):
+    jobs = [ImageJob(picture(), prompt, 1) for prompt in (None, "false story", None)]
+    expected = list(map(flux_generator(flux, variation).generate, jobs))
+    generator, loaded = flux_generator(flux, variation, offload=True), []
+    transformer = generator._text_to_image.transformer
+    transformer.proj_out.register_forward_pre_hook(
+        lambda *_: loaded.extend(weight for weight in transformer.parameters() if not weight.is_meta)
+    )
+    assert list(map(generator.generate, jobs)) == expected
+    assert loaded == []
+
+
+@pytest.mark.parametrize(
+    ("step", "offload", "remedy"),
+    [
+        ("FluxPipeline.from_pretrained", False, "fewer --workers"),
+        ("FluxPipeline.to", False, "Add --offload"),
+        ("FluxTransformer2DModel.forward", False, "Add --offload"),
+        ("FluxTransformer2DModel.forward", True, "Use a smaller --image-model"),
+    ],
+)
+def test_running_out_of_memory_names_the_remedy(flux, gpu, monkeypatch, step, offload, remedy):
+    import torch
+
+    monkeypatch.setattr(f"diffusers.{step}", Mock(side_effect=torch.OutOfMemoryError("CUDA out of memory.")))
+    with pytest.raises(DriftBenchError, match=f"Not enough memory .*{remedy}"):
+        flux_generator(flux, offload=offload).generate(ImageJob(picture(), "story", 1))
+
+
+def test_a_ray_worker_that_runs_out_of_memory_names_the_remedy():
+    class TooLarge(ImageGenerator):
+        _remedy = "Add --offload."
+
+        def _diffuse(self, *_):
+            raise RuntimeError("CUDA out of memory.")
+
+    with cluster("local"):
+        generate = start_workers(TooLarge(*[DiffusionConfig("flux", "", {}, 32)] * 2), 1, on_gpus=False)
+        with pytest.raises(DriftBenchError, match=r"cached\. Not enough memory for flux\. Add --offload"):
+            list(generate(["key"], lambda _: ImageJob(picture(), "story", 1)))
+
+
+def test_nan_pixels_are_no_image(flux):
+    generator = flux_generator(flux, arguments=STEPS | {"guidance_scale": float("inf")})
+    with pytest.raises(DriftBenchError, match="NaN"):
+        generator.generate(ImageJob(picture(), "story", 1))
 
 
 def test_any_other_pipeline():

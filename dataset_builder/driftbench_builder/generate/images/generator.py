@@ -6,14 +6,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image, ImageOps, JpegImagePlugin
 
 from driftbench_core import images
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.models.local import weights
+from driftbench_core.models.local import memory, weights
 
 from ..recipe import STAND_IN, Arguments
 from . import stand_in
+
+_TOO_LARGE = (
+    "A pipeline is first read into main memory, once for each worker. Use fewer --workers or a smaller --image-model."
+)
 
 
 class ImageJob(NamedTuple):
@@ -48,29 +53,40 @@ class ImageGenerator:
         elif job.prompt is not None and self.invention.name == STAND_IN:
             drawn = stand_in.invent(photo.size, job.seed)
         else:
-            drawn = self._diffuse(job, photo)
+            config = self.variation if job.prompt is None else self.invention
+            try:
+                with memory.explained(config.name, self._remedy):
+                    drawn = self._diffuse(config, job, photo)
+            except (RuntimeError, ValueError, TypeError) as error:
+                raise DriftBenchError(f"{config.name} cannot draw: {error}") from None
         return stored_like(ImageOps.fit(drawn, photo.size, Image.Resampling.LANCZOS), job.parent)
 
-    def _diffuse(self, job: ImageJob, photo: Image.Image) -> Image.Image:
+    @property
+    def _remedy(self) -> str:
+        """For running out of memory."""
+        smaller = "a smaller --image-model or a lower resolution in the recipe (see docs/generate.md)."
+        if self.offload or weights.best_device(self.device) in ("cpu", "mps"):  # MPS shares main memory
+            return f"Use {smaller}"
+        return f"Add --offload, which keeps the weights in main memory. Or use {smaller}"
+
+    def _diffuse(self, config: DiffusionConfig, job: ImageJob, photo: Image.Image) -> Image.Image:
         import torch
 
-        config = self.variation if job.prompt is None else self.invention
-        is_redux = job.prompt is None and type(self._variation_pipeline).__name__ == "FluxPriorReduxPipeline"
+        is_redux = job.prompt is None and _is_redux(self._variation_pipeline)
         pipeline = self._variation_pipeline if job.prompt is None and not is_redux else self._text_to_image
         width, height = _output_size(photo.size, config.resolution or _native_side(pipeline))
         # On the CPU, so that a seed gives the same noise on every device.
         given: dict[str, Any] = {"generator": torch.Generator().manual_seed(job.seed)}
-        try:
-            if is_redux:
-                given |= dict(self._variation_pipeline(photo))  # one image only: Redux would blend a list into one
-            elif job.prompt is None:
-                given |= {"prompt": "", "image": photo.resize((width, height)), "strength": 0.5}
-            else:
-                given |= {"prompt": job.prompt}
-            drawn: Image.Image = pipeline(width=width, height=height, **given | config.arguments).images[0]
-        except (RuntimeError, ValueError, TypeError) as error:
-            raise DriftBenchError(f"{config.name} cannot draw (for a full GPU, try --offload): {error}") from None
-        return drawn
+        if is_redux:
+            given |= dict(self._variation_pipeline(photo))  # one image only: Redux would blend a list into one
+        elif job.prompt is None:
+            given |= {"prompt": "", "image": photo.resize((width, height)), "strength": 0.5}
+        else:
+            given |= {"prompt": job.prompt}
+        pixels = pipeline(width=width, height=height, output_type="np", **given | config.arguments).images[0]
+        if not np.isfinite(pixels).all():  # they would be stored as black
+            raise ValueError("its pixels are NaN. Check the recipe's arguments, or download the model again.")
+        return Image.fromarray((pixels * 255).round().astype(np.uint8))
 
     @cached_property
     def _text_to_image(self) -> Any:
@@ -94,10 +110,11 @@ class ImageGenerator:
 
         device = weights.best_device(self.device)
         dtype = "float32" if device == "cpu" else weights.best_dtype(device)
-        pipeline = weights.load(kind, config.name, config.revision, dtype=getattr(torch, dtype))
+        pipeline = weights.load(kind, config.name, config.revision, dtype=getattr(torch, dtype), remedy=_TOO_LARGE)
         pipeline.set_progress_bar_config(disable=True)
-        if self.offload:
-            pipeline.enable_model_cpu_offload(device=device)
+        # Layer by layer, since FLUX's transformer alone fills a 24 GB card. Redux is small, and fails if offloaded so.
+        if self.offload and device != "cpu" and not _is_redux(pipeline):
+            pipeline.enable_sequential_cpu_offload(device=device)
             return pipeline
         return pipeline.to(device)
 
@@ -116,6 +133,10 @@ def stored_like(image: Image.Image, parent: bytes) -> bytes:
         buffer = io.BytesIO()
         image.convert(file.mode if file.mode in ("L", "RGBA", "CMYK") else "RGB").save(buffer, kind, **options)
     return buffer.getvalue()
+
+
+def _is_redux(pipeline: Any) -> bool:
+    return type(pipeline).__name__ == "FluxPriorReduxPipeline"
 
 
 def _native_side(pipeline: Any) -> int:

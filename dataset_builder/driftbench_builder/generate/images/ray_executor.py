@@ -61,6 +61,9 @@ def start_workers(generator: ImageGenerator, workers: int, on_gpus: bool) -> Exe
             yield from pool.map_unordered(submit, keys)
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", error)
-            raise DriftBenchError(f"Generating images on Ray failed; the images so far are cached. {cause}") from None
+            # The system kills a worker that fills main memory, so it cannot say why it ended.
+            hint = "" if isinstance(cause, DriftBenchError) else "\nIf main memory ran out, use fewer --workers."
+            message = f"Generating images on Ray failed; the images so far are cached. {cause}{hint}"
+            raise DriftBenchError(message) from None
 
     return generate
