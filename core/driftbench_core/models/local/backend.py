@@ -1,6 +1,7 @@
 """Local weights as a backend: concurrent requests are gathered into batches."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from ...errors import DriftBenchError
 from ..arguments import validated
 from ..chat import Reply, Request, TokenCap
 from ..spec import ModelSpec
-from . import weights
+from . import rotary, weights
 from .job import CONTINUOUS_BATCH_SIZE, Job
 from .options import DEFAULT_MAX_TOKENS, LocalOptions
 
@@ -45,7 +46,7 @@ class LocalBackend:
             "endpoint": "local",
             "revision": revision,
             "parameters": self._parameters(options.max_tokens),
-        }
+        } | _special_handling(spec.name, self._options)
         self.version_1_identity = self.identity
         self.cache_identity = self.identity | {"parameters": self._parameters(DEFAULT_MAX_TOKENS)}
         self.cap = TokenCap(options.max_tokens, is_default="max_tokens" not in spec.args)
@@ -60,7 +61,7 @@ class LocalBackend:
         """The revision is in the identity already."""
 
     def accepts(self, cached: Reply) -> bool:
-        return True
+        return not math.isnan(cached.fake_probability or 0)
 
     async def complete(self, request: Request, max_tokens: int | None) -> Reply:
         max_tokens = DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
@@ -93,7 +94,7 @@ class LocalBackend:
             try:
                 finished = await asyncio.get_running_loop().run_in_executor(_ENGINE_THREAD, self._advance)
             except Exception as error:
-                stop = error if isinstance(error, DriftBenchError) else DriftBenchError(f"{self._name} failed: {error}")
+                stop = _as_stop(self._name, error)
                 finished, self._engine = [(job, stop) for job in self._replies], None
                 self._waiting.clear()
             for job, outcome in finished:
@@ -111,3 +112,23 @@ class LocalBackend:
 
             self._engine = Engine(self._name, self._options, self._batch_size)
         return self._engine.advance(self._waiting)
+
+
+def _as_stop(name: str, error: Exception) -> DriftBenchError:
+    return error if isinstance(error, DriftBenchError) else DriftBenchError(f"{name} failed: {error}")
+
+
+def _special_handling(name: str, options: LocalOptions) -> dict[str, Any]:
+    """Identity entries for the few models that need care. Replies that were cached without it may be wrong."""
+    from .prompting import Prompter
+
+    try:
+        prompter = Prompter(name, options.revision or "", options)
+    except Exception as error:  # a chat template can raise anything
+        raise _as_stop(name, error) from None
+    entries = {
+        "thinking": prompter.handles_thinking and ("off" if options.constrain else "allowed"),
+        "overflow_checked": options.dtype == "float16",  # an overflow after the label leaves no trace in a reply
+        "rotary_switch": rotary.switch_length(prompter.config),
+    }
+    return {key: value for key, value in entries.items() if value}

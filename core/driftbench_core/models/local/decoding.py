@@ -1,6 +1,7 @@
 """Choose a local model's tokens, holding it to the JSON form that a prompt asks for."""
 
 import json
+import math
 import re
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -11,18 +12,9 @@ import torch
 from ...data.rows import LABELS
 from ...text import whole
 from ..chat import Field, Reply
+from .prompting import Prompter, field_prefix
 
 _CLOSING_QUOTE = re.compile(r'(?<!\\)(?:\\\\)*(")')
-
-
-def reply_prefix(form: Sequence[Field]) -> str:
-    """The start of the reply, which is known in advance and so can go into the prompt."""
-    return "{" + _field_prefix(form[0]) if form else ""
-
-
-def _field_prefix(field: Field) -> str:
-    is_number = bool(field.choices) and isinstance(field.choices[0], int)
-    return f'"{field.name}": ' + ("" if is_number else '"')
 
 
 class ReplyDecoder:
@@ -30,7 +22,7 @@ class ReplyDecoder:
 
     def __init__(
         self,
-        tokenizer: Any,
+        prompter: Prompter,
         form: Sequence[Field],
         stop_tokens: set[int],
         prompt_tokens: int,
@@ -42,13 +34,19 @@ class ReplyDecoder:
         self._prompt_tokens, self._tokens = prompt_tokens, 0
         self._is_cut_off = False
         self._fake_probability: float | None = None
-        self._tokenizer = tokenizer
+        self._tokenizer, self._decode = prompter.tokenizer, prompter.decode
+        self._open_think_tag = prompter.open_think_tag
         self._stop_tokens = stop_tokens
         self._max_tokens = max_tokens
         self._temperature = temperature
         self._random = torch.Generator().manual_seed(seed)
         self._scores = torch.empty(0)
         self._steps = self._reply(form)
+
+    @property
+    def length(self) -> int:
+        """The tokens of the prompt and of the reply so far."""
+        return self._prompt_tokens + self._tokens
 
     def next_token(self, scores: torch.Tensor) -> int | None:
         """None once the reply is finished."""
@@ -70,13 +68,15 @@ class ReplyDecoder:
     def _reply(self, form: Sequence[Field]) -> Generator[int, None, None]:
         if not form:
             self._text = yield from self._free_text(quoted=False)
+            if self._is_cut_off:  # without the prompt's tag, unfinished thinking would be read as the answer
+                self._text = self._open_think_tag + self._text
             return
         values: dict[str, Any] = dict.fromkeys((field.name for field in form), "")
         while form and not (self._max_tokens or form[-1].choices):  # nothing is left for the model to decide
             form, self._is_cut_off = form[:-1], True
         for place, field in enumerate(form):
             if place:
-                yield from self._encode(" " + _field_prefix(field))
+                yield from self._encode(" " + field_prefix(field))
             last = place == len(form) - 1
             if field.choices:
                 values[field.name] = yield from self._choose(field.choices, last)
@@ -89,8 +89,8 @@ class ReplyDecoder:
     def _choose(self, choices: Sequence[str | int], last: bool) -> Generator[int, None, str | int]:
         rests = {choice: self._encode(json.dumps(choice).removeprefix('"') + ",") for choice in choices}
         if set(LABELS) <= rests.keys() and rests["real"][0] != rests["fake"][0]:
-            first_tokens = [rests["real"][0], rests["fake"][0]]
-            self._fake_probability = float(self._scores[first_tokens].double().softmax(-1)[1])
+            scores = self._scores[[rests["real"][0], rests["fake"][0]]].cpu().double()  # MPS has no float64
+            self._fake_probability = float(scores.softmax(-1)[1])
         while len(rests) > 1:
             allowed = sorted({tokens[0] for tokens in rests.values()})
             token = allowed[self._pick(self._scores[allowed])]
@@ -125,6 +125,13 @@ class ReplyDecoder:
         return text.strip()
 
     def _pick(self, scores: torch.Tensor) -> int:
+        # A maximum is NaN if any score is. Minus infinity alone is no fault: it is how models rule a token out.
+        if not (math.isfinite(self._scores.max()) and math.isfinite(scores.max())):
+            # It stops the run: the row's keys would spread NaN to the rows that reuse its prefix or its place.
+            raise FloatingPointError(
+                "its scores are NaN or infinite, as after an overflow in float16. Add dtype=float32 to its arguments. "
+                "If it has that already, its weights are damaged."
+            )
         if not self._temperature:
             return int(scores.argmax())
         chances = (scores.float().cpu() / self._temperature).softmax(-1)
@@ -134,6 +141,3 @@ class ReplyDecoder:
         """Tokens for text in mid-reply. Some tokenizers put a space before whatever comes first."""
         start, both = (self._tokenizer.encode(part, add_special_tokens=False) for part in ("\n", "\n" + text))
         return list(both[len(start) :] if both[: len(start)] == start else both)
-
-    def _decode(self, tokens: list[int]) -> str:
-        return str(self._tokenizer.decode(tokens, skip_special_tokens=True))
