@@ -19,6 +19,7 @@ from driftbench_core.models import ModelSpec, Request, open_model
 from driftbench_core.models.batch.ledger import Ledger
 from driftbench_harness import Run
 from driftbench_harness.audit.results import Audit
+from twin_scripts import partly_poisoned
 
 STORED = Path(__file__).parent / "stored"
 
@@ -48,7 +49,7 @@ def test_the_cache_still_answers():
 
 
 def test_the_run_and_the_submission_open_and_verify(cli, version):
-    assert Run.load("run").drift_score == {"v1": 0.5, "v2": 0.875, "v3": 0.875}[version]
+    assert Run.load("run").drift_score == {"v1": 0.5, "v2": 0.875, "v3": 0.875, "v4": 0.875}[version]
     assert not cli("report", "run").err
     cli("submit", "run", "--out", "again.json")
     for file in ("submission.json", "again.json"):
@@ -123,7 +124,7 @@ def test_samples_open_as_a_table():
     assert all(frame.planted[frame.task == "contamination"].map(len) == 1)
 
 
-@only("v3")
+@only("v3", "v4")
 def test_the_study_file_opens(cli):
     assert "Qwen (evidence=both) with instructions, duplicates" in cli("study", "study.toml", "--dry-run").out
 
@@ -137,3 +138,23 @@ def test_costs_prompts_and_open_batches_stay():
     ledger = Ledger(cache, "model", budget)
     ledger.take_over()
     assert ([batch.ids for batch in ledger], budget.spent, budget.room()) == ([["batch_1"]], 1.5, 0.25)
+
+
+@only("v3")
+def test_an_incomplete_run_gets_bounds_in_the_place_of_its_figures(cli):
+    assert Run.load("incomplete").robust_bounds == (0.5, 1)
+    assert "50.0% to 100.0%" in cli("verify", "incomplete.json", "--dataset", "dataset").out
+
+
+@only("v4")
+def test_bounds_stay():
+    assert Run.load("incomplete").robust_bounds == (0.5, 1)
+
+
+@only("v3")
+@pytest.mark.parametrize(("name", "is_ranked"), [("partial_twins", True), ("partial_twins_robust_only", False)])
+def test_twins_that_lacked_a_condition_no_longer_count(cli, name, is_ranked):
+    """Version 3 stored 75%."""
+    printed = cli("verify", f"{name}.json", "--dataset", partly_poisoned()).out
+    assert "Robust accuracy: 0.0%" in printed
+    assert ("partial" not in printed) == is_ranked

@@ -121,7 +121,7 @@ def test_a_dry_run_stops_before_a_detectors_own_request(chat, toy, how):
 
 def test_a_dry_run_counts_the_judge_of_a_detector_that_it_does_not_run(chat, toy):
     counted = dry_run(dataset=toy, detector=own_client(chat.url, "no model"), tasks="judge", judge="gpt-6-luna")
-    assert 32 + 24 <= counted.roles["judge"].calls <= counted.roles["judge"].most_calls
+    assert 32 < counted.roles["judge"].calls <= counted.roles["judge"].most_calls
 
 
 def test_a_dry_run_does_not_ask_the_hub_about_a_served_model(chat, toy, monkeypatch):

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
-
 from ..errors import DriftBenchError
+from ..locks import file_lock
 from ..terminal import warn
 from ..text import dollars
 from .cache import Cache
@@ -40,11 +39,8 @@ class Budget:
 
     def charge_to(self, account: str) -> None:
         """Commands with one account share the cap, one after another."""
-        lock = FileLock(self._cache.folder / f"cap-{account[:16]}.lock", timeout=0, thread_local=False)
-        try:
-            self._closing.enter_context(lock)
-        except Timeout:
-            raise DriftBenchError("Another command is spending under this cap. Wait until it ends.") from None
+        held = "Another command is spending under this cap. Wait until it ends."
+        self._closing.enter_context(file_lock(self._cache.folder / f"cap-{account[:16]}.lock", 0, held))
         self._account = f"spent/{account}/"
         self._entries = {entry: float(text) for entry, text in self._cache.notes(self._account).items()}
 

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from ..errors import DriftBenchError, explain
+from ..locks import file_lock
 
 FORMAT_VERSION = 3
 LOCK_SECONDS = 30
@@ -41,7 +41,7 @@ class Cache:
         self._fault: DriftBenchError | None = None
         try:
             self._unsaved.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.folder / "setup.lock"):
+            with file_lock(self.folder / "setup.lock", -1, ""):
                 self._set_up()
         except (sqlite3.Error, OSError) as error:
             raise self._explained(error) from None

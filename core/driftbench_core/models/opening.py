@@ -41,7 +41,7 @@ async def open_model(
         require("local", "torch", "transformers")
         from .local.backend import LocalBackend
 
-        backend = LocalBackend(spec, batch_size)
+        backend = LocalBackend(spec, batch_size, cache)
     else:
         backend = ApiBackend(spec, concurrency)
     batch_api = batch_api and spec.has_batch_api

@@ -31,7 +31,7 @@ def _lack_of_skill(run: Run) -> Iterator[str]:
     places += [("contamination", f"{attack.settings[0]}/dose_0")] if attack else []
     for place in places:
         accuracy, real, fake = (run.figure(*place, name) for name in ("accuracy", "real_recall", "fake_recall"))
-        if not (accuracy and real and fake):
+        if not (accuracy and real and fake) or run.counts[place[0]][place[1]]["failed"]:
             continue
         if abs(real.value - fake.value) >= _NEARLY_ALL:
             right, wrong = ("real", "fake") if real.value > fake.value else ("fake", "real")

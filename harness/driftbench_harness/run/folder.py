@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, read_stored, write_text
+from driftbench_core.locks import file_lock
 from driftbench_core.terminal import warn
 from driftbench_core.text import plural, slug
 
@@ -121,9 +121,7 @@ def claimed(folder: Path, run_id: str) -> Iterator[None]:
             is_new = not folder.exists()
             folder.mkdir(parents=True, exist_ok=True)
             _try_writing(folder)
-            held.enter_context(FileLock(folder / ".lock", timeout=0))
-        except Timeout:
-            raise DriftBenchError(f"Another run is writing to {folder}.") from None
+            held.enter_context(file_lock(folder / ".lock", 0, f"Another run is writing to {folder}."))
         except OSError as error:
             raise DriftBenchError(
                 f"Cannot write results to {folder}: {error.strerror}. Name another folder with --output_path."

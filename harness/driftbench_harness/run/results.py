@@ -227,6 +227,7 @@ class Run(Scores):
                         scores.results.setdefault(task, {})[name] = figures
         update = dict(scores) | {"settings": settings, "marks": marks, "format_version": FORMAT_VERSION}
         run = self.model_copy(update=update)
+        run.marks = marks if self.complete else run.due_marks()
         run.notes = [*self.notes, *run._notes_on_bounds()]
         if had_partial_twins and settings.standard_version:
             run.notes.insert(0, "Robustness is scored anew, without the twins that lack a standard condition.")

@@ -1,6 +1,7 @@
 """Local weights as a backend: concurrent requests are gathered into batches."""
 
 import asyncio
+import json
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -8,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...calls.cache import Cache
 from ...errors import DriftBenchError
+from ...files import digest
 from ..arguments import validated
 from ..chat import Reply, Request, TokenCap
 from ..spec import ModelSpec
@@ -26,7 +29,7 @@ _ENGINE_THREAD = ThreadPoolExecutor(1, "local-models")
 class LocalBackend:
     tier: str | None = None
 
-    def __init__(self, spec: ModelSpec, batch_size: int | None) -> None:
+    def __init__(self, spec: ModelSpec, batch_size: int | None, cache: Cache) -> None:
         options = validated(LocalOptions, spec.args, spec.name)
         device = weights.best_device(options.device)
         dtype = weights.best_dtype(device) if options.dtype == "auto" else options.dtype
@@ -46,7 +49,7 @@ class LocalBackend:
             "endpoint": "local",
             "revision": revision,
             "parameters": self._parameters(options.max_tokens),
-        } | _special_handling(spec.name, self._options)
+        } | _special_handling(spec.name, self._options, cache)
         self.version_1_identity = self.identity
         self.cache_identity = self.identity | {"parameters": self._parameters(DEFAULT_MAX_TOKENS)}
         self.cap = TokenCap(options.max_tokens, is_default="max_tokens" not in spec.args)
@@ -118,8 +121,11 @@ def _as_stop(name: str, error: Exception) -> DriftBenchError:
     return error if isinstance(error, DriftBenchError) else DriftBenchError(f"{name} failed: {error}")
 
 
-def _special_handling(name: str, options: LocalOptions) -> dict[str, Any]:
+def _special_handling(name: str, options: LocalOptions, cache: Cache) -> dict[str, Any]:
     """Identity entries for the few models that need care. Replies that were cached without it may be wrong."""
+    key = digest("special handling", options.model_dump())
+    if noted := cache.note(key):  # so that a cached run need not import transformers
+        return dict(json.loads(noted))
     from .prompting import Prompter
 
     try:
@@ -131,4 +137,6 @@ def _special_handling(name: str, options: LocalOptions) -> dict[str, Any]:
         "overflow_checked": options.dtype == "float16",  # an overflow after the label leaves no trace in a reply
         "rotary_switch": rotary.switch_length(prompter.config),
     }
-    return {key: value for key, value in entries.items() if value}
+    needed = {name: value for name, value in entries.items() if value}
+    cache.put_note(key, json.dumps(needed))
+    return needed
