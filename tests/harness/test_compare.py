@@ -111,6 +111,14 @@ def test_a_run_on_a_few_posts_makes_no_poor_run_bold(scripted):
     assert compare(good, poor, lucky, unlucky).leaders("Drift score") == {0}
 
 
+def test_a_large_run_that_mostly_fails_does_not_lead_a_smaller_one(scripted):
+    good, silent = (
+        scripted(limit=5),
+        scripted(fails=lambda call: article(call) > 8 or ("page 0" in call.items[0] and "FT" in call.caption)),
+    )
+    assert compare(good, silent).leaders("Drift score") == {0}
+
+
 @pytest.mark.parametrize("attack", [Attack(position="last"), Attack(doses=(2,))])
 def test_differing_attacks_are_compared_and_named(cli, scripted, attack):
     runs = scripted(), scripted(lambda call: gullible(call) != verdict(truth(call)), attack=attack)

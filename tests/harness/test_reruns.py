@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from driftbench_harness import Run
-from helpers import gullible
+from helpers import gullible, toy_dataset
+from servers import error
 
 DETECTOR = """
 from driftbench_harness import Detector
@@ -113,13 +114,27 @@ def test_report_and_submit_take_every_run_of_the_newest_study(cli, run, chat, to
     [
         ("fitted on /data/train with org/model", "fitted on train with org/model"),
         ("corpus='/home/me/pages.jsonl' and/or C:\\\\Users\\\\me\\\\x, 1/2", "corpus='pages.jsonl' and/or x, 1/2"),
-        ("/home/First Last/my weights", "my weights"),
+        (r"fitted on C:\Users\Bob Smith\train today", "fitted on train today"),
+        ("fitted on HERE/My Project/train with org/model", "fitted on train with org/model"),
+        ("/data/train with org/model", "train with org/model"),
         ("A / B, served at http://10.0.0.1/v1 today", "A / B, served at own server today"),
     ],
 )
 def test_a_submission_drops_folders_and_keeps_the_words_around_them(cli, run, private, public):
     folder = run(limit=1).folder
     results = json.loads((folder / "results.json").read_text())
-    (folder / "results.json").write_text(json.dumps(results | {"notes": [private]}))
+    Path("My Project").mkdir()
+    results["settings"]["detector"]["options"]["weights"] = "/home/First Last/my weights"
+    (folder / "results.json").write_text(json.dumps(results | {"notes": [private.replace("HERE", str(Path.cwd()))]}))
     cli("submit", "--out", "s.json")
     assert json.loads(Path("s.json").read_text())["notes"] == [public]
+    assert "First Last" not in Path("s.json").read_text()
+
+
+def test_an_incomplete_run_that_stops_early_is_completed_in_its_folder(run, chat):
+    options = {"dataset": toy_dataset(Path("d"), 110, images=False), "tasks": "detection", "precision": 4}
+    chat.script = lambda call: error(400, "no") if call.number % 100 == 0 else gullible(call)
+    incomplete = run(output_path="out", **options)
+    chat.script = gullible
+    assert run(output_path="out", **options).totals["n"] < incomplete.totals["n"]
+    assert Run.load("out").complete

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import socket
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import openai
 import pytest
 
+from driftbench_core.models import ModelSpec
 from driftbench_harness import Detector, DriftBenchError, Verdict, dry_run, evaluate
 from helpers import any_stage, twin_dataset
 from servers import Chat, chat_server
@@ -63,28 +65,36 @@ def test_a_model_names_its_own_key(cli, toy, servers, variable, sent):
     assert "api_key_env" not in Path("runs/s/comparison.json").read_text()
 
 
-def test_a_studys_own_key_stays_with_its_own_server(cli, toy, servers, monkeypatch):
+@pytest.mark.parametrize(
+    "setting", [{"shared": "model_args = 'api_key_env=OTHER_KEY'"}, {"own": ", api_key_env = 'DRIFTBENCH_API_KEY'"}]
+)
+def test_a_named_key_goes_to_one_server_too(cli, toy, servers, setting):
     first, second = servers
-    monkeypatch.delenv("DRIFTBENCH_API_KEY")
-    write_study(toy, first, second, shared="model_args = 'api_key_env=OTHER_KEY'")
+    write_study(toy, first, second, **setting)
+    assert "is one server's key" in cli("study", "s.toml", code=1).err
+    assert first.keys == second.keys == set()
+
+
+def test_a_study_can_send_no_key_at_all(cli, toy, servers):
+    first, second = servers
+    write_study(toy, first, second, shared="model_args = 'api_key_env=none'")
     cli("study", "s.toml")
-    assert first.keys == {"Bearer other-key"}
-    assert second.keys == {None}
+    assert first.keys == second.keys == {None}
 
 
 def test_a_wrong_api_key_env_is_named_and_a_key_in_its_place_is_not(run):
     with pytest.raises(DriftBenchError, match="Set UNSET_KEY"):
         run(model_args="api_key_env=UNSET_KEY")
     with pytest.raises(DriftBenchError, match="name of an environment variable") as refusal:
-        run(model_args="api_key_env=sk-123")
-    assert "sk-123" not in str(refusal.value)
+        run(model_args="api_key_env=gsk_123")
+    assert "gsk_123" not in str(refusal.value)
 
 
 def own_client(url, how):
     request = {"model": "m", "messages": [{"role": "user", "content": "Real or fake?"}]}
 
     def ask():
-        with openai.OpenAI(base_url=url, api_key="x") as client:
+        with openai.OpenAI(base_url=url, api_key="x", max_retries=0) as client:
             client.chat.completions.create(**request)
 
     class OwnClient(Detector):
@@ -96,6 +106,9 @@ def own_client(url, how):
                     await client.chat.completions.create(**request)
             elif how == "thread":
                 await asyncio.get_running_loop().run_in_executor(None, ask)
+            elif how == "pool":
+                with ThreadPool(1) as pool:
+                    pool.apply(ask)
             else:
                 ask()
             return Verdict("real")
@@ -111,7 +124,7 @@ def test_a_dry_run_neither_runs_nor_prices_a_detector_with_no_model(chat, toy):
     assert evaluate(dataset=toy, detector=own_client(chat.url, "no model"), limit=1).cost is None
 
 
-@pytest.mark.parametrize("how", ["plain", "async", "thread"])
+@pytest.mark.parametrize("how", ["plain", "async", "thread", "pool"])
 def test_a_dry_run_stops_before_a_detectors_own_request(chat, toy, how):
     with pytest.raises(DriftBenchError, match="connections of its own"):
         dry_run("gpt-6-luna", dataset=toy, detector=own_client(chat.url, how))
@@ -122,6 +135,19 @@ def test_a_dry_run_stops_before_a_detectors_own_request(chat, toy, how):
 def test_a_dry_run_counts_the_judge_of_a_detector_that_it_does_not_run(chat, toy):
     counted = dry_run(dataset=toy, detector=own_client(chat.url, "no model"), tasks="judge", judge="gpt-6-luna")
     assert 32 < counted.roles["judge"].calls <= counted.roles["judge"].most_calls
+
+
+def test_a_dry_run_counts_a_model_that_the_detector_opens_itself(toy):
+    class Opening(Detector):
+        needs_model = False
+
+        async def set_up(self):
+            await self.resources.open("own", ModelSpec.parse("gpt-6-luna"))
+
+        async def detect(self, post):
+            return Verdict.from_reply(await self.ask(post.caption, role="own"))
+
+    assert dry_run(dataset=toy, detector=Opening).calls == 16
 
 
 def test_a_dry_run_does_not_ask_the_hub_about_a_served_model(chat, toy, monkeypatch):

@@ -78,21 +78,24 @@ class ModelSpec:
 
 
 def check_key_has_one_server(specs: Iterable[ModelSpec]) -> None:
-    """Stop if DRIFTBENCH_API_KEY would go to several servers. Nothing says which of them it belongs to."""
-    urls = (urlsplit(spec.base_url) for spec in specs if spec.base_url and spec.api_key_env is None)
-    servers = list(dict.fromkeys(f"{url.scheme}://{url.netloc.lower()}" for url in urls))
-    if len(servers) > 1 and os.environ.get(OWN_SERVER.key_variable, "").strip():
-        raise DriftBenchError(
-            f"{OWN_SERVER.key_variable} is one server's key, and would go to {' and '.join(servers)}. Give each model "
-            "api_key_env=NAME, the variable with its own key, or api_key_env=none: in --model_args, --judge_args or "
-            "--attacker_args, or in a study's table for the model."
-        )
+    """Stop if a key would go to two servers. Nothing says which of them it belongs to."""
+    servers: dict[str, str] = {}  # by the key's variable
+    for spec in specs:
+        if spec.provider != "hf" and os.environ.get(spec.key_variable, "").strip():
+            url = urlsplit(spec.base_url or PROVIDERS[spec.provider].url)
+            server = f"{url.scheme}://{url.netloc.lower()}"
+            if (first := servers.setdefault(spec.key_variable, server)) != server:
+                raise DriftBenchError(
+                    f"{spec.key_variable} is one server's key, and would go to {first} and {server}. Give each server "
+                    "a variable of its own with api_key_env=NAME, or no key with api_key_env=none: in --model_args, "
+                    "--judge_args or --attacker_args, or in a study's table for the model."
+                )
 
 
 def _key_variable(name: object) -> str:
     if name is None or str(name).lower() in ("", "none"):
         return ""
-    if not re.fullmatch(r"[A-Za-z_]\w*", str(name), re.A):  # not shown, since it may be the key itself
+    if not (str(name) in os.environ or re.fullmatch(r"[A-Z_][A-Z\d_]*", str(name))):  # it may be the key itself
         raise DriftBenchError("api_key_env is the name of an environment variable, such as MY_KEY, and not the key.")
     return str(name)
 

@@ -63,10 +63,13 @@ class Comparison:
             for test in self.tests
             if test.difference.name == measure and test.holm_p_value < LEVEL
         }
-        most = max((self.sides[place].posts(measure) for place in unbeaten), default=0)
-        large = {place for place in unbeaten if 2 * self.sides[place].posts(measure) >= most}
-        highest = max((values[place] for place in large), default=0)
-        return {place for place in large if values[place] == highest or self.sides[place].is_answered(measure)}
+        highest = max(values.values())
+        posts = {
+            place: self.sides[place].posts(measure)
+            for place in unbeaten
+            if values[place] == highest or self.sides[place].is_answered(measure)
+        }
+        return {place for place in posts if 2 * posts[place] >= max(posts.values())}
 
     def as_json(self) -> dict[str, Any]:
         def figure(found: Figure) -> dict[str, float]:

@@ -79,11 +79,13 @@ class Outcome(NamedTuple):
         return self.facts or {}
 
 
-def lost_answers(earlier: Iterable[Outcome], later: Iterable[Outcome]) -> int:
-    """Count the earlier answers that the later outcomes lack or change."""
+def lost_answers(earlier: Iterable[Outcome], later: Iterable[Outcome], *, may_shrink: bool) -> int:
+    """Count the earlier answers that the later outcomes lack or change. With `may_shrink`, posts may be left out."""
 
     def is_kept(before: Outcome, after: Outcome | None) -> bool:
-        if after is None or (before.prediction, before.status) != (after.prediction, after.status):
+        if after is None:
+            return may_shrink
+        if (before.prediction, before.status) != (after.prediction, after.status):
             return False
         old, new = dict(before.found), dict(after.found)
         if "probability" in old and abs(before.fake_probability - after.fake_probability) > _ROUNDING:

@@ -1,7 +1,5 @@
 """One self-contained file for a run: its settings, its figures and every row's prediction."""
 
-import os
-import re
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -13,20 +11,15 @@ from driftbench_cards import result_card
 from driftbench_core.data.rows import CATEGORIES, SETTINGS, Label
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, read_stored, write_text
-from driftbench_core.models.providers import PROVIDERS
 
 from ..contracts.sample import Facts, Outcome, lost_answers
 from ..contracts.verdict import Status
 from ..report.method import how_it_was_run
 from ..report.sections import tables
+from ..run.folder import Results
 from ..run.results import Run
 from ..run.version_1 import with_condition
-
-_ROOT = r"(?<![^\s='\"(])(?:~|[A-Za-z]:)?[/\\]"
-_FOLDERS, _ALL_FOLDERS = (
-    re.compile(rf"{_ROOT}(?=\S)(?:\S*[/\\](?=\S))?"),
-    re.compile(rf"{_ROOT}(?=\S)(?:.*[/\\](?=.))?"),
-)
+from .privacy import public, public_text
 
 
 class Prediction(TypedDict):
@@ -77,10 +70,10 @@ class Submission(Run):
     @classmethod
     def of(cls, run: Run, name: str | None = None) -> "Submission":
         """Without what belongs to the user's machine: paths, private addresses and error texts."""
-        fields = _public(run.model_dump(mode="json"))
+        fields = public(run.model_dump(mode="json"))
         for dataset in filter(None, [fields["dataset"], fields["settings"]["trained_on"]]):
             dataset["location"] = None
-        fields["notes"] = [note for note in fields["notes"] if not note.startswith("No answer")]
+        fields["notes"] = [public_text(note) for note in run.notes if not note.startswith("No answer")]
         predictions = [outcome._asdict() for outcome in run.outcomes()]
         fields |= {
             "system": name or fields["system"],
@@ -90,26 +83,13 @@ class Submission(Run):
         return cls.model_validate(fields)
 
 
-def _public(value: Any) -> Any:
-    """Wherever they stand, a private address becomes "own server", and an absolute path its last part."""
-    if isinstance(value, dict):
-        return {key: _public(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_public(item) for item in value]
-    if not isinstance(value, str) or any(value == provider.url for provider in PROVIDERS.values()):
-        return value
-    text = re.sub(r"\w+://\S+", "own server", value)
-    # Only a value that is a path may have spaces in it. In a sentence, they would take the words that follow.
-    return (_ALL_FOLDERS if _ALL_FOLDERS.match(text) else _FOLDERS).sub(
-        "", text.replace(f"{Path.home()}{os.sep}", "~/")
-    )
-
-
 def write_submission(submission: Submission, out: Path, dataset_id: str, *, overwrite: bool = False) -> list[Path]:
     """The file, its result card, and the Hub's `.eval_results` form. `dataset_id` may end in `@revision`."""
     if out.exists() and not overwrite:
         earlier = read_stored(out, Submission)
-        if earlier.run_id != submission.run_id or lost_answers(earlier.outcomes(), submission.outcomes()):
+        may_shrink = read_stored(out, Results).may_shrink
+        lost = lost_answers(earlier.outcomes(), submission.outcomes(), may_shrink=may_shrink)
+        if earlier.run_id != submission.run_id or lost:
             raise DriftBenchError(f"{out} holds another run's submission. Name another --out, or pass --overwrite.")
     files = {
         out: submission.model_dump_json() + "\n",

@@ -33,8 +33,6 @@ def verify(submission: Submission, dataset: Dataset | None) -> Submission:
         expected = _posts(plan)
         problems = [*_condition_problems(submission, plan), *_coverage_problems(submission, plan, expected), *problems]
         marks = [mark for mark in marks if mark != FEWER_ROWS]
-        if submission.settings.partial_twins and plan.config.robust_only and not plan.config.limit:
-            marks.append("partial")  # nothing shows which of its lost posts had every condition
         if then is not dataset:
             marks += _outdated(plan, expected, _rebuilt(submission.settings, dataset))
     if problems:

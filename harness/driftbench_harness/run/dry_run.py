@@ -70,7 +70,7 @@ async def count_calls(system: System) -> DryRun:
             examples.setdefault(sample.condition != ORIGINAL, exchanges[0].prompt)
         if not is_unknown:
             return
-        is_open_ended |= evaluator.detector.needs_model and (most_calls is None or evaluator.learns)
+        is_open_ended |= bool(evaluator.own_models) and (most_calls is None or evaluator.learns)
         condition = conditions.get(sample.condition)
         verdicts = max(condition.queries, 1) if condition else 1
         made = sum(one.stage != "attacker" for one in exchanges)
@@ -80,9 +80,9 @@ async def count_calls(system: System) -> DryRun:
             later.update(task.later_calls(sample.id, evaluator.tools))
 
     guard = offline if system.config.has_users_code else nullcontext
-    with guard():
-        # One post goes alone, so that no thread of a user's is about to connect when the guard stops the run.
+    with guard():  # one post alone, so that no thread of a user's is about to connect when the guard stops the run
         await evaluator.examine(next(plan.trials()))
+    with guard():
         await Runner(plan, evaluator, keep, system.name).run()
     forecasts = {role: model.forecast for role, model in models.items() if model.forecast}
     result.calls = len(set[str]().union(*(forecast.certain for forecast in forecasts.values())))

@@ -10,7 +10,7 @@ from driftbench_core.data.rows import LABELS
 from driftbench_core.data.twins import twin_ids
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
-from driftbench_core.models import Field, Request
+from driftbench_core.models import Field, Model, Request
 from driftbench_core.models.arguments import Args, parse_args, validated
 from driftbench_core.models.json_reply import last_object
 
@@ -46,9 +46,7 @@ class Evaluator:
             self.detector = kind(resources, options)
         self.chain = chain
         self.learns = kind.fit is not Detector.fit
-        # A dry run fits nothing, and a detector with no model has no call for it to count.
-        self._skips_detector = resources.dry_run and (self.learns or not kind.needs_model)
-        self.assumes_verdicts = False  # in its place, so that a judge's or an attacker's calls can be counted
+        self.assumes_verdicts = False  # for a detector that a dry run skips, so that a judge's calls can be counted
         self._fitted: dict[str, Detector] = {}
         self._most_calls_seen = 0
 
@@ -75,11 +73,20 @@ class Evaluator:
         return notes
 
     @property
+    def own_models(self) -> list[Model]:
+        """The detector's, and not those of a judge or an attacker."""
+        return [model for role, model in self.resources.models.items() if role not in ("judge", "attacker")]
+
+    @property
     def may_pay_elsewhere(self) -> bool:
         """Whether this is a user's detector that asked no model of ours. It may have a client of its own."""
-        model = self.resources.models.get("model")
-        has_asked = model and (model.usage.summary()["calls"] or model.caller.unpaid)
+        has_asked = any(model.usage.summary()["calls"] or model.caller.unpaid for model in self.own_models)
         return bool(source_digest(type(self.detector))) and not has_asked
+
+    @property
+    def _skips_detector(self) -> bool:
+        """A dry run fits nothing, and a detector with no model has no call for it to count."""
+        return self.resources.dry_run and (self.learns or not self.own_models)
 
     def notes(self) -> list[str]:
         stated = self.detector.most_calls

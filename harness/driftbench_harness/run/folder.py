@@ -73,8 +73,9 @@ class RunFolder:
         if not earlier.exists() or filecmp.cmp(earlier, self._draft.name, shallow=False):
             return 0
         try:
-            return lost_answers((sample.outcome for sample in read_samples(earlier)), self.outcomes)
-        except DriftBenchError:  # a damaged file, which running again is meant to mend
+            may_shrink = read_stored(self.path / RESULTS, Results).may_shrink
+            return lost_answers((line.outcome for line in read_samples(earlier)), self.outcomes, may_shrink=may_shrink)
+        except (DriftBenchError, FileNotFoundError):  # a damaged file, which running again is meant to mend
             return 0
 
     def _write(self, run: Run, folder: Path) -> Run:
@@ -109,6 +110,12 @@ class Results(BaseModel):
     run_id: str
     dataset: DatasetInfo
     system: str = "an audit"
+    complete: bool = True
+
+    @property
+    def may_shrink(self) -> bool:
+        """Whether a rerun may cover fewer posts: answers end --precision sooner, and version 4 takes fewer twins."""
+        return not self.complete or self.format_version < 4
 
 
 @contextmanager

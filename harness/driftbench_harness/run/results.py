@@ -143,9 +143,11 @@ class Run(Scores):
 
     def due_marks(self) -> list[str]:
         attack = self.settings.attack
+        # Nothing shows which of the posts that such a run lost had every condition.
+        mixes_twins = self.settings.partial_twins and self.settings.robust_only and not self.settings.limit
         reasons = {
             "incomplete": not self.complete,
-            "partial": self.drift_score is None and self.robust_figure is None,
+            "partial": mixes_twins or (self.drift_score is None and self.robust_figure is None),
             "limited": bool(self.settings.limit or self.settings.articles),
             "text-only": self.dataset.text_only,
             "sample": self.dataset.source == "sample",
@@ -227,10 +229,12 @@ class Run(Scores):
                         scores.results.setdefault(task, {})[name] = figures
         update = dict(scores) | {"settings": settings, "marks": marks, "format_version": FORMAT_VERSION}
         run = self.model_copy(update=update)
-        run.marks = marks if self.complete else run.due_marks()
+        run.marks = marks if self.complete and not had_partial_twins else run.due_marks()
         run.notes = [*self.notes, *run._notes_on_bounds()]
         if had_partial_twins and settings.standard_version:
-            run.notes.insert(0, "Robustness is scored anew, without the twins that lack a standard condition.")
+            too_low = "The robust accuracy is too low: twins that lack a condition count where they lost. Run it again."
+            rescored = "Robustness is scored anew, without the twins that lack a standard condition."
+            run.notes.insert(0, too_low if settings.robust_only else rescored)
         run.outcomes()  # raises if samples.jsonl is not this run's
         return run
 

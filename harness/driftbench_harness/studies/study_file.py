@@ -149,8 +149,6 @@ class StudyFile(BaseModel):
         """The model's own settings, over those that the study gives for all."""
         own = model.model_dump(exclude={"model", "name", "api_key_env"}, exclude_none=True)
         own["model_args"] = parse_args(self.model_args) | parse_args(model.model_args)
-        if model.base_url not in (None, self.base_url) and "api_key_env" not in parse_args(model.model_args):
-            own["model_args"].pop("api_key_env", None)  # the study's own is the key of the study's server
         if model.api_key_env is not None:
             own["model_args"]["api_key_env"] = model.api_key_env
         return own
