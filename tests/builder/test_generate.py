@@ -229,7 +229,7 @@ def test_the_fidelity_check_with_real_models(cli, generate, chat, sample, monkey
 
 @needs_shared
 def test_real_pairs_become_a_benchmark_that_evaluates(cli, generate, run):
-    cli(*generate, "--seeds", SHARED / "verite/pairs.jsonl", "--count", 10)
+    cli(*generate, "--seeds", SHARED / "verite/twins.jsonl", "--count", 10)
     assert Dataset().manifest.counts == dict.fromkeys(CATEGORIES, 10)
     assert all(len(row.text_evidence) == 5 and "snopes" not in str(row.image_evidence) for row in Dataset().rows())
     assert run(dataset="driftbench", allow_unreadable=True).complete

@@ -45,7 +45,7 @@ def texts(replies):
 
 @needs_shared
 def test_smolvlm_gives_verdicts_on_real_pairs(cli):
-    cli("build", "pairs", SHARED / "verite/pairs.jsonl")
+    cli("build", "pairs", SHARED / "verite/twins.jsonl")
     cli("eval", "--model", SMOLVLM, "--limit", 2, "--model_args", "max_tokens=8", "--output_path", "out")
     assert [(sample["status"], bool(sample["explanation"])) for sample in samples_of("out")] == [("ok", True)] * 4
     model = Run.load("out").settings.models["model"]

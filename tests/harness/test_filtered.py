@@ -134,10 +134,11 @@ def test_no_check_took_part_in_the_filtering():
 
 
 @needs_shared
-def test_the_verite_pairs_lose_their_empty_evidence_shortcut(cli):
-    cli("build", "pairs", SHARED / "verite/pairs.jsonl", "--drop-fact-checks", "--no-images")
+def test_the_verite_twins_are_filtered_by_their_titles_and_stay_twins(cli):
+    cli("build", "pairs", SHARED / "verite/twins.jsonl", "--drop-fact-checks", "--no-images")
     cli(*FILTER)
-    before, after = (list(Dataset(name).rows()) for name in ("driftbench", "out"))
-    assert rule_accuracy(before, lambda row: bool(row.image_evidence)) > 0.64
-    assert 0.45 <= rule_accuracy(after, lambda row: bool(row.image_evidence)) <= 0.55
-    assert len(after) >= 0.6 * len(before)
+    source, result = Dataset(), Dataset("out")
+    assert any("evidence_only" in item.reason for item in result.manifest.dropped)
+    assert checks("OI_OT")["before"]["evidence_bayes"]["value"] > 0.55
+    assert all(0.45 <= figure["value"] <= 0.55 for figure in checks("OI_OT")["after"].values())
+    assert 0.75 * len(source.articles) <= len(result.articles) == 2 * len(twin_ids(result))
