@@ -1,6 +1,6 @@
 """Measure the thresholds of local image search and of mining: python benchmarks/thresholds.py PAIRS_FILE
 
-The file holds the VERITE pairs. Thresholds are chosen on one half of the articles and reported on the other.
+The file holds the VERITE twins. Thresholds are chosen on one half of the articles and reported on the other.
 same_event.tsv gives 40 of the articles a second, model-written caption of the same event.
 """
 
