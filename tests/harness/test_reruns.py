@@ -132,8 +132,8 @@ def test_a_submission_drops_folders_and_keeps_the_words_around_them(cli, run, pr
 
 
 def test_an_incomplete_run_that_stops_early_is_completed_in_its_folder(run, chat):
-    options = {"dataset": toy_dataset(Path("d"), 110, images=False), "tasks": "detection", "precision": 4}
-    chat.script = lambda call: error(400, "no") if call.number % 100 == 0 else gullible(call)
+    options = {"dataset": toy_dataset(Path("d"), 110, images=False), "tasks": "detection", "precision": 7}
+    chat.script = lambda call: error(400, "no") if call.number % 20 == 0 else gullible(call)
     incomplete = run(output_path="out", **options)
     chat.script = gullible
     assert run(output_path="out", **options).totals["n"] < incomplete.totals["n"]
