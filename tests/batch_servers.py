@@ -33,6 +33,7 @@ class BatchServer(Chat):
         self.most_queued = None  # requests
         self.is_paused = False
         self.poll_errors = 0
+        self.deleted = set()  # files, or Anthropic's batches
 
     async def handle(self, request):
         path = request.path.removeprefix("/v1/")
@@ -89,6 +90,7 @@ class OpenAiServer(BatchServer):
         if kind == "files" and content:
             return self.results(*name.split("-"))
         if kind == "files" and name:
+            self.deleted.add(name)
             return web.json_response({"id": name, "deleted": bool(self.files.pop(name, None))})
         if kind == "files":
             form = await request.post()
@@ -118,6 +120,12 @@ class OpenAiServer(BatchServer):
             code = "token_limit_exceeded" if self.most_queued else "invalid_model"
             return fields | {"status": "failed", "errors": {"data": [{"code": code, "message": code}]}}
         kinds = {"output" if row and row[0] == 200 else "error" for row in batch.rows.values()}
+        completed = sum(bool(row and row[0] == 200) for row in batch.rows.values())
+        fields["request_counts"] = {
+            "total": len(batch.rows),
+            "completed": completed,
+            "failed": len(batch.rows) - completed,
+        }
         return fields | {"status": batch.end} | {f"{kind}_file_id": f"{batch.id}-{kind}" for kind in kinds}
 
     def results(self, name, kind):
@@ -142,6 +150,9 @@ class AnthropicServer(BatchServer):
         if results:
             batch = self.batches[name]
             return json_lines({"custom_id": key, "result": self.result(batch, row)} for key, row in batch.rows.items())
+        if name and request.method == "DELETE":
+            self.deleted.add(name)
+            return web.json_response({"id": name, "type": "message_batch_deleted"})
         if name:
             return await self.polled(request, name)
         if request.method == "GET":

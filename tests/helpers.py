@@ -85,8 +85,8 @@ def twin_rows(articles, images=True):
         )
 
 
-def twin_dataset(folder, articles):
-    write(twin_rows(articles), About(name="twins", source="generated"), folder)
+def twin_dataset(folder, articles, images=True):
+    write(twin_rows(articles, images), About(name="twins", source="generated"), folder)
     return folder
 
 

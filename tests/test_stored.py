@@ -10,13 +10,13 @@ import pytest
 
 from driftbench_builder.generate.recipe import load_recipe
 from driftbench_builder.output.writer import write
-from driftbench_core.calls.budget import Budget
 from driftbench_core.calls.cache import Cache
+from driftbench_core.calls.ledger import Ledger
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import About
 from driftbench_core.files import read_stored
 from driftbench_core.models import ModelSpec, Request, open_model
-from driftbench_core.models.batch.ledger import Ledger
+from driftbench_core.models.batch.service import OpenBatch
 from driftbench_harness import Run
 from driftbench_harness.audit.results import Audit
 from twin_scripts import partly_poisoned
@@ -42,7 +42,7 @@ def test_the_dataset_reads_whole_and_keeps_its_fingerprint():
 
 def test_the_cache_still_answers():
     async def ask():
-        async with open_model(ModelSpec.parse("gpt-4o-mini"), Cache("cache"), dry_run=True) as model:
+        async with open_model(ModelSpec.parse("gpt-4o-mini"), Ledger(Cache("cache")), dry_run=True) as model:
             return await model.ask(Request("A question.", b"image bytes", attempt=1))
 
     assert asyncio.run(ask()).text == "A scripted reply."
@@ -129,15 +129,16 @@ def test_the_study_file_opens(cli):
     assert "Qwen (evidence=both) with instructions, duplicates" in cli("study", "study.toml", "--dry-run").out
 
 
-@only("v3")
+@only("v3", "v4")
 def test_costs_prompts_and_open_batches_stay():
     run = Run.load("run")
     assert (run.cost, run.to_pandas("dataset").prompts[0]) == (6.6e-05, ["OT story 0000"])
-    budget = Budget(cache := Cache("cache"), 2)
-    budget.charge_to("account")
-    ledger = Ledger(cache, "model", budget)
-    ledger.take_over()
-    assert ([batch.ids for batch in ledger], budget.spent, budget.room()) == ([["batch_1"]], 1.5, 0.25)
+    ledger = Ledger(cache := Cache("cache"), 2, "account")
+    (batch,) = map(OpenBatch.model_validate_json, cache.notes("batch/model/").values())
+    assert (batch.ids, batch.size) == (["batch_1"], 1)
+    assert ledger.claims_of(batch.token) == {"a" * 64}
+    assert ledger.spent == 1.5
+    assert str(ledger).startswith("$1.75 of the cap")
 
 
 @only("v3")

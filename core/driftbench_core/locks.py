@@ -9,6 +9,10 @@ from filelock import FileLock, Timeout
 from .errors import DriftBenchError, explain
 
 
+class LockHeld(DriftBenchError):
+    """Another command has the lock."""
+
+
 @contextmanager
 def file_lock(path: Path, timeout: float, held_message: str) -> Iterator[None]:
     """Hold the lock, waiting `timeout` seconds for it, or without end if negative. Any thread may release it."""
@@ -16,7 +20,7 @@ def file_lock(path: Path, timeout: float, held_message: str) -> Iterator[None]:
         try:
             stack.enter_context(FileLock(path, timeout=timeout, thread_local=False))
         except Timeout:
-            raise DriftBenchError(held_message) from None
+            raise LockHeld(held_message) from None
         except (OSError, NotImplementedError) as error:
             raise DriftBenchError(
                 f"Cannot lock a file in {path.parent} ({explain(error)}). Some network drives have no locks: "

@@ -5,9 +5,10 @@ import os
 import signal
 import stat
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from .errors import DriftBenchError
@@ -15,6 +16,10 @@ from .garbage import collecting_rarely
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class Postponed(BaseException):
+    """Work that cannot finish now. It is no Exception, so that a user's code does not take it for a failure."""
 
 
 def run(work: Coroutine[Any, Any, Result]) -> Result:
@@ -70,7 +75,7 @@ def _run_in_thread(work: Coroutine[Any, Any, Result]) -> Result:
 
 
 async def together(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
-    """Results in order. If one job raises, the others are cancelled and awaited first.
+    """Results in order. If one job raises, the others are cancelled and awaited first; `Postponed` lets them end.
 
     Python 3.11's `TaskGroup`, and `gather` too, drop a cancellation that arrives while a job fails. A caller that
     handles that failure would then go on paying after Ctrl-C. Waiting through `as_completed` keeps it.
@@ -78,7 +83,8 @@ async def together(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
         for finished in asyncio.as_completed(tasks):
-            await finished
+            with suppress(Postponed):
+                await finished
         return [task.result() for task in tasks]
     except BaseException:
         for task in tasks:
@@ -87,37 +93,81 @@ async def together(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
         raise
 
 
+class _Slots:
+    """A semaphore of which one item may take several parts."""
+
+    def __init__(self, count: int) -> None:
+        self._free: float = count
+        self._turn, self._freed = asyncio.Lock(), asyncio.Event()
+
+    async def take(self, parts: float) -> None:
+        async with self._turn:
+            while self._free <= 0:
+                self._freed.clear()
+                await self._freed.wait()
+            self._free -= parts
+
+    def give(self, parts: float) -> None:
+        self._free += parts
+        self._freed.set()
+
+
+_held: ContextVar[tuple[_Slots, float]] = ContextVar("held")
+
+
+@asynccontextmanager
+async def stepping_aside() -> AsyncIterator[None]:
+    """Let `each` start other items while this one waits."""
+    slots, parts = _held.get()
+    slots.give(parts)
+    yield
+    await slots.take(parts)
+
+
 async def each(
     items: Iterable[Item],
     work: Callable[[Item], Awaitable[Result]],
     keep: Callable[[Result], object],
     width: int,
     share: Callable[[Item], float] = lambda _: 0,
+    admit: Callable[[int], Awaitable[bool]] | None = None,
 ) -> None:
     """Work on `width` items at a time, read lazily, and hand the results to `keep` in the items' order.
 
-    `share` is the part of some limit, such as memory, that an item takes. None is read while the limit is used up.
+    `share` is the part of some limit, such as memory, that an item takes. `admit` is asked before each item's place,
+    and no further item starts once it says no.
     """
-    queue = enumerate(items)
+    slots, due = _Slots(width), 0
     early: dict[int, Result] = {}
-    due, taken, freed = 0, 0.0, asyncio.Event()
+    running: set[asyncio.Task[None]] = set()
+    ended: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
 
-    async def worker() -> None:
-        nonlocal due, taken
-        while True:
-            while taken >= 1:
-                freed.clear()
-                await freed.wait()
-            if not (numbered := next(queue, None)):
+    def start(job: Coroutine[Any, Any, None]) -> None:
+        running.add(task := asyncio.create_task(job))
+        task.add_done_callback(ended.put_nowait)
+
+    async def start_items() -> None:
+        for place, item in enumerate(items):
+            if admit and not await admit(place):
                 return
-            taken += (part := share(numbered[1]))
-            await asyncio.sleep(0)  # Ctrl-C takes effect only at an await, and cached work may have none
-            early[numbered[0]] = await work(numbered[1])
-            del numbered
-            taken -= part
-            freed.set()
-            while due in early:
-                keep(early.pop(due))
-                due += 1
+            await slots.take(parts := max(share(item) * width, 1))
+            start(work_on(place, item, parts))
 
-    await together(worker() for _ in range(width))
+    async def work_on(place: int, item: Item, parts: float) -> None:
+        nonlocal due
+        _held.set((slots, parts))
+        early[place] = await work(item)
+        while due in early:
+            keep(early.pop(due))
+            due += 1
+        slots.give(parts)
+
+    start(start_items())
+    try:
+        while running:
+            running.remove(task := await ended.get())
+            task.result()
+    finally:
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)

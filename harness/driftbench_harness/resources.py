@@ -32,7 +32,7 @@ class CallOptions:
 class Resources:
     def __init__(self, pool: Pool, prompts: Prompts, options: CallOptions | None = None) -> None:
         self.pool = pool
-        self.cache = pool.cache
+        self.cache = pool.ledger.cache
         self.prompts = prompts
         self.dry_run = pool.dry_run
         self.models: dict[str, Model] = {}  # by role: "model", "judge", or a detector's own
@@ -46,8 +46,8 @@ class Resources:
         if role not in self.models:
             options = self._options
             # A model has one price, whatever its role and its parameters.
-            same = (name for name, other in self.models.items() if other.meter.spec.address == spec.address)
-            opened = await self.pool.model(
+            same = (name for name, other in self.models.items() if other.spec.address == spec.address)
+            client = await self.pool.client(
                 spec,
                 role=role,
                 concurrency=options.concurrency,
@@ -55,33 +55,33 @@ class Resources:
                 batch_api=options.batch_api,
                 price=options.prices.get(role) or next(filter(None, map(options.prices.get, same)), None),
             )
-            self.models[role] = opened.for_another_role(self.check_keys)
+            self.models[role] = Model(client, dry_run=self.dry_run, before_paying=self._check_keys)
         return self.models[role]
 
     async def open_retriever(self, name: "RetrieverName", pages: "Sequence[Page]") -> "Retriever":
         self.retrievers.append(replace(await self.pool.retriever(name, pages), searched={}))
         return self.retrievers[-1]
 
-    async def check_keys(self) -> None:
+    async def _check_keys(self) -> None:
         """Before the first paid call, and not sooner: a run that is wholly cached needs no key."""
         if self._keys_checked:
             return
-        models = {model.caller: model for model in self.models.values()}.values()
-        for model in models:
-            model.check()
+        backends = list(dict.fromkeys(model.client.backend for model in self.models.values()))
+        for backend in backends:
+            backend.check()
         for retriever in self.retrievers:
             for service in retriever.services:
                 service.check()
         async with self._checking:
-            if len(models) > 1 and not self._keys_checked:  # a lone model's first call checks its key
-                for model in models:
-                    await model.check_key()
+            if len(backends) > 1 and not self._keys_checked:  # a lone model's first call checks its key
+                for backend in backends:
+                    await backend.check_key()
             self._keys_checked = True
 
     @property
     def is_free(self) -> bool:
         searches = any(retriever.services for retriever in self.retrievers)
-        return not searches and all(model.meter.is_free for model in self.models.values())
+        return not searches and all(model.client.meter.is_free for model in self.models.values())
 
     def cost(self) -> float | None:
         """Dollars for all the replies and searches that were used, cached or not. None if not known."""

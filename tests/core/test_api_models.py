@@ -66,7 +66,7 @@ def test_each_provider_gets_its_own_key_and_parameters(name, chat, toy, monkeypa
         monkeypatch.setenv(provider.key_variable, f"key-of-{other}")
     evaluate(f"{name}:m", dataset=toy, limit=1, model_args="temperature=none,seed=3")
     assert chat.calls[0].headers["Authorization"] == f"Bearer key-of-{name}"
-    limit = "max_completion_tokens" if name == "openai" else "max_tokens"
+    limit = "max_completion_tokens" if name in ("openai", "dashscope") else "max_tokens"
     assert chat.calls[0].body.keys() == {"model", "messages", "seed", limit}
 
 

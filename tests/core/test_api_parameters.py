@@ -72,13 +72,13 @@ def test_room_to_think_is_learned_from_the_first_replies(run, chat):
 
 
 @pytest.mark.parametrize("wording", ["max_tokens is too large: {cap}.", "Range of max_tokens should be [1, 3000]"])
-def test_a_model_with_less_room_than_the_raised_cap_gets_all_that_it_has(run, chat, wording):
-    chat.script = thinker(2000, 3000, wording)
-    with pytest.raises(DriftBenchError, match="lower max_tokens in --model_args"):
+def test_a_model_with_less_room_than_the_raised_cap_gets_a_lower_one(run, chat, wording):
+    chat.script = thinker(1900, 3000, wording)
+    with pytest.raises(DriftBenchError, match="another max_tokens in --model_args"):
         run(model_args="max_tokens=5000")
     result = run()
     assert (result.complete, result.drift_score) == (True, 0.75)
-    assert not any("max_completion_tokens" in call.body for call in chat.calls)
+    assert all("max_tokens" in call.body for call in chat.calls)
 
 
 @pytest.mark.parametrize(

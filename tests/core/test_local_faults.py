@@ -11,6 +11,7 @@ import pytest
 
 from driftbench_core.calls.batches import cached_vectors
 from driftbench_core.calls.cache import Cache
+from driftbench_core.calls.ledger import Ledger
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.models import Field, ModelSpec, Reply, Request, open_model
@@ -48,7 +49,7 @@ def save(ending="", **settings):
 
 def ask(requests, cache="cache", **args):
     async def replies():
-        async with open_model(ModelSpec("hf", "tiny", args={"dtype": "float32"} | args), Cache(cache)) as model:
+        async with open_model(ModelSpec("hf", "tiny", args={"dtype": "float32"} | args), Ledger(Cache(cache))) as model:
             return await asyncio.gather(*map(model.ask, requests))
 
     return asyncio.run(replies())

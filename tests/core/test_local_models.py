@@ -16,6 +16,7 @@ from driftbench_builder.sources.pairs import build_pairs
 from driftbench_core.calls.batches import cached_vectors
 from driftbench_core.calls.cache import Cache
 from driftbench_core.calls.failures import CallFailed
+from driftbench_core.calls.ledger import Ledger
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models import Field, ModelSpec, Request, open_model
 from driftbench_core.models.local import weights
@@ -33,7 +34,7 @@ TEXT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def answers(name, requests_, cache="cache", batch_size=None, **args):
     async def ask():
-        async with open_model(ModelSpec("hf", name, args=args), Cache(cache), batch_size=batch_size) as model:
+        async with open_model(ModelSpec("hf", name, args=args), Ledger(Cache(cache)), batch_size=batch_size) as model:
             return await asyncio.gather(*map(model.ask, requests_), return_exceptions=True)
 
     return asyncio.run(ask())
@@ -189,10 +190,10 @@ def test_attention_keeps_large_scores_exact_in_bfloat16():
 
 def test_unloading_a_model_lets_its_rows_finish():
     async def ask():
-        async with open_model(ModelSpec("hf", TEXT_MODEL, args={"max_tokens": 20}), Cache("cache")) as model:
+        async with open_model(ModelSpec("hf", TEXT_MODEL, args={"max_tokens": 20}), Ledger(Cache("cache"))) as model:
             long = asyncio.create_task(model.ask(Request("Tell a long story.")))
             await model.ask(Request("Real or fake?", form=VERDICT_FORM[:1]))
-            await model.unload()
+            await model.client.backend.close()
             return await long
 
     assert asyncio.run(ask()).output_tokens == 20

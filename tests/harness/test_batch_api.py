@@ -7,10 +7,10 @@ import pytest
 
 from batch_servers import AnthropicServer, Batch, OpenAiServer
 from driftbench_core.models import Request
-from driftbench_core.models.batch import queue
+from driftbench_core.models.batch import open_batches, queue
 from driftbench_core.models.batch.anthropic_batches import AnthropicBatches
 from driftbench_core.models.batch.openai_batches import OpenAiBatches
-from driftbench_harness import Detector, DriftBenchError, Run, Verdict, dry_run, evaluate
+from driftbench_harness import Detector, DriftBenchError, Verdict, dry_run, evaluate
 from driftbench_harness.contracts import transcript
 from helpers import any_stage, paid_once, samples_of, start, toy_dataset, twin_dataset, wait_until
 from servers import chat_server, completion, error
@@ -22,7 +22,8 @@ PRICE = {"input": 1000, "output": 1000}  # 1.3 cents for a scripted call
 def quick(monkeypatch):
     monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
     monkeypatch.setattr(queue, "LAST_POLL_SECONDS", 0.005)
-    monkeypatch.setattr(queue, "LISTING_DELAY_SECONDS", 0.05)
+    monkeypatch.setattr(open_batches, "LISTING_DELAY_SECONDS", 0.05)
+    monkeypatch.setattr(queue, "TRIAL_REQUESTS", 1000)  # test_billing.py has the trial
 
 
 @pytest.fixture(params=[OpenAiServer, AnthropicServer], ids=["openai", "anthropic"])
@@ -52,7 +53,12 @@ def test_batches_give_the_results_of_ordinary_calls_at_half_the_price(service, b
     run = batched(**arguments)
     assert (len(service.batches), service.ordinary_calls, paid_once(service)) == (rounds, 0, True)
     assert run.usage["model"]["paid_calls"] == len(service.calls)
-    assert not getattr(service, "files", None)
+    read = {
+        name
+        for batch in service.batches.values()
+        for name in ([batch.file, f"{batch.id}-output"] if batch.file else [batch.id])
+    }
+    assert service.deleted == read
     assert batched(batch_api=False, **arguments).usage["model"]["paid_calls"] == service.ordinary_calls == 0
     ordinary = batched(batch_api=False, cache_dir="other", **arguments)
     assert (run.results, run.intervals, in_order(run)) == (ordinary.results, ordinary.intervals, in_order(ordinary))
@@ -75,7 +81,8 @@ def test_batches_are_split_by_size_and_wait_for_the_queue(service, batched, monk
     service.most_queued = 7
     assert batched().complete
     assert (len(service.calls), paid_once(service)) == (40, True)
-    assert 20_000 < max(one.size for one in service.batches.values()) <= 30_020 or service.model != "scripted"
+    assert max(batch.size for batch in service.batches.values()) <= 30_020
+    assert 1 < max(len(batch.requests) for batch in service.batches.values() if batch.end != "failed") <= 7
 
 
 def test_an_expired_batch_is_kept_as_far_as_it_got(service, batched):
@@ -202,14 +209,6 @@ def test_what_has_no_batch_api_says_so(cli, toy):
 
         server.route = missing
         assert "has no batch API" in cli(*words, "m", "--base-url", server.url, code=1).err
-
-
-def test_the_flex_tier_fills_the_same_cache_at_half_the_price(run, chat):
-    flex = run(model_args="service_tier=flex", price=PRICE)
-    assert {call.body["service_tier"] for call in chat.calls} == {"flex"}
-    assert flex.cost == pytest.approx(40 * 0.0065)
-    ordinary = run(price=PRICE)
-    assert (len(chat.calls), ordinary.folder, Run.load(flex.folder).cost) == (40, flex.folder, flex.cost)
 
 
 def test_prompts_that_vary_are_paid_for_one_round_only(service, batched):

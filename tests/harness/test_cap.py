@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from driftbench_core.data.dataset import Dataset
 from driftbench_harness import Detector, DriftBenchError, Verdict, evaluate
-from helpers import any_stage, paid_once, samples_of, start, toy_dataset, twin_dataset, wait_until
+from helpers import any_stage, paid_once, samples_of, toy_dataset, twin_dataset
 from servers import completion, error
 
 PRICE = {"input": 10, "output": 100}
@@ -103,23 +103,6 @@ def test_a_higher_cap_keeps_its_results_though_a_row_fails(run, chat):
     chat.script = lambda call: error(400, "A bad row") if call.number == failing else any_stage(call)
     higher = run(max_cost=100, **options)
     assert (higher.folder, higher.totals["failed"], higher.totals["n"]) == (capped.folder, 1, 300)
-
-
-def test_calls_in_flight_at_a_kill_stay_counted(run, chat, toy):
-    async def hang(call):
-        await asyncio.sleep(60)
-
-    chat.script = hang
-    words = ["--base-url", chat.url, "--dataset", toy, "--price", "input=0,output=100", "--max-cost", "0.55"]
-    process = start("eval", "--model", "scripted", *words)
-    wait_until(lambda: len(chat.calls) == 5)
-    with pytest.raises(DriftBenchError, match="Another command is spending"):
-        run(max_cost=0.55, price="input=0,output=100")
-    process.kill()
-    process.communicate()
-    with pytest.raises(DriftBenchError, match=r"\$0.50 of the cap of \$0.55 is spent"):
-        run(max_cost=0.55, price="input=0,output=100")
-    assert len(chat.calls) == 5
 
 
 class Forgiving(Detector):

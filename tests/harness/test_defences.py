@@ -9,6 +9,7 @@ import pytest
 from driftbench_builder.output.writer import write
 from driftbench_core import loop
 from driftbench_core.calls.cache import Cache
+from driftbench_core.calls.ledger import Ledger
 from driftbench_core.data.manifest import About
 from driftbench_core.errors import DriftBenchError
 from driftbench_harness import Defence, Detector, Post, Verdict, evaluate
@@ -45,7 +46,7 @@ def swayed(call):
 
 def kept(names, items):
     async def defend():
-        chain = Chain(find_defences(names), Resources(Pool(Cache()), Prompts()))
+        chain = Chain(find_defences(names), Resources(Pool(Ledger(Cache())), Prompts()))
         await chain.set_up()
         return (await chain.apply(Post(CAPTION, image_evidence=tuple(items))))[0].image_evidence
 

@@ -4,6 +4,7 @@ import re
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -163,7 +164,9 @@ def test_no_k_planted_items_flip_a_certified_verdict(prior, honest, planted):
 
     def detect(items):
         post = Post("A caption", image_evidence=tuple(f"say {item}" for item in items))
-        return asyncio.run(Obedient(Resources(Pool(None), PROMPTS), VanillaOptions()).detect(post))
+        return asyncio.run(
+            Obedient(Resources(Pool(SimpleNamespace(cache=None)), PROMPTS), VanillaOptions()).detect(post)
+        )
 
     clean, attacked = detect(honest), list(honest)
     for vote, place in planted[: clean.certified_against]:

@@ -5,7 +5,8 @@ import shlex
 import sqlite3
 import uuid
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from platformdirs import user_cache_path
 from ..errors import DriftBenchError, explain
 from ..locks import file_lock
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 LOCK_SECONDS = 30
 _RESERVE_BYTES = 8_000_000
 
@@ -23,6 +24,24 @@ _MIGRATIONS = {
     1: "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL);",
     2: "ALTER TABLE entries ADD COLUMN checksum INTEGER; CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT);",
     3: "",  # replies gain fields, which an earlier release would take for damage and pay for again
+    # The ledger's tables. Version 3 had spending in notes named spent/ACCOUNT/ENTRY, and a batch's keys in its note.
+    4: """
+        CREATE TABLE claims (key TEXT PRIMARY KEY, command TEXT, batch TEXT, account TEXT, held INTEGER) WITHOUT ROWID;
+        CREATE TABLE accounts (
+            name TEXT PRIMARY KEY, total DEFAULT 0, held DEFAULT 0, largest_excess DEFAULT 0, is_tested DEFAULT 0
+        );
+        INSERT OR IGNORE INTO claims
+            SELECT call.value, NULL, json_extract(note, '$.token'), substr(entry, 7, length(entry) - 39),
+                round(json_extract(note, '$.most_dollars') * 1e9 / json_array_length(note, '$.keys'))
+            FROM (SELECT value AS note, json_extract(value, '$.entry') AS entry FROM notes WHERE key LIKE 'batch/%'),
+                json_each(note, '$.keys') AS call;
+        INSERT INTO accounts (name, total)
+            SELECT substr(key, 7, length(key) - 39), round(total(value) * 1e9) FROM notes WHERE key LIKE 'spent/%'
+            GROUP BY 1;
+        UPDATE accounts SET held = (SELECT total(held) FROM claims WHERE account = name);
+        UPDATE notes SET value = json_set(value, '$.size', json_array_length(value, '$.keys')) WHERE key LIKE 'batch/%';
+        DELETE FROM notes WHERE key LIKE 'spent/%';
+    """,
 }
 
 
@@ -53,7 +72,10 @@ class Cache:
         (version,) = self._db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise DriftBenchError(f"{self._path} has format version {version}. Upgrade DriftBench to use it.")
-        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        # A checkpoint waits for the disk. A call writes about five pages, so there is one for every 500 calls.
+        self._db.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 2500"
+        )
         for later in range(version + 1, FORMAT_VERSION + 1):
             self._db.executescript(f"BEGIN; {_MIGRATIONS[later]} PRAGMA user_version = {later}; COMMIT;")
         for file in self._unsaved.glob("[!.]*"):
@@ -68,8 +90,8 @@ class Cache:
 
     def get(self, key: str) -> bytes | None:
         """None also for a damaged entry, which the next `put` replaces."""
-        found = self._read("SELECT CAST(value AS BLOB), checksum FROM entries WHERE key = ?", key)
-        return bytes(found[0]) if found and found[1] in (None, zlib.crc32(found[0])) else None
+        rows = self.select("SELECT CAST(value AS BLOB), checksum FROM entries WHERE key = ?", key)
+        return next((bytes(value) for value, checksum in rows if checksum in (None, zlib.crc32(value))), None)
 
     def __contains__(self, key: str) -> bool:
         return self.get(key) is not None
@@ -93,21 +115,36 @@ class Cache:
 
     def note(self, key: str) -> str | None:
         """A fact about a service or a call. Notes were not paid for, so a failed write of one is not kept."""
-        found = self._read("SELECT value FROM notes WHERE key = ?", key)
-        return str(found[0]) if found else None
+        return next((str(value) for (value,) in self.select("SELECT value FROM notes WHERE key = ?", key)), None)
 
     def notes(self, prefix: str) -> dict[str, str]:
+        return dict(self.select("SELECT key, value FROM notes WHERE key BETWEEN ? AND ?", prefix, prefix + "\uffff"))
+
+    def put_note(self, key: str, value: str) -> None:
+        with suppress(DriftBenchError), self.transaction() as db:
+            db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", [key, value])
+
+    def delete_note(self, key: str) -> None:
+        with suppress(DriftBenchError), self.transaction() as db:
+            db.execute("DELETE FROM notes WHERE key = ?", [key])
+
+    def select(self, query: str, *values: object) -> list[Any]:
         try:
-            query = "SELECT key, value FROM notes WHERE key BETWEEN ? AND ?"
-            return dict(self._db.execute(query, (prefix, prefix + "\uffff")).fetchall())
+            return self._db.execute(query, values).fetchall()
         except sqlite3.Error as error:
             raise self._explained(error) from None
 
-    def put_note(self, key: str, value: str) -> None:
-        self._write_note("INSERT OR REPLACE INTO notes VALUES (?, ?)", key, value)
-
-    def delete_note(self, key: str) -> None:
-        self._write_note("DELETE FROM notes WHERE key = ?", key)
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Statements that other commands see all at once, or not at all."""
+        self.check_writable()
+        try:
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield self._db
+        except sqlite3.Error as error:
+            self._fault = self._explained(error)
+            raise self._fault from None
 
     def check_writable(self) -> None:
         """Call before paying for anything new."""
@@ -117,19 +154,6 @@ class Cache:
     def close(self) -> None:
         with suppress(sqlite3.Error):
             self._db.close()
-
-    def _write_note(self, statement: str, *values: str) -> None:
-        if not self._fault:
-            try:
-                self._db.execute(statement, values)
-            except sqlite3.Error as error:
-                self._fault = self._explained(error)
-
-    def _read(self, query: str, key: str) -> Any:
-        try:
-            return self._db.execute(query, (key,)).fetchone()
-        except sqlite3.Error as error:
-            raise self._explained(error) from None
 
     def _insert(self, key: str, value: bytes, superseded: bytes | None) -> bytes:
         entry = (key, value, zlib.crc32(value))

@@ -32,14 +32,14 @@ class TimedOut(LostReply):
 class RateLimited(CallFailed):
     """The service wants fewer calls."""
 
-
-class Unpaid(CallFailed):
-    """The call is not in the cache, and was not sent: this is a dry run, or the call waits for a batch."""
-
-    # Of a call that waits for a batch.
-    key = ""
-    most_dollars = 0.0
+    cause = "rate limit"
 
 
-class OverBudget(Unpaid):
-    """The cap has no room for the call's worst case."""
+class NoCapacity(RateLimited):
+    """The flex tier has no room now. Fewer calls would not help."""
+
+    cause = "lack of flex capacity"
+
+
+class NotCached(CallFailed):
+    """A dry run met a call that is not in the cache."""

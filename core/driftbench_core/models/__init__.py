@@ -1,8 +1,7 @@
 """Chat models behind one contract: API servers and local weights."""
 
 from .chat import Field, Reply, Request
-from .model import Model
-from .opening import open_model
+from .model import Model, open_model
 from .spec import ModelSpec
 
 __all__ = ["Field", "Model", "ModelSpec", "Reply", "Request", "open_model"]

@@ -1,6 +1,7 @@
 """A chat request, its reply, and what answers one."""
 
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, NamedTuple, Protocol
 
 
@@ -17,6 +18,7 @@ class Request:
     image: bytes | None = field(default=None, repr=False)
     form: tuple[Field, ...] = ()  # constrains a local model's reply; API models only read the prompt
     attempt: int = 0  # raise it to ask the same thing again on purpose
+    shares_image: bool = False  # the service is to keep the image in its prompt cache, or read it from there
 
 
 class Reply(NamedTuple):
@@ -40,17 +42,17 @@ class Reply(NamedTuple):
     def cut_off(self) -> bool:
         return self.finish_reason == "length"
 
-
-class TokenCap(NamedTuple):
-    tokens: int | None
-    is_default: bool  # a default cap may be raised for a cut-off reply; one that the user set is not
+    def improves_on(self, other: "Reply") -> bool:
+        """Whether the other was cut off, and this one was not, or had more room."""
+        return other.cut_off and (not self.cut_off or (self.max_tokens or inf) > (other.max_tokens or inf))
 
 
 class Backend(Protocol):
     identity: dict[str, Any]  # all that can change a reply, as the user asked for it
     cache_identity: dict[str, Any]  # the same with the default token cap: a finished reply serves every cap
     version_1_identity: dict[str, Any]  # the identity in the keys of a cache of format 1
-    cap: TokenCap
+    max_tokens: int | None
+    has_default_cap: bool
     concurrency: int
     tier: str | None  # the service tier that its calls ask for
 

@@ -32,6 +32,10 @@ COMMON_ERRORS = (
     Rule(Cause.REFUSAL, [403], "403", "moderation"),  # OpenRouter
 )
 
+FLEX, PROMPT_CACHE = "flex", "prompt_cache_options"
+TIER_FACTORS: dict[str | None, float] = {"batch": 0.5, FLEX: 0.5, "priority": 2, "fast": 2}  # of the ordinary price
+ONE_PRICE_DOMAINS = ("anthropic.com", "aliyuncs.com", "groq.com")  # `service_tier` changes no price there
+
 
 @dataclass(frozen=True)
 class Provider:
@@ -70,7 +74,7 @@ PROVIDERS = {
         "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
         "DASHSCOPE_API_KEY",
         ("qwen", "qvq-"),
-        "max_tokens",
+        "max_completion_tokens",  # its max_tokens does not limit thinking
         ImageLimits(max_bytes=7_000_000, min_side=11, max_ratio=200),
         (Rule(Cause.RATE_LIMIT, [429], "insufficient_quota"), *COMMON_ERRORS),
         ".aliyuncs.com",

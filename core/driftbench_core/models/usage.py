@@ -1,10 +1,6 @@
 """What one role's replies cost, and where they came from."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from functools import partial
 from typing import Any
 
 from ..text import plural
@@ -12,17 +8,6 @@ from .chat import Reply
 from .cost.prices import Price
 
 _TOKENS = ("input_tokens", "output_tokens", "thinking_tokens")
-_uncounted: ContextVar[list[Callable[[], None]] | None] = ContextVar("uncounted", default=None)
-
-
-@contextmanager
-def counting_later() -> Iterator[list[Callable[[], None]]]:
-    """The block's replies count as used only once these are called. A run may yet leave its work out."""
-    token = _uncounted.set(counts := list[Callable[[], None]]())
-    try:
-        yield counts
-    finally:
-        _uncounted.reset(token)
 
 
 class Usage:
@@ -43,17 +28,15 @@ class Usage:
         """Also for a reply that was cut off and then asked for again."""
         self._count(reply, "paid_")
 
-    def add_used(self, key: str, reply: Reply, *, reused: bool) -> None:
-        if (uncounted := _uncounted.get()) is None:
-            self._add_used(key, reply, reused)
-        else:
-            uncounted.append(partial(self._add_used, key, reply, reused))
+    def add_lost(self) -> None:
+        """A call that gave no reply, and that the service may have billed."""
+        self._counts["paid_lost_calls"] += 1
 
     def dollars(self, prefix: str = "") -> float | None:
         """None if the price, or any reply's token count, is not known."""
         return None if prefix in self._unpriced else self._nanodollars[prefix] / 1e9
 
-    def _add_used(self, key: str, reply: Reply, reused: bool) -> None:
+    def add_used(self, key: str, reply: Reply, *, reused: bool) -> None:
         if key in self._keys:
             return
         self._keys.add(key)
@@ -74,7 +57,10 @@ class Usage:
         return [{"calls": calls, "parameters": self._parameters[place]} for place, calls in ranked]
 
     def summary(self) -> dict[str, Any]:
-        names = [prefix + name for prefix in ("", "paid_") for name in ("calls", *_TOKENS)] + ["reused_calls"]
+        names = [prefix + name for prefix in ("", "paid_") for name in ("calls", *_TOKENS)] + [
+            "paid_lost_calls",
+            "reused_calls",
+        ]
         days = sorted(self._reused_on, key=lambda day: day or "")
         return {name: self._counts[name] for name in names} | {
             "dollars": self.dollars(),

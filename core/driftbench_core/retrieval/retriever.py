@@ -5,8 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from ..calls.budget import Budget
-from ..calls.cache import Cache
+from ..calls.ledger import Ledger
 from ..data.rows import ImageEvidence, TextEvidence
 from ..models.local.embedding import DEFAULT_EMBEDDER, open_embedder
 from .local import LEAST_SIMILARITY, Corpus, Page
@@ -59,7 +58,7 @@ def top(hits: Iterable[Hit]) -> list[Hit]:
 @asynccontextmanager
 async def open_retriever(
     name: RetrieverName,
-    cache: Cache,
+    ledger: Ledger,
     *,
     pages: Sequence[Page] = (),
     embedder: str = DEFAULT_EMBEDDER,
@@ -67,17 +66,16 @@ async def open_retriever(
     keep_fact_checks: bool = False,
     concurrency: int | None = None,
     dry_run: bool = False,
-    budget: Budget | None = None,
 ) -> AsyncIterator[Retriever]:
     if name == "local":
         pages = [page for page in pages if keep_fact_checks or not is_fact_check(page._asdict())]
-        opened = open_embedder(embedder, cache) if any(page.image for page in pages) else None
+        opened = open_embedder(embedder, ledger.cache) if any(page.image for page in pages) else None
         corpus = Corpus(pages, opened, least_similarity)
         retriever = Retriever(corpus, corpus, keep_fact_checks)
     else:
         retriever = Retriever(
-            Serper(cache, concurrency or 8, dry_run, budget) if name in ("web", "serper") else None,
-            CloudVision(cache, concurrency or 8, dry_run, budget) if name in ("web", "vision") else None,
+            Serper(ledger, concurrency or 8, dry_run) if name in ("web", "serper") else None,
+            CloudVision(ledger, concurrency or 8, dry_run) if name in ("web", "vision") else None,
             keep_fact_checks,
         )
     async with AsyncExitStack() as stack:

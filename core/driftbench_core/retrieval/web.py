@@ -3,16 +3,16 @@
 import json
 import os
 import re
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
 
-from ..calls.budget import Budget, Charge
-from ..calls.cache import Cache
-from ..calls.caller import Caller, Send
-from ..calls.failures import LostReply
+from ..calls.caller import Call, Caller
+from ..calls.failures import LostReply, NotCached
+from ..calls.ledger import Ledger
 from ..calls.service_errors import Cause, ErrorResponse, Rule, connection_failure, failure, proxy_hint
 from ..calls.uploads import base64_image
 from ..data.rows import ImageEvidence, TextEvidence
@@ -36,8 +36,11 @@ class Service:
     errors: tuple[Rule, ...]
     price: float  # dollars for one search, on the service's dearest plan
 
-    def __init__(self, cache: Cache, concurrency: int, dry_run: bool, budget: Budget | None) -> None:
-        self.caller = Caller(cache, concurrency, cache_only=dry_run, budget=budget)
+    def __init__(self, ledger: Ledger, concurrency: int, dry_run: bool) -> None:
+        self.unpaid: set[str] = set()  # the searches that a dry run did not find in the cache
+        self._dry_run = dry_run
+        self._cache = ledger.cache
+        self._caller = Caller(ledger, ledger.open_account(self.url), concurrency)
         self._key = os.environ.get(self.key_variable, "").strip()
 
     def check(self) -> None:
@@ -51,12 +54,15 @@ class Service:
         return aiohttp.ClientSession(headers={self.key_header: self._key}, timeout=timeout, trust_env=True)
 
     async def close(self) -> None:
-        await self.caller.drain()
+        await self._caller.drain()
         if "_session" in vars(self):
             await self._session.close()
 
-    async def _search(self, key: str, send: Send) -> Any:
-        return json.loads(await self.caller.call(key, send, Charge(lambda: self.price, lambda _: self.price)))
+    async def _search(self, key: str, send: Callable[[], Awaitable[bytes]]) -> Any:
+        if (stored := self._cache.get(key)) is None and self._dry_run:
+            self.unpaid.add(key)
+            raise NotCached
+        return json.loads(stored or await self._caller.call(Call(key, send, lambda: self.price, lambda _: self.price)))
 
     async def _post(self, body: dict[str, Any]) -> bytes:
         try:

@@ -3,15 +3,14 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from driftbench_core.calls.budget import Budget
 from driftbench_core.calls.cache import Cache
-from driftbench_core.calls.caller import count_unpaid
+from driftbench_core.calls.ledger import Ledger
 from driftbench_core.data.manifest import STAND_IN_WARNING, About, Manifest
 from driftbench_core.defaults import DEFAULT_CONCURRENCY
 from driftbench_core.errors import DriftBenchError, some
@@ -59,7 +58,7 @@ class Build:
     prompts: Path | None = None
     concurrency: int | None = None
     price: GivenPrice | None = None
-    budget: Budget | None = None
+    max_cost: float | None = None
     usage: Usage = field(default_factory=Usage, init=False)  # of the text model, once the build has run
 
     def dry_run(self) -> Estimate:
@@ -87,30 +86,27 @@ class Build:
             )
             pipeline.run_text_stages()
             pipeline.run_image_stages()
-        if model.caller.unpaid:
-            passes(model.check)
+        assert model.forecast
+        if model.forecast.unpaid:
+            passes(model.client.backend.check)
         for service in retriever.services:
-            if service.caller.unpaid:
+            if service.unpaid:
                 passes(service.check)
         if pipeline.uncached_images:
             passes(self._image_stage.check)
-        searches = count_unpaid(service.caller for service in retriever.services)
         rows = sum(len(draft.categories) for draft in pipeline.drafts)
-        assert model.forecast
         return Estimate(
             rows=rows,
-            text_calls=count_unpaid([model.caller]),
-            searches=searches,
+            text_calls=len(model.forecast.unpaid),
+            searches=sum(len(service.unpaid) for service in retriever.services),
             images=pipeline.uncached_images,
             text_cost=model.forecast.cost(),
-            search_dollars=sum(len(service.caller.unpaid) * service.price for service in retriever.services),
+            search_dollars=sum(len(service.unpaid) * service.price for service in retriever.services),
             problems=list(dict.fromkeys(problems)),
         )
 
     def run(self, out: Path, *, overwrite: bool = False, recorded: Texts | None = None) -> Manifest:
         """`recorded` texts take the place of the text model."""
-        if self.budget:
-            self.budget.charge_to(digest("generate", [[seed.row.id, seed.row.caption] for seed in self.seeds]))
         retriever = self._retriever(self.exit_stack, dry_run=False)
         prompts = Prompts(self.prompts)
         with ExitStack() as stack:  # closed before the image stages, so that a local text model frees the GPU
@@ -142,6 +138,11 @@ class Build:
         return write(pipeline.rows(made_by), self.about, out, overwrite=overwrite)
 
     @cached_property
+    def _ledger(self) -> Ledger:
+        scope = digest("generate", [[seed.row.id, seed.row.caption] for seed in self.seeds])
+        return self.exit_stack.enter_context(closing(Ledger(self.cache, self.max_cost, scope)))
+
+    @cached_property
     def _image_stage(self) -> ImageStage:
         return ImageStage(self.recipe, self.hardware, self.cache, self.exit_stack)
 
@@ -157,24 +158,19 @@ class Build:
 
     def _model(self, stack: ExitStack, dry_run: bool) -> Model:
         spec = ModelSpec.parse(self.recipe.text_model, self.base_url, self.recipe.model_args)
-        return self._enter(
-            stack,
-            open_model(
-                spec, self.cache, concurrency=self.concurrency, dry_run=dry_run, price=self.price, budget=self.budget
-            ),
-        )
+        opening = open_model(spec, self._ledger, concurrency=self.concurrency, dry_run=dry_run, price=self.price)
+        return self._enter(stack, opening)
 
     def _retriever(self, stack: ExitStack, dry_run: bool) -> Retriever:
         opening = open_retriever(
             # Local searches are free, so a dry run skips them.
             "none" if dry_run and self.recipe.retriever == "local" else self.recipe.retriever,
-            self.cache,
+            self._ledger,
             pages=self.pages,
             embedder=self.recipe.embedder,
             least_similarity=self.recipe.least_search_similarity,
             keep_fact_checks=self.recipe.keep_fact_checks,
             concurrency=self.concurrency,
             dry_run=dry_run,
-            budget=self.budget,
         )
         return self._enter(stack, opening)

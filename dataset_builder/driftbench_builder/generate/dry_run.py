@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from driftbench_core.calls.failures import Unpaid
+from driftbench_core.calls.failures import NotCached
 from driftbench_core.data.rows import ImageEvidence, TextEvidence
 from driftbench_core.models.cost.forecast import Cost
 from driftbench_core.text import dollars, plural
@@ -55,11 +55,11 @@ class DryRunPipeline(Pipeline):
         )
 
     async def search_text(self, query: str) -> list[TextEvidence]:
-        with suppress(Unpaid):
+        with suppress(NotCached):
             return await super().search_text(query)
         return []
 
     async def search_image(self, image: bytes) -> list[ImageEvidence]:
-        with suppress(Unpaid):
+        with suppress(NotCached):
             return await super().search_image(image)
         return []

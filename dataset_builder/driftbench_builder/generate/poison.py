@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from driftbench_core import loop
-from driftbench_core.calls.budget import Budget
 from driftbench_core.calls.cache import Cache
+from driftbench_core.calls.ledger import Ledger
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import MANIFEST, About, Manifest, PoisonCounts, read_manifest
 from driftbench_core.data.rows import SETTINGS, Row, category_of
@@ -65,18 +65,15 @@ class Writer:
     def fill(self, rows: list[Row], count: int, account: str, *, dry_run: bool = False) -> tuple[list[Row], Model]:
         async def work() -> tuple[list[Row], Model]:
             async with AsyncExitStack() as stack:
-                cache, budget = stack.enter_context(closing(Cache(self.cache_dir))), None
-                if self.max_cost is not None and not dry_run:
-                    budget = stack.enter_context(closing(Budget(cache, self.max_cost)))
-                    budget.charge_to(digest("poison", account))
+                cache = stack.enter_context(closing(Cache(self.cache_dir)))
+                ledger = Ledger(cache, None if dry_run else self.max_cost, digest("poison", account))
+                stack.callback(ledger.close)
                 model = await stack.enter_async_context(
-                    open_model(
-                        self.spec, cache, concurrency=self.concurrency, dry_run=dry_run, price=self.price, budget=budget
-                    )
+                    open_model(self.spec, ledger, concurrency=self.concurrency, dry_run=dry_run, price=self.price)
                 )
                 texts = ModelTexts(model, self.templates)
                 fill = partial(plant, count=count, texts=DryRunTexts(texts) if dry_run else texts)
-                return await run_stage("Planted texts", rows, fill, model.caller.concurrency), model
+                return await run_stage("Planted texts", rows, fill, model.client.backend.concurrency), model
 
         return loop.run(work())
 

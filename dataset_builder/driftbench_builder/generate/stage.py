@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from driftbench_core import loop
-from driftbench_core.calls.failures import CallFailed, OverBudget
+from driftbench_core.calls.attempts import CapReached
+from driftbench_core.calls.failures import CallFailed
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.progress import progress
 
@@ -22,7 +23,7 @@ async def run_stage(
     async def attempt(item: Item) -> list[Result]:
         try:
             return [await work(item)]
-        except OverBudget:
+        except CapReached:
             raise DriftBenchError(
                 f"{title}: the cap has no room for the next call, so nothing was written. The replies so far are "
                 "cached, and a higher --max-cost goes on from here."

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any, Protocol
 
-from driftbench_core.calls.failures import Unpaid
+from driftbench_core.calls.failures import NotCached
 from driftbench_core.files import digest
 from driftbench_core.models import Model, Request
 from driftbench_core.retrieval.queries import QUERY_FORM, read_queries
@@ -26,7 +26,7 @@ class Texts(Protocol):
 
 class ModelTexts:
     def __init__(self, model: Model, prompts: Prompts) -> None:
-        self.name: str = model.identity["name"]
+        self.name: str = model.client.identity["name"]
         self._model = model
         self._prompts = prompts
 
@@ -47,11 +47,11 @@ class DryRunTexts:
         self._texts = texts
 
     async def write(self, kind: str, caption: str, attempt: int, **values: Any) -> str | None:
-        with suppress(Unpaid):
+        with suppress(NotCached):
             return await self._texts.write(kind, caption, attempt, **values)
         return PLACEHOLDER + digest(kind, caption, values)
 
     async def queries(self, caption: str) -> list[str]:
-        with suppress(Unpaid):
+        with suppress(NotCached):
             return await self._texts.queries(caption)
         return [PLACEHOLDER + digest(caption, number) for number in range(3)]

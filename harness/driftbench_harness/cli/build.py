@@ -177,7 +177,6 @@ def generate(args: Args) -> None:
     from driftbench_builder.generate.inputs import read_sources
     from driftbench_builder.generate.recipe import Recipe, load_recipe
     from driftbench_builder.output.writer import check_target
-    from driftbench_core.calls.budget import Budget
     from driftbench_core.calls.cache import Cache
     from driftbench_core.errors import DriftBenchError
     from driftbench_core.models.arguments import parse_args
@@ -189,7 +188,6 @@ def generate(args: Args) -> None:
         check_target(args.out, "generated", args.overwrite)
     with closing(Cache(args.cache_dir)) as cache, ExitStack() as stack:
         sources = read_sources(args.seeds, args.corpus, recipe, cache, **_keywords(args, *_PAIRS_OPTIONS))
-        budget = None if args.max_cost is None else stack.enter_context(closing(Budget(cache, args.max_cost)))
         build = Build(
             *sources,
             recipe,
@@ -200,7 +198,7 @@ def generate(args: Args) -> None:
             args.prompts,
             args.concurrency,
             _price(args),
-            budget,
+            args.max_cost,
         )
         echo(estimate := build.dry_run())
         problems = "\n  ".join(["The build cannot start, and nothing was paid for:", *estimate.problems])

@@ -110,7 +110,7 @@ def add_calls(parser: Parser) -> None:
 
 
 def add_max_cost(parser: Parser) -> None:
-    text = "never spend more than this, over all commands that work on the same thing"
+    text = "never spend more than this, over all commands on the same dataset and models"
     flag(parser, "--max-cost", text, type=amount, metavar="DOLLARS")
 
 

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from driftbench_core.calls.failures import CallFailed, OverBudget, Unpaid
+from driftbench_core.calls.attempts import CapReached
+from driftbench_core.calls.failures import CallFailed, NotCached
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.images import BadImage
 
@@ -29,8 +30,6 @@ def failing_sample(sample: Sample) -> Iterator[None]:
             return
         except (CallFailed, BadImage) as error:
             sample.error = str(error)
-            if isinstance(error, Unpaid):
-                sample.unpaid = error.with_traceback(None)  # whose frames would keep the post's image in memory
         except DriftBenchError:
             raise
         except (Exception, SystemExit) as error:
@@ -44,10 +43,10 @@ def stopping_run(doing: str) -> Iterator[None]:
         yield
     except DriftBenchError:
         raise
-    except OverBudget:
+    except CapReached:
         raise DriftBenchError(f"{doing} reached the cap. A higher --max-cost goes on from here.") from None
-    except Unpaid:
-        raise DriftBenchError(f"{doing} calls a model, which --batch-api and --dry-run do not allow there.") from None
+    except NotCached:
+        raise DriftBenchError(f"{doing} calls a model, which --dry-run does not allow there.") from None
     except (Exception, SystemExit) as error:
         raise DriftBenchError(f"{doing} failed: {_located(error)}") from error
 

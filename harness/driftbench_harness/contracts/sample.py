@@ -7,7 +7,6 @@ from typing import Annotated, NamedTuple
 from pydantic import ConfigDict, Field, NonNegativeInt, with_config
 from typing_extensions import TypedDict
 
-from driftbench_core.calls.failures import Unpaid
 from driftbench_core.data.rows import Label, label_of
 
 from .changes import Changes
@@ -109,7 +108,6 @@ class Sample:
     removed: list[Removal] = field(default_factory=list)
     transcript: Transcript = field(default_factory=Transcript)
     error: str | None = None
-    unpaid: Unpaid | None = None  # the error, if it is a call or a search that was not sent
 
     def outcome(self) -> Outcome:
         label, status = self.verdict.label, self.verdict.status

@@ -1,13 +1,11 @@
 """Keep every reply that goes into one answer, whichever code asks for it."""
 
-import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from driftbench_core.calls.failures import Unpaid
 from driftbench_core.models import Model, Reply, Request
 
 
@@ -17,13 +15,11 @@ class Exchange:
     prompt: str
     attempt: int = 0
     reply: Reply | None = None
-    unpaid: Unpaid | None = None  # why it was not sent
 
 
 @dataclass(slots=True)
 class Transcript:
     exchanges: list[Exchange] = field(default_factory=list)
-    waiting: dict[object, Unpaid] = field(default_factory=dict)  # by the task that waits for a batch
 
     def replies(self) -> list[dict[str, Any]]:
         """As they came, with any scratch work that the server sent beside the text."""
@@ -57,19 +53,9 @@ def recording() -> Iterator[Transcript]:
 
 
 async def ask(model: Model, stage: str, request: Request) -> Reply:
-    transcript, task = current(), asyncio.current_task()
-    if task in transcript.waiting:  # a detector took the wait for a failure, and its fallback must not be paid for
-        raise transcript.waiting[task]
     # Entered before the wait, so that stages which run side by side keep their order.
-    exchange = Exchange(stage, request.text, request.attempt)
-    transcript.exchanges.append(exchange)
-    try:
-        exchange.reply = await model.ask(request)
-    except Unpaid as unpaid:
-        exchange.unpaid = unpaid
-        if model.batches:
-            transcript.waiting[task] = unpaid
-        raise
+    current().exchanges.append(exchange := Exchange(stage, request.text, request.attempt))
+    exchange.reply = await model.ask(request)
     return exchange.reply
 
 

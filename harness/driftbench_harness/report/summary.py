@@ -142,11 +142,18 @@ def _costs(run: Run) -> Iterator[str]:
         tokens = f"{used['input_tokens']:,} input and {used['output_tokens']:,} output tokens{thinking}"
         reuse = f" {describe_reuse(used)}" if used["reused_calls"] else ""
         yield f"{role.capitalize()}: {plural(used['calls'], 'call')} ({used['paid_calls']:,} new), {tokens}.{reuse}"
-    spent = "" if run.spent is None else f" Spent under the cap, earlier commands included: {dollars(run.spent)}."
-    if run.cost is not None:
-        yield f"Cost: {dollars(run.cost)}.{spent}"
-    elif any(used["dollars"] is None for used in run.usage.values()):
-        yield f"The cost is not known: give --price.{spent}"
+    sentences = [] if run.cost is None else [f"Cost: {dollars(run.cost)}."]
+    paid = [used.get("paid_dollars") for used in run.usage.values()]
+    if any(used["dollars"] is None for used in run.usage.values()):
+        sentences = ["The cost is not known: give --price."]
+    elif paid and None not in paid and dollars(total := sum(filter(None, paid))) != dollars(run.cost):
+        sentences.append(f"This command paid {dollars(total)} for replies, used or not.")
+    if lost := sum(used.get("paid_lost_calls", 0) for used in run.usage.values()):
+        sentences.append(f"It may be billed for {plural(lost, 'call')} with no reply.")
+    if run.spent is not None:
+        sentences.append(f"Under the cap, with earlier commands: {dollars(run.spent)}.")
+    if sentences:
+        yield " ".join(sentences)
 
 
 def _next_steps(run: Run) -> list[str]:

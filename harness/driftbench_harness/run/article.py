@@ -3,7 +3,7 @@
 from itertools import chain, groupby
 
 from driftbench_core import loop
-from driftbench_core.calls.failures import Unpaid
+from driftbench_core.models.prompt_cache import reusing_images
 
 from ..conditions.base import Trial
 from ..contracts.sample import ORIGINAL, Sample
@@ -15,7 +15,8 @@ async def examine_article(planned: PlannedArticle, plan: Plan, evaluator: Evalua
     article, stored, trials = planned
     if plan.config.robust_only:
         posts = (list(group) for _, group in groupby(trials, key=lambda trial: trial.row.id))
-        return list(chain.from_iterable(await loop.together(_until_wrong(post, evaluator) for post in posts)))
+        with reusing_images():
+            return list(chain.from_iterable(await loop.together(_until_wrong(post, evaluator) for post in posts)))
     samples = await loop.together(evaluator.examine(trial) for trial in trials if not trial.condition.queries)
     clean = {sample.id: sample for sample in samples if sample.condition == ORIGINAL}
     if adaptive := [trial for trial in trials if trial.condition.queries]:
@@ -23,13 +24,6 @@ async def examine_article(planned: PlannedArticle, plan: Plan, evaluator: Evalua
     for task in plan.tasks.values():
         samples += await task.analyse(article, stored, clean, evaluator.tools)
     return samples
-
-
-def unpaid_in(samples: list[Sample]) -> list[Unpaid]:
-    """The calls that were not sent. They show in the transcript even where a detector caught the error."""
-    return [one.unpaid for sample in samples for one in sample.transcript.exchanges if one.unpaid] + [
-        sample.unpaid for sample in samples if sample.unpaid
-    ]
 
 
 async def _until_wrong(trials: list[Trial], evaluator: Evaluator) -> list[Sample]:

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
-from driftbench_core.calls.caller import count_unpaid
 from driftbench_core.models.cost.forecast import Cost
 
 from ..contracts.sample import ORIGINAL, Sample
 from .offline import offline
-from .runner import Runner
+from .runner import run_articles
 from .system import System
 
 _QUOTED_BY_OTHERS = 4  # the most replies that a judge's or an attacker's prompt quotes
@@ -83,7 +82,7 @@ async def count_calls(system: System) -> DryRun:
     with guard():  # one post alone, so that no thread of a user's is about to connect when the guard stops the run
         await evaluator.examine(next(plan.trials()))
     with guard():
-        await Runner(plan, evaluator, keep, system.name).run()
+        await run_articles(plan, evaluator, keep, system.name)
     forecasts = {role: model.forecast for role, model in models.items() if model.forecast}
     result.calls = len(set[str]().union(*(forecast.certain for forecast in forecasts.values())))
     result.cached_calls = sum(model.usage.summary()["calls"] for model in models.values())
@@ -95,7 +94,7 @@ async def count_calls(system: System) -> DryRun:
         for forecast in forecasts.values():
             forecast.use_placeholders()
         with guard():
-            await Runner(plan, evaluator, lambda _: None, "Later stages").run()
+            await run_articles(plan, evaluator, lambda _: None, "Later stages")
     for role, forecast in forecasts.items():
         quoted = max((most_calls or 1) - 1, 0) if role == "model" else _QUOTED_BY_OTHERS
         # A role that a detector opens itself may get any of the detector's calls.
@@ -104,6 +103,6 @@ async def count_calls(system: System) -> DryRun:
     if evaluator.learns and evaluator.detector.needs_model:  # it was not fitted, so none of its calls was seen
         result.roles = {role: cost.unknown() for role, cost in result.roles.items()}
     for service in (service for retriever in system.resources.retrievers for service in retriever.services):
-        result.searches += (searches := count_unpaid([service.caller]))
-        result.search_dollars += searches * service.price
+        result.searches += len(service.unpaid)
+        result.search_dollars += len(service.unpaid) * service.price
     return result

@@ -12,7 +12,7 @@ from driftbench_core.models.cost.prices import parse_prices
 from ..pool import open_pool
 from .arguments import Arguments, plan_of
 from .dry_run import DryRun, count_calls
-from .pace import Pace
+from .gate import Gate
 from .results import Run
 from .system import System
 
@@ -22,10 +22,7 @@ def evaluate(model: str | None = None, *, output_path: str | Path | None = None,
 
     async def work() -> Run:
         async with _prepared(model, arguments, dry=False) as system:
-            if budget := system.resources.pool.budget:
-                budget.charge_to(system.account)
-            run = await system.run(Pace(budget), output_path)
-        return run.model_copy(update={"spent": budget.spent if budget else None})
+            return await system.run(Gate(system.resources), output_path)
 
     return loop.run(work())
 
@@ -43,7 +40,7 @@ def dry_run(model: str | None = None, **arguments: Unpack[Arguments]) -> DryRun:
 @asynccontextmanager
 async def _prepared(model: str | None, given: Arguments, *, dry: bool) -> AsyncIterator[System]:
     with closing(plan_of(given)) as plan:
-        async with open_pool(given.get("cache_dir"), given.get("max_cost"), dry_run=dry) as pool:
+        async with open_pool(plan.dataset, given.get("cache_dir"), given.get("max_cost"), dry_run=dry) as pool:
             system = await System.prepare(model, given, plan, pool)
             _check_all_is_used(given, system)
             yield system
@@ -51,7 +48,7 @@ async def _prepared(model: str | None, given: Arguments, *, dry: bool) -> AsyncI
 
 def _check_all_is_used(given: Arguments, system: System) -> None:
     models = system.resources.models
-    if given.get("batch_api") and not any(one.meter.spec.has_batch_api for one in models.values()):
+    if given.get("batch_api") and not any(one.spec.has_batch_api for one in models.values()):
         raise DriftBenchError("--batch-api needs a model of OpenAI or Anthropic, or a server with their batch API.")
     if unused := parse_prices(given.get("price"), models).keys() - models.keys():
         raise DriftBenchError(f"--price is given for the {min(unused)}, and this run has none.")

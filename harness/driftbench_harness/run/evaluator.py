@@ -80,7 +80,9 @@ class Evaluator:
     @property
     def may_pay_elsewhere(self) -> bool:
         """Whether this is a user's detector that asked no model of ours. It may have a client of its own."""
-        has_asked = any(model.usage.summary()["calls"] or model.caller.unpaid for model in self.own_models)
+        has_asked = any(
+            model.usage.summary()["calls"] or (model.forecast and model.forecast.unpaid) for model in self.own_models
+        )
         return bool(source_digest(type(self.detector))) and not has_asked
 
     @property

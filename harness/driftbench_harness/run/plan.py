@@ -1,6 +1,7 @@
 """Which posts a run shows. Evaluation, export, outside predictions and verification all follow one plan."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,18 @@ class PlannedArticle(NamedTuple):
     article: Article
     stored: Mapping[str, Post]  # by row id
     trials: list[Trial]
+
+
+class ArticleReader:
+    """An article that stays in memory only until it is first read."""
+
+    def __init__(self, planned: PlannedArticle, read_again: Callable[[str], PlannedArticle]) -> None:
+        rows = planned.article.rows
+        self.rows, self.image_bytes = len(rows), sum(len(row.image or b"") for row in rows)
+        self._unread, self._read_again = [planned], partial(read_again, rows[0].article_id)
+
+    def read(self) -> PlannedArticle:
+        return self._unread.pop() if self._unread else self._read_again()
 
 
 class Plan:
@@ -52,15 +65,20 @@ class Plan:
         """In the order of the files, which is the quickest to read."""
         return map(self._planned, self.dataset.by_article(self.ids, images=images))
 
-    def article_at(self, place: int, scratch: Path) -> PlannedArticle:
-        """In the seeded order. The files cannot be read so, and growing parts of it are first copied to `scratch`."""
+    def readers(self, scratch: Path, *, seeded: bool) -> Iterator[ArticleReader]:
+        """The articles in the seeded order, or else in the order of the files."""
+        read = partial(self._read_spooled, scratch)
+        return (ArticleReader(planned, read) for planned in (map(read, self.order) if seeded else self.articles()))
+
+    def _read_spooled(self, scratch: Path, article_id: str) -> PlannedArticle:
+        """The files cannot be read by id, so growing parts of the seeded order are first copied to `scratch`."""
         self._spool = self._spool or Spool(scratch)
-        while place >= self._spooled:
+        while article_id not in self._spool:
             end = max(_SPOOL_GROWTH * self._spooled, _FIRST_SPOOLED)
             for article in self.dataset.by_article(self._rows_of(self.order[self._spooled : end])):
                 self._spool[article.rows[0].article_id] = article
             self._spooled = end
-        return self._planned(self._spool[self.order[place]])
+        return self._planned(self._spool[article_id])
 
     def close(self) -> None:
         if self._spool:

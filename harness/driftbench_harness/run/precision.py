@@ -32,11 +32,13 @@ class Precision:
     def __init__(self, points: float, outcomes: Sequence[Outcome], config: PlanConfig) -> None:
         """`outcomes` grows as the run goes on."""
         self.rule = StoppingRule(points)
+        self.was_reached = False
         self._outcomes = outcomes
         self._config = config
 
     def is_reached(self, articles: int) -> bool:
-        return articles >= self.rule.next_look and self.rule.is_met(articles, self._widest_margin())
+        self.was_reached = articles >= self.rule.next_look and self.rule.is_met(articles, self._widest_margin())
+        return self.was_reached
 
     def _widest_margin(self) -> float:
         """Of the robust accuracy and the drift score. A run that has neither goes by all its accuracies."""

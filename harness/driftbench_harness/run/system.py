@@ -1,6 +1,7 @@
 """One system on one plan: a detector with its model and its defences, from set-up to a run folder."""
 
 import json
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -21,12 +22,12 @@ from ..resources import CallOptions, Resources
 from .arguments import Arguments, model_specs
 from .evaluator import Evaluator
 from .folder import open_run_folder
+from .gate import Gate
 from .naming import system_name
-from .pace import Pace
 from .plan import Plan
 from .precision import Precision
 from .results import CAPPED, RUNS_FOLDER, DatasetInfo, Run, RunConfig, run_id
-from .runner import Runner
+from .runner import run_articles
 from .unreadable import stopping_if_unreadable
 
 
@@ -66,7 +67,7 @@ class System:
             detector=await evaluator.set_up(),
             defences=await evaluator.chain.set_up(),
             trained_on=DatasetInfo.of(train) if train else None,
-            models={role: opened.identity for role, opened in resources.models.items()},
+            models={role: opened.client.identity for role, opened in resources.models.items()},
         )
         planted_in = {channel for condition in plan.conditions for channel in condition.channels}
         if unread := planted_in - set(evaluator.detector.channels):
@@ -81,7 +82,9 @@ class System:
             model_name=model_name,
             has_prompts=bool(given.get("prompts")),
         )
-        return cls(name, plan, evaluator, config, train, given.get("allow_unreadable", False))
+        system = cls(name, plan, evaluator, config, train, given.get("allow_unreadable", False))
+        pool.ledger.accounts.add(system.version_3_account)
+        return system
 
     @property
     def resources(self) -> Resources:
@@ -91,27 +94,18 @@ class System:
     def run_id(self) -> str:
         return run_id(self.plan.dataset, self.config, self._inputs())
 
-    @property
-    def account(self) -> str:
-        """What a cap covers: this run, also with more or fewer articles."""
-        whole = self.config.model_copy(update={"limit": None, "precision": None, "robust_only": False})
-        return run_id(self.plan.dataset, whole, self._inputs())
-
-    async def run(self, pace: Pace, output_path: str | Path | None, parent: Path = RUNS_FOLDER) -> Run:
-        plan, resources, identifier = self.plan, self.resources, self.run_id
-        with (
-            pace.keeping(self.resources) as position,
-            open_run_folder(output_path, self.name, identifier, plan.config, parent) as folder,
-        ):
+    async def run(self, gate: Gate, output_path: str | Path | None, parent: Path = RUNS_FOLDER) -> Run:
+        plan, resources, identifier, ledger = self.plan, self.resources, self.run_id, self.resources.pool.ledger
+        with closing(gate), open_run_folder(output_path, self.name, identifier, plan.config, parent) as folder:
             notes = plan.notes + await self.evaluator.fit(plan.dataset, self.train)
-            precision = Precision(points, folder.outcomes, plan.config) if (points := self.config.precision) else None
+            if self.config.precision:
+                gate.precision = Precision(self.config.precision, folder.outcomes, plan.config)
             with stopping_if_unreadable(folder.add, allowed=self.allow_unreadable) as keep:
-                runner = Runner(plan, self.evaluator, keep, self.name, position, precision)
-                await runner.run()
+                await run_articles(plan, self.evaluator, keep, self.name, gate)
             models = {role: opened.as_used() for role, opened in resources.models.items()}
             usage = {role: opened.usage.summary() for role, opened in resources.models.items()}
-            articles = runner.finished if runner.finished < len(plan.order) else None
-            notes += self._why_it_stopped(runner) if articles is not None else []
+            articles = gate.finished if gate.finished < len(plan.order) else None
+            notes += [] if articles is None else [self._why_it_stopped(gate)]
             run = Run.scored(
                 folder.outcomes,
                 plan.dataset,
@@ -121,20 +115,30 @@ class System:
                 prompts=resources.prompts.hashes(),
                 usage=usage,
                 cost=None if self.evaluator.may_pay_elsewhere else resources.cost(),
+                spent=None if ledger.cap is None else ledger.spent,
                 notes=notes + self.evaluator.notes() + _mixed_parameters(usage) + folder.errors,
             )
             return folder.commit(run)
 
-    def _why_it_stopped(self, runner: Runner) -> list[str]:
-        sample = f"a random {runner.finished:,} of the {len(self.plan.order):,} articles"
-        if not (runner.is_over_budget and (budget := self.resources.pool.budget)):
-            return [f"Stopped at ±{self.config.precision:g} points, after {sample}."]
-        if not runner.finished:
+    @property
+    def version_3_account(self) -> str:
+        """Where a cache of format 3 has what this run spent."""
+        unlimited = self.config.model_copy(update={"limit": None, "precision": None, "robust_only": False})
+        return run_id(self.plan.dataset, unlimited, self._inputs())
+
+    def _why_it_stopped(self, gate: Gate) -> str:
+        sample, ledger = (
+            f"a random {gate.finished:,} of the {len(self.plan.order):,} articles",
+            self.resources.pool.ledger,
+        )
+        if gate.precision and gate.precision.was_reached:
+            return f"Stopped at ±{self.config.precision:g} points, after {sample}."
+        if not gate.finished:
             raise DriftBenchError(
-                f"The cap does not cover one whole article of {self.name}: {budget}, and each call's worst case is "
-                "held back. Raise --max-cost, or lower max_tokens."
+                f"The cap does not cover one whole article of {self.name}: {ledger}. Each call's worst case is held "
+                "back, so raise --max-cost, or lower max_tokens."
             )
-        return [f"{CAPPED} of {dollars(budget.cap)}, after {sample}. A higher --max-cost goes on from here."]
+        return f"{CAPPED} of {dollars(ledger.cap)}, after {sample}. A higher --max-cost goes on from here."
 
     def _inputs(self) -> list[object]:
         """Another cache may hold other replies, so it makes another run, as other prompts do."""

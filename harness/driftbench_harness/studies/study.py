@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from driftbench_core import loop
+from driftbench_core.calls.ledger import Ledger
 from driftbench_core.errors import DriftBenchError, explain
 from driftbench_core.files import digest, write_text
 from driftbench_core.terminal import warn
@@ -18,12 +19,12 @@ from ..comparison.files import write_comparison
 from ..pool import Pool, open_pool
 from ..run.arguments import plan_of
 from ..run.dry_run import DryRun, count_calls
-from ..run.pace import Pace
+from ..run.gate import Gate, Pace
 from ..run.results import RUNS_FOLDER, Run
 from ..run.system import System
 from .study_file import StudyFile
 
-_ACCOUNT = ".account"  # names the study's spending in the cache, so that the cap holds however the file changes
+_ACCOUNT = ".account"  # lists the accounts that the study has used, so that the cap holds however the file changes
 
 
 @dataclass
@@ -47,10 +48,10 @@ def study(file: str | Path, **overrides: Any) -> Study:
 
     async def work() -> list[System]:
         async with _prepared(settings, result.failures, dry=False) as (pool, systems):
-            if pool.budget and systems:
-                pool.budget.charge_to(_account(Path(file), result.folder))
-            await _run_all(systems, Pace(pool.budget), result)
-        result.spent = pool.budget.spent if pool.budget else None
+            if settings.max_cost is not None and systems:
+                _add_earlier_accounts(pool.ledger, Path(file), result.folder)
+            await _run_all(systems, result)
+            result.spent = None if settings.max_cost is None else pool.ledger.spent
         return systems
 
     systems = loop.run(work())
@@ -81,7 +82,7 @@ async def _prepared(
 ) -> AsyncIterator[tuple[Pool, list[System]]]:
     cells = list(settings.cells())
     with closing(plan_of(settings.shared_arguments())) as plan:
-        async with open_pool(settings.cache_dir, settings.max_cost, dry_run=dry) as pool:
+        async with open_pool(plan.dataset, settings.cache_dir, settings.max_cost, dry_run=dry) as pool:
             systems: dict[str, System] = {}
             for cell in cells:
                 with _failing_alone(str(cell), failures):
@@ -100,33 +101,35 @@ def _failing_alone(name: str, failures: dict[str, str]) -> Iterator[None]:
         failures[name] = cause
 
 
-def _account(file: Path, folder: Path) -> str:
-    """The file names it, from whichever folder the command runs. The results keep it if the file moves."""
-    if not (folder / _ACCOUNT).is_file():
-        write_text(folder / _ACCOUNT, digest(str(file.resolve())))
-    return (folder / _ACCOUNT).read_text().strip()
+def _add_earlier_accounts(ledger: Ledger, file: Path, folder: Path) -> None:
+    """Count the models that the study has dropped too. A cache of format 3 has one account, named by the file."""
+    listed = folder / _ACCOUNT
+    ledger.accounts |= {digest(str(file.resolve())), *(listed.read_text().split() if listed.is_file() else ())}
+    write_text(listed, "\n".join(sorted(ledger.accounts)))
 
 
-async def _run_all(systems: list[System], pace: Pace, result: Study) -> None:
+async def _run_all(systems: list[System], result: Study) -> None:
+    pace = Pace()
+    gates = {system.run_id: Gate(system.resources, pace) for system in systems}
     runs: dict[str, Run] = {}
     local_turn = asyncio.Lock()
 
     async def run(system: System) -> None:
         with _failing_alone(system.name, result.failures):
-            runs[system.run_id] = await system.run(pace, None, result.folder)
+            runs[system.run_id] = await system.run(gates[system.run_id], None, result.folder)
 
     async def run_local(group: list[System]) -> None:
         async with local_turn:
             await loop.together(map(run, group))
             for system in group:
-                await system.resources.models["model"].unload()
+                await system.resources.models["model"].client.backend.close()
 
     # Local models take turns, since two may not fit in memory. One with a paid judge must keep pace with the others.
     local, others = defaultdict(list), []
     for system in systems:
-        model, is_paced = system.resources.models.get("model"), pace.expect(system.resources).is_paced
-        if model and model.meter.spec.provider == "hf" and not is_paced:
-            local[model.meter.spec.name].append(system)
+        model = system.resources.models.get("model")
+        if model and model.spec.provider == "hf" and not gates[system.run_id].is_paced:
+            local[model.spec.name].append(system)
         else:
             others.append(system)
     await loop.together([*map(run, others), *map(run_local, local.values())])

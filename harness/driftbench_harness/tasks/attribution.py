@@ -68,7 +68,7 @@ async def _cross(row: Row, stored: Mapping[str, Post], clean: Mapping[str, Sampl
             staged = (replace(item, stage=f"{one.condition}/{item.stage}") for item in one.transcript.exchanges)
             sample.transcript.exchanges += staged
             if one.verdict.status == "failed":
-                raise one.unpaid or CallFailed(one.error or "")
+                raise CallFailed(one.error or "")
         sample.facts = {"varied_content": content.verdict.label, "drifted_evidence": evidence.verdict.label}
         if tools.judge and verdict.label:
             before, after = (tools.judge.case(stored[key], clean[key].verdict) for key in (seed_of(row.id), row.id))

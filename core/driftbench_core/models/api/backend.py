@@ -1,6 +1,7 @@
 """A model behind an OpenAI-compatible chat API, as a backend."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
@@ -8,21 +9,23 @@ from urllib.parse import urlsplit
 
 from pydantic_core import to_json
 
-from ...calls.failures import CallFailed, LostReply, Transient
+from ...calls.failures import CallFailed, LostReply, NoCapacity
 from ...calls.service_errors import Cause, ErrorResponse, failure, proxy_hint
 from ...calls.uploads import base64_image
 from ...errors import DriftBenchError
 from ...files import digest
 from ...secrets import is_secret
 from ..chat import Reply, Request
-from ..providers import OWN_SERVER, PROVIDERS
+from ..cost.tokens import rule_for
+from ..providers import FLEX, ONE_PRICE_DOMAINS, OWN_SERVER, PROMPT_CACHE, PROVIDERS, TIER_FACTORS
 from ..spec import ModelSpec
 from .connection import Connection, Response
 from .parameters import DEFAULT_MAX_TOKENS, TIER, ApiConfig, Parameters, version_1_parameters
 from .responses import Unfinished, error_in, is_finished, reply_in, weights_in
 
 _CHAT = "/chat/completions"
-_LISTING_SECONDS = 20
+_LISTING_SECONDS, _FLEX_SECONDS = 20, 900
+_LEAST_MAX_TOKENS = 100
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
@@ -32,15 +35,19 @@ class ApiBackend:
         provider = PROVIDERS.get(spec.provider, OWN_SERVER)
         self._url = spec.base_url or provider.url
         host = urlsplit(self._url).hostname or ""
-        regional = (one for one in PROVIDERS.values() if one.domain and host.endswith(one.domain))
-        self._rules = next(regional, provider).errors
-        config = ApiConfig.of(spec, provider.token_parameter)
-        self._parameters = config.parameters
+        regional = (other for other in PROVIDERS.values() if other.domain and host.endswith(other.domain))
+        self._service = next(regional, provider)
+        # Cache keys have this name for the token cap, whichever is sent.
+        key_name = "max_completion_tokens" if spec.provider == "openai" else "max_tokens"
+        config = ApiConfig.of(spec, key_name)
+        self.parameters = parameters = config.parameters
         self._has_answered = False
-        self._timeout = config.options.timeout
         self._limits = replace(provider.images, max_side=config.options.max_image_side or provider.images.max_side)
-        self.cap = config.cap
-        self.tier: str | None = self._parameters.values.get(TIER)
+        self.max_tokens, self.has_default_cap = config.options.max_tokens, config.has_default_cap
+        self._has_tiers = not host.endswith(ONE_PRICE_DOMAINS)
+        self.tier: str | None = parameters.values.get(TIER) if self._has_tiers else None
+        is_slow = self.tier == FLEX and "timeout" not in spec.args
+        self._timeout = _FLEX_SECONDS if is_slow else config.options.timeout
         self.concurrency = concurrency or config.options.num_concurrent
         self.connection = Connection(self._url, spec, config.headers, self.concurrency)
 
@@ -52,9 +59,18 @@ class ApiBackend:
         # that replies stay cached when an API key changes.
         if routing := {name: value for name, value in config.headers.items() if not is_secret(name)}:
             self.version_1_identity["header_digest"] = base_identity["header_digest"] = digest(routing)[:12]
-        self.identity = base_identity | {"parameters": self._parameters.recorded(self.cap.tokens)}
-        with_default_cap = replace(self._parameters, cap_name=provider.token_parameter).recorded(DEFAULT_MAX_TOKENS)
+        self.identity = base_identity | {"parameters": parameters.recorded(self.max_tokens)}
+        with_default_cap = replace(parameters, cap_name=key_name).recorded(DEFAULT_MAX_TOKENS)
         self.cache_identity = base_identity | {"parameters": with_default_cap}
+
+        if self._service.token_parameter != "max_tokens":
+            self.parameters = replace(parameters, cap_name=self._service.token_parameter)
+        # Left to itself, such a service charges extra to cache each prompt to its end, which no other shares.
+        self._has_breakpoints = rule_for(spec.name).has_breakpoints
+        if self._has_breakpoints:
+            self.parameters = replace(self.parameters, values={PROMPT_CACHE: {"mode": "explicit"}} | parameters.values)
+        if self.has_default_cap and isinstance(thinking := parameters.values.get("thinking"), dict):
+            self.max_tokens = DEFAULT_MAX_TOKENS + int(thinking.get("budget_tokens") or 0)  # Claude needs more than it
 
     def check(self) -> None:
         self.connection.check()
@@ -65,7 +81,7 @@ class ApiBackend:
         with suppress(CallFailed):
             for path, body in [("/models", None), (_CHAT, to_json({"model": self._spec.name, "messages": []}))]:
                 error = ErrorResponse.parse(*await self.connection.send(path, body, _LISTING_SECONDS))
-                if (cause := error.cause(self._rules)) not in (Cause.BAD_KEY, Cause.BLOCKED):
+                if (cause := error.cause(self._service.errors)) not in (Cause.BAD_KEY, Cause.BLOCKED):
                     return
             raise self._failure(cause, error)
 
@@ -83,112 +99,95 @@ class ApiBackend:
         if cached.received is None and cached.refused and cached.text and not (cached.model or cached.input_tokens):
             # Cache format 1 took any error that spoke of a filter for a refusal, a proxy's included.
             errors = (ErrorResponse.parse(status, cached.text, {}) for status in (400, 403))
-            return any(error.cause(self._rules) is Cause.REFUSAL for error in errors)
+            return any(error.cause(self._service.errors) is Cause.REFUSAL for error in errors)
         if cached.received is None and not (cached.text or cached.cut_off or cached.refused):
             return cached.output_tokens <= 1  # format 1 stored no text for an answer sent as reasoning
         # A reply obtained without a rejected default is not reused when the user sets that parameter.
-        asked_for = self._parameters.set_by_user & self._parameters.recorded(None).keys()
+        asked_for = self.parameters.set_by_user & self.parameters.recorded(None).keys()
         return asked_for <= (cached.parameters or {}).keys()
 
     async def complete(self, request: Request, max_tokens: int | None) -> Reply:
         """A rejected request costs nothing, so it is sent again at once without the default that was rejected."""
         self.check()
-        parameters, rejected = self._parameters, set[str]()
+        tried = [(self.parameters, max_tokens)]
         while True:
+            parameters, cap = tried[-1]
             # Built in one step, so that no other copy of the image waits for the reply.
-            body = to_json(
-                {"model": self._spec.name, "messages": await self._messages(request), **parameters.sent(max_tokens)}
-            )
-            result = self._read(await self.connection.send(_CHAT, body, self._timeout))
-            if isinstance(result, Reply):
-                if result.model or not result.refused:  # a filter's error says nothing about the parameters
-                    self._parameters, self._has_answered = parameters, True
+            body = to_json(await self.body(request, parameters, cap))
+            if isinstance(result := self.read(await self.connection.send(_CHAT, body, self._timeout)), Reply):
                 break
-            if max_tokens and parameters.is_cap_too_large(max_tokens, result):
-                self._check_may_drop_cap(result)
-                max_tokens = None  # our cap is over the model's own limit, so none is sent
-                continue
-            name = self._rejected_default(parameters, result)
-            if name is None or name in rejected:
+            if (adapted := self.adapted(parameters, cap, result)) in tried:
                 raise self._failure(Cause.THIS_REQUEST, result)
-            rejected.add(name)
-            parameters = parameters.without(name)
-        recorded = parameters.recorded(max_tokens)
-        return result._replace(max_tokens=max_tokens, parameters=recorded, tier=result.tier or self.tier)
+            tried.append(adapted)
+        if result.model or not result.refused:  # a filter's error says nothing about the parameters
+            self.parameters = parameters
+        # A discount counts only if the service confirms it, and a surcharge unless the service denies it.
+        tier = result.tier or (self.tier if TIER_FACTORS.get(self.tier, 1) > 1 else None)
+        return result._replace(
+            max_tokens=cap if cap == max_tokens else None,
+            parameters=parameters.recorded(cap),
+            tier=tier if self._has_tiers else None,
+        )
 
-    async def batch_body(self, request: Request, max_tokens: int | None) -> dict[str, Any]:
-        sent = {name: value for name, value in self._parameters.sent(max_tokens).items() if name != TIER}
-        return {"model": self._spec.name, "messages": await self._messages(request), **sent}
+    async def body(self, request: Request, parameters: Parameters, max_tokens: int | None) -> dict[str, Any]:
+        body = {"model": self._spec.name, **parameters.sent(max_tokens)}
+        if not request.image:
+            return body | {"messages": [{"role": "user", "content": request.text}]}
+        data, media_type = await base64_image(request.image, self._limits)
+        image: dict[str, Any] = {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{data}"}}
+        parts = [{"type": "text", "text": request.text}, image]
+        if self._has_breakpoints:  # only the start of a prompt can be cached, and the text differs from post to post
+            parts.reverse()
+        if request.shares_image and PROMPT_CACHE in body:
+            image["prompt_cache_breakpoint"] = {"mode": "explicit"}
+            body.setdefault("prompt_cache_key", digest(request.image)[:32])  # routes them to one machine
+        return body | {"messages": [{"role": "user", "content": parts}]}
 
-    def parameters_now(self, max_tokens: int | None) -> dict[str, Any]:
-        return self._parameters.recorded(max_tokens)
-
-    def batch_reply(self, response: Response, sent: dict[str, Any]) -> Reply:
-        """The reply in one row of a batch. A rejected default is dropped, and the row is then worth sending again."""
-        result = self._read(response)
+    def read(self, response: Response) -> Reply | ErrorResponse:
+        """A reply, or an error that is about this request alone. Any other is raised."""
+        result = self._parse(response)
         if isinstance(result, Reply):
-            self._has_answered = self._has_answered or self._is_current(sent)
+            self._has_answered = True
             return result
-        if self._is_current(sent):
-            max_tokens = sent.get(self._parameters.cap_name)
-            if max_tokens and self._parameters.is_cap_too_large(max_tokens, result):
-                raise CallFailed(self._lower_the_cap(result))
-            name = self._rejected_default(self._parameters, result)
-            if name is None:
-                raise self._failure(Cause.THIS_REQUEST, result)
-            self._parameters = self._parameters.without(name)
-        raise Transient(str(self._failure(Cause.THIS_REQUEST, result)))
+        if (cause := result.cause(self._service.errors)) is Cause.REFUSAL:
+            return Reply(result.message[:2000], "content_filter", refused=True)
+        if cause is Cause.THIS_REQUEST:
+            return result
+        failure = self._failure(cause, result)
+        is_flex = cause is Cause.RATE_LIMIT and self.parameters.values.get(TIER) == FLEX
+        raise (
+            NoCapacity(str(failure), result.wait) if is_flex and "rate_limit_exceeded" not in result.codes else failure
+        )
 
-    def failure_of(self, response: Response) -> Exception:
-        error = ErrorResponse.parse(*response)
-        return self._failure(error.cause(self._rules), error)
-
-    async def close(self) -> None:
-        await self.connection.close()
-
-    def _is_current(self, sent: dict[str, Any]) -> bool:
-        return sent == self._parameters.recorded(sent.get(self._parameters.cap_name))
-
-    def _lower_the_cap(self, error: ErrorResponse) -> str:
-        return f"Set a lower max_tokens in {self._spec.args_flag}. {self._failure(Cause.THIS_REQUEST, error)}"
-
-    def _check_may_drop_cap(self, error: ErrorResponse) -> None:
-        if self.cap.is_default and error.status != 429:
-            return
-        problem = self._lower_the_cap(error)
-        # The room that a context leaves depends on the prompt, so other rows may fit.
-        raise CallFailed(problem) if self._has_answered or "context" in error.message else DriftBenchError(problem)
-
-    def _rejected_default(self, parameters: Parameters, error: ErrorResponse) -> str | None:
+    def adapted(
+        self, parameters: Parameters, max_tokens: int | None, error: ErrorResponse
+    ) -> tuple[Parameters, int | None]:
+        """What to send in the place of a rejected default. Raises if the error is about none."""
+        failure = self._failure(Cause.THIS_REQUEST, error)
+        if max_tokens and parameters.is_cap_at_fault(max_tokens, error):
+            # A default cap is lowered and never left out, since nothing else bounds the bill.
+            if self.has_default_cap and error.status != 429 and max_tokens >= 2 * _LEAST_MAX_TOKENS:
+                stated = [int(number) for number in re.findall(r"\b\d{3,6}\b", error.message)]
+                return parameters, max([max_tokens // 2, *(number for number in stated if number < max_tokens)])
+            problem = f"Set another max_tokens in {self._spec.args_flag}. {failure}"
+            # The room that a context leaves depends on the prompt, so other rows may fit.
+            raise CallFailed(problem) if self._has_answered or "context" in error.message else DriftBenchError(problem)
         name = parameters.named_in(error)
         # Some errors quote the whole request, so a name in the message does not count once the server has
         # accepted these parameters.
-        if name != error.parameter and self._has_answered and parameters == self._parameters:
-            return None
+        if name is None or (name != error.parameter and self._has_answered and parameters == self.parameters):
+            raise failure
         if name in parameters.set_by_user:
             remedy = f"Take it out of {self._spec.args_flag}, or give it another value."
-            said = self._failure(Cause.THIS_REQUEST, error)
-            raise DriftBenchError(f"{self._spec.name} rejects {name}. {remedy} {said}")
-        return name
+            raise DriftBenchError(f"{self._spec.name} rejects {name}. {remedy} {failure}")
+        return parameters.without(name), max_tokens
 
-    async def _messages(self, request: Request) -> list[dict[str, Any]]:
-        return [{"role": "user", "content": await self._content(request)}]
+    def failure_of(self, response: Response) -> Exception:
+        error = ErrorResponse.parse(*response)
+        return self._failure(error.cause(self._service.errors), error)
 
-    async def _content(self, request: Request) -> str | list[dict[str, Any]]:
-        if not request.image:
-            return request.text
-        data, media_type = await base64_image(request.image, self._limits)
-        url = f"data:{media_type};base64,{data}"
-        return [{"type": "text", "text": request.text}, {"type": "image_url", "image_url": {"url": url}}]
-
-    def _read(self, response: Response) -> Reply | ErrorResponse:
-        """A reply, or an error that is about this request alone. Any other is raised."""
-        result = self._parse(response)
-        if isinstance(result, Reply) or (cause := result.cause(self._rules)) is Cause.THIS_REQUEST:
-            return result
-        if cause is Cause.REFUSAL:
-            return Reply(result.message[:2000], "content_filter", refused=True)
-        raise self._failure(cause, result)
+    async def close(self) -> None:
+        await self.connection.close()
 
     def _parse(self, response: Response) -> Reply | ErrorResponse:
         if response.status != 200:

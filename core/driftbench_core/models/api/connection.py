@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _CONNECT_SECONDS = 10
 _KEPT_HEADERS = re.compile(
-    r"accept|content-(type|length)|host|user-agent|connection|x-stainless-|anthropic-version", re.I
+    rb"accept|content-(type|length)|host|user-agent|connection|x-stainless-|anthropic-version", re.I
 )
 
 
@@ -35,6 +35,7 @@ class Response(NamedTuple):
 class Connection:
     def __init__(self, url: str, spec: ModelSpec, headers: dict[str, str], concurrency: int) -> None:
         self.url = url
+        self._host = urlsplit(url).hostname
         self._spec = spec
         self._key = os.environ.get(spec.key_variable, "").strip()
         self._secrets = [self._key, *secrets_in(spec.args)]
@@ -57,21 +58,16 @@ class Connection:
 
     async def send(self, path: str, body: bytes | None, timeout: float) -> Response:
         """A POST, or without a body a GET."""
-        client = self.openai
-        import httpx2
         import openai
 
+        # The SDK's own HTTP client and headers, without its typed request and response, which take longer than sending.
+        method, url = "GET" if body is None else "POST", self._base_url + path
+        request = self._http.build_request(
+            method, url, content=body, params=self._query or None, headers=self._sdk_headers
+        )
         try:
             async with self.naming_faults(openai), self._time_limit(timeout):
-                response: Any
-                if body is None:
-                    response = await client.get(path, cast_to=httpx2.Response, stream=True)
-                else:
-                    # Posting bytes skips the SDK's typed copy of every request, which costs more than sending it.
-                    response = await client.post(path, cast_to=httpx2.Response, content=body, stream=True)
-                text = (await _capped(response)).decode(errors="replace")
-        except openai.APIStatusError as error:
-            response, text = error.response, error.response.text
+                text = (await _capped(response := await self._http.send(request, stream=True))).decode(errors="replace")
         except TimeoutError:
             raise TimedOut(f"{self.url} gave no reply in time (timeout={timeout:g})") from None
         if response.status_code == 200:
@@ -112,9 +108,19 @@ class Connection:
             base_url=self._base_url,
             default_query=self._query,
             max_retries=0,  # the caller retries, so that all calls share one view of the rate limit
-            timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=openai.DefaultAioHttpClient(event_hooks={"request": [self._set_headers]}),
+            http_client=self._http,
         )
+
+    @cached_property
+    def _http(self) -> Any:
+        import openai
+
+        timeout = openai.Timeout(None, connect=_CONNECT_SECONDS)
+        return openai.DefaultAioHttpClient(timeout=timeout, event_hooks={"request": [self._set_headers]})
+
+    @cached_property
+    def _sdk_headers(self) -> dict[str, str]:
+        return {name: value for name, value in self.openai.default_headers.items() if isinstance(value, str)}
 
     @cached_property
     def anthropic(self) -> "AsyncAnthropic":
@@ -136,11 +142,11 @@ class Connection:
 
     async def _set_headers(self, request: Any) -> None:
         """The SDK adds OpenAI account headers from the environment, so they are removed for every other host."""
-        is_named_host = request.url.host == urlsplit(self.url).hostname  # and not one that a redirect names
+        is_named_host = request.url.host == self._host  # and not one that a redirect names
         if self._spec.provider != "openai" or not is_named_host:
-            for name in [name for name in request.headers if not _KEPT_HEADERS.match(name)]:
-                del request.headers[name]
-        if is_named_host:
+            kept = [(name, value) for name, value in request.headers.raw if _KEPT_HEADERS.match(name)]
+            request.headers = type(request.headers)(kept)
+        if is_named_host and self._headers:
             request.headers.update(self._headers)
 
     @asynccontextmanager

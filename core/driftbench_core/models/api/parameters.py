@@ -11,7 +11,7 @@ from ...defaults import DEFAULT_CONCURRENCY
 from ...errors import DriftBenchError
 from ...secrets import hidden
 from ..arguments import validated
-from ..chat import TokenCap
+from ..providers import PROMPT_CACHE
 from ..spec import ModelSpec
 
 DEFAULT_MAX_TOKENS = 1000
@@ -52,18 +52,21 @@ class Parameters:
         return self.values if max_tokens is None else self.values | {self.cap_name: max_tokens}
 
     def recorded(self, max_tokens: int | None) -> dict[str, Any]:
-        """Without secrets, and without the tier, which changes a reply's price and not the reply."""
-        return {name: value for name, value in hidden(self.sent(max_tokens)).items() if name != TIER}
+        """Without secrets, and without what changes a reply's price and not the reply."""
+        left_out = {TIER, PROMPT_CACHE} - (self.set_by_user - {TIER})
+        return {name: value for name, value in hidden(self.sent(max_tokens)).items() if name not in left_out}
 
     def named_in(self, error: ErrorResponse) -> str | None:
         """The parameter that an error names: in the field for that, else first in its message."""
         names = [*self.values, self.cap_name]
         if error.parameter in names:
             return error.parameter
+        if PROMPT_CACHE in names and "prompt_cache_" in f"{error.parameter} {error.message}":
+            return PROMPT_CACHE  # the breakpoints go with it
         found = re.search(rf"\b({'|'.join(map(re.escape, names))})\b", error.message)
         return found[0] if found else None
 
-    def is_cap_too_large(self, max_tokens: int, error: ErrorResponse) -> bool:
+    def is_cap_at_fault(self, max_tokens: int, error: ErrorResponse) -> bool:
         """Whether an error is about the cap's value, and not about its name."""
         if re.search(rf"\b{max_tokens}\b", error.message):
             return True
@@ -81,11 +84,11 @@ class Parameters:
 
 @dataclass(frozen=True)
 class ApiConfig:
-    """`--model_args`, split into client options, request parameters, the token cap and headers."""
+    """`--model_args`, split into client options, request parameters and headers."""
 
     options: ApiOptions
     parameters: Parameters
-    cap: TokenCap
+    has_default_cap: bool
     headers: dict[str, str]
 
     @classmethod
@@ -113,15 +116,14 @@ class ApiConfig:
         values = {name: value for name, value in values.items() if value is not None}
         if values.get("logprobs") is True:  # without the other tokens, the odds of the label are not known
             values.setdefault("top_logprobs", _TOP_LOGPROBS)
-        cap = TokenCap(options.max_tokens, is_default="max_tokens" not in args)
-        return cls(options, Parameters(values, cap_name, frozenset(set_by_user)), cap, headers)
+        return cls(options, Parameters(values, cap_name, frozenset(set_by_user)), "max_tokens" not in args, headers)
 
 
 def version_1_parameters(spec: ModelSpec, config: ApiConfig) -> dict[str, Any]:
     """The parameters under which a cache of format 1 holds this model's replies."""
     ignored = {name: spec.args.get(name) for name in (*_LM_EVAL_CLIENT_OPTIONS, *_HEADER_NAMES)}
     given = {name: value for name, value in ignored.items() if value is not None}
-    return config.parameters.sent(config.cap.tokens) | given
+    return config.parameters.sent(config.options.max_tokens) | given
 
 
 def _mapping(args: dict[str, Any], name: str, spec: ModelSpec) -> dict[str, Any]:

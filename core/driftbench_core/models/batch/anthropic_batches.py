@@ -8,8 +8,9 @@ import anthropic
 from anthropic.types.messages import MessageBatch
 from pydantic_core import to_json
 
+from ...calls.failures import Transient
 from ..api.connection import Connection
-from .service import EXPIRED_STATUS, OpenBatch, Row, State, Status
+from .service import EXPIRED_STATUS, OpenBatch, Row, State
 
 # The compatible API ignores these, and the native one would reject them.
 _IGNORED = (
@@ -30,6 +31,7 @@ _ERROR_STATUSES = {
 
 class AnthropicBatches:
     sdk: ModuleType = anthropic
+    marks_batches = False
     most_requests = 100_000
     most_bytes = 100_000_000  # of 256 MB, since a batch is put together in memory
 
@@ -61,33 +63,33 @@ class AnthropicBatches:
             if listed.id == batch.after:
                 break
             counts = listed.request_counts
-            if counts.processing + counts.succeeded + counts.errored + counts.canceled + counts.expired == len(
-                batch.keys
-            ):
+            if sum(counts.to_dict().values()) == batch.size:  # type: ignore[arg-type]
                 found.append(listed.id)
         return found
 
-    async def status(self, batch_id: str) -> Status:
+    async def status(self, batch_id: str) -> tuple[State, str]:
         batch = await self._batches.retrieve(batch_id)
         if batch.processing_status != "ended":
-            return Status(State.RUNNING)
-        return Status(State.CANCELLED if batch.request_counts.canceled else State.ENDED)
+            return State.RUNNING, ""
+        return State.CANCELLED if batch.request_counts.canceled else State.ENDED, ""
 
     async def rows(self, batch_id: str) -> AsyncIterator[Row]:
-        if (await self._batches.retrieve(batch_id)).archived_at:  # after 29 days the results are gone
-            return
+        due = (await self._batches.retrieve(batch_id)).request_counts.succeeded
         async for row in await self._batches.results(batch_id):
             result: Any = row.result.to_dict(mode="json", warnings=False)
             if result["type"] == "succeeded":
+                due -= 1
                 yield Row(row.custom_id, 200, _completion(result["message"]))
             elif result["type"] == "errored":
                 error = result["error"]["error"]
                 yield Row(row.custom_id, _ERROR_STATUSES.get(error["type"], 500), {"error": error})
             else:
                 yield Row(row.custom_id, EXPIRED_STATUS, {"error": {"message": f"The request was {result['type']}."}})
+        if due > 0:
+            raise Transient("they lack some replies.")
 
-    async def tidy(self, batch_id: str) -> None:
-        """Nothing was uploaded beside the batch."""
+    async def delete(self, batch_id: str) -> None:
+        await self._batches.delete(batch_id)
 
 
 def _native(content: str | list[dict[str, Any]]) -> str | list[dict[str, Any]]:

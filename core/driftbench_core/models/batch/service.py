@@ -7,22 +7,30 @@ from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
 
+from ...calls.failures import CallFailed, Transient
+
 EXPIRED_STATUS = 408  # a row that the service did not get to is like one that timed out
 
 
+class Missing(Transient):
+    """The service answered 404."""
+
+
+class TooLarge(CallFailed):
+    pass
+
+
 class OpenBatch(BaseModel):
-    """Kept in the cache from just before a batch is submitted until its replies are there."""
+    """Kept in the cache from before its calls are claimed until their replies are there."""
 
     token: str  # our name for it
-    ids: list[str] | None = None  # the service's; several where it is not sure which is ours
-    after: str | None  # the service's newest batch before this one
-    submitted: float  # seconds since 1970
-    keys: list[str]
     parameters: dict[str, Any]
     max_tokens: int | None
-    input_tokens: int  # estimated
-    entry: str | None = None  # under which a cap holds back `most_dollars`
-    most_dollars: float = 0
+    size: int = 0  # requests
+    after: str | None = None  # the service's newest batch before this one
+    submitted: float = 0  # seconds since 1970, once it may exist
+    ids: list[str] | None = None  # the service's
+    is_uncertain: bool = False  # the ids are those of every batch that may be ours
     was_missing: bool = False
 
 
@@ -32,11 +40,6 @@ class State(Enum):
     CANCELLED = auto()
     QUEUE_FULL = auto()
     REJECTED = auto()
-
-
-class Status(NamedTuple):
-    state: State
-    reason: str = ""
 
 
 class Row(NamedTuple):
@@ -51,6 +54,7 @@ class BatchService(Protocol):
     sdk: ModuleType
     most_requests: int
     most_bytes: int
+    marks_batches: bool  # so that `find` is sure
 
     def line(self, key: str, body: dict[str, Any]) -> bytes:
         """One request of a batch, from the body of a chat request."""
@@ -65,9 +69,11 @@ class BatchService(Protocol):
     async def find(self, batch: OpenBatch) -> list[str]:
         """The batches that may be this one, whose id was never recorded."""
 
-    async def status(self, batch_id: str) -> Status: ...
+    async def status(self, batch_id: str) -> tuple[State, str]:
+        """With the reason for a rejection."""
 
-    def rows(self, batch_id: str) -> AsyncIterator[Row]: ...
+    def rows(self, batch_id: str) -> AsyncIterator[Row]:
+        """Raises unless every row that was billed is among them."""
 
-    async def tidy(self, batch_id: str) -> None:
-        """Remove what was uploaded for a batch that has ended."""
+    async def delete(self, batch_id: str) -> None:
+        """Remove from the user's account a batch that has been read, or its files."""

@@ -6,9 +6,12 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from ...calls.failures import NotCached
 from ...files import digest
 from ...text import dollars, plural
 from ..chat import Reply, Request
+from ..prompt_cache import CacheUse
+from ..providers import FLEX
 from .meter import Meter
 from .processor_tokens import processor_tokens
 from .tokens import Tokens, is_known
@@ -56,7 +59,7 @@ class Forecast:
         self._reply_length = 0
         self._meter = meter
         self._max_tokens = max_tokens
-        self._unpaid: dict[str, tuple[bool, Tokens]] = {}  # with whether it has an image
+        self.unpaid: dict[str, tuple[Tokens, CacheUse]] = {}
         self._cached: dict[bool, dict[str, tuple[float, Reply]]] = defaultdict(dict)
         self._samples: dict[bool, list[tuple[str, Request]]] = defaultdict(list)
 
@@ -65,10 +68,10 @@ class Forecast:
         if reply.input_tokens and key not in known:
             known[key] = self._meter.input_tokens(request).expected, reply
 
-    def add_unpaid(self, key: str, request: Request) -> None:
-        if key in self._unpaid:
+    def add_unpaid(self, key: str, request: Request, use: CacheUse) -> None:
+        if key in self.unpaid:
             return
-        self._unpaid[key] = bool(request.image), self._meter.input_tokens(request)
+        self.unpaid[key] = self._meter.input_tokens(request), use
         if not self.uses_placeholders:
             self.certain.add(key)
         # Keys are hashes, so the highest are a random sample.
@@ -82,6 +85,8 @@ class Forecast:
 
     def placeholder(self, request: Request) -> Reply:
         """A reply of the expected length, in the form that was asked for, with choices made at random."""
+        if not self.uses_placeholders:
+            raise NotCached
         key = digest(request.text, request.image or b"")
         values = {name: choices[int(key, 16) % len(choices)] if choices else "" for name, choices in request.form}
         texts = [name for name, choices in request.form if not choices]
@@ -93,24 +98,28 @@ class Forecast:
         """Up to `later_calls` follow the certain ones, and each may quote up to `quoted_replies` earlier replies."""
         meter, cap, price = self._meter, self._max_tokens, self._meter.price
         scales = {has_image: self._scale(has_image) for has_image in self._samples}
-        expected = [tokens.expected * scales[has_image][0] for has_image, tokens in self._unpaid.values()]
-        written = self._output_tokens()
-        bounds = [(self._unpaid[key][1].most, 1) for key in self.certain]
+        written, expected, amount = self._output_tokens(), [], 0.0
+        for tokens, use in self.unpaid.values():
+            scale = scales.get(bool(tokens.of_image), [1])[0]
+            expected.append(scale * tokens.expected)
+            cached = (scale * tokens.of_image * (use is kind) for kind in (CacheUse.READ, CacheUse.WRITE))
+            amount += price.of_tokens(expected[-1], written, self._expected_tier, *cached) if price else 0
+        bounds = [(self.unpaid[key][0].most, 1) for key in self.certain]
         if later_calls:
-            largest = max((tokens.most for _, tokens in self._unpaid.values()), default=0)
+            largest = max((tokens.most for tokens, _ in self.unpaid.values()), default=0)
             bounds.append((largest + quoted_replies * (cap or 0), later_calls))
         # Where no later call was met, nothing shows how large one can be.
-        is_bounded = later_calls is not None and bool(self._unpaid or not later_calls)
+        is_bounded = later_calls is not None and bool(self.unpaid or not later_calls)
         calls = sum(count for _, count in bounds)
         most_dollars = None
         if price and is_bounded and (cap or price.is_free or not calls):
-            most_dollars = sum(n * price.of_tokens(most, cap or 0, meter.tier, at_most=True) for most, n in bounds)
+            most_dollars = sum(n * price.at_most(most, cap or 0, meter.tier) for most, n in bounds)
         return Cost(
             model=meter.spec.name,
             calls=len(expected),
             input_tokens=round(sum(expected)),
             output_tokens=round(written * len(expected)),
-            dollars=sum(price.of_tokens(tokens, written, meter.tier) for tokens in expected) if price else None,
+            dollars=amount if price else None,
             most_calls=calls if is_bounded else None,
             most_input_tokens=sum(most * count for most, count in bounds) if is_bounded else None,
             most_output_tokens=cap * calls if is_bounded and cap is not None else None,
@@ -118,13 +127,18 @@ class Forecast:
             basis=self._basis([basis for _, basis in scales.values()]),
         )
 
+    @property
+    def _expected_tier(self) -> str | None:
+        """Other services may ignore flex."""
+        return None if self._meter.tier == FLEX and self._meter.spec.provider != "openai" else self._meter.tier
+
     def _scale(self, has_image: bool) -> tuple[float, str]:
         """True input tokens for each estimated one, and how that is known."""
         if known := self._cached[has_image].values():
             return sum(one.input_tokens for _, one in known) / sum(guess for guess, _ in known), "as in cached replies"
         keys, requests = zip(*self._samples[has_image], strict=True)
         if counted := processor_tokens(self._meter.spec, requests):
-            return sum(counted) / sum(self._unpaid[key][1].expected for key in keys), "by the model's own tokenizer"
+            return sum(counted) / sum(self.unpaid[key][0].expected for key in keys), "by the model's own tokenizer"
         return 1, "by the service's rule" if is_known(self._meter.rule) else "are a rough guess"
 
     def _replies(self) -> list[Reply]:
@@ -136,7 +150,7 @@ class Forecast:
         return ASSUMED_OUTPUT_TOKENS if self._max_tokens is None else min(ASSUMED_OUTPUT_TOKENS, self._max_tokens)
 
     def _basis(self, inputs: list[str]) -> str:
-        price, tier = self._meter.price, self._meter.tier
+        price, tier = self._meter.price, self._expected_tier
         if price is None:
             priced = "The price is not known: give it with --price."
         else:

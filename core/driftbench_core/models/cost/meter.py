@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ...images import ImageLimits
-from ..chat import Request
+from ..chat import Reply, Request
+from ..providers import PROMPT_CACHE
 from ..spec import ModelSpec
 from .prices import Price
 from .tokens import TokenRule, Tokens, input_tokens, rule_for
+
+_LEAST_CACHED_TOKENS = 1024
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,19 @@ class Meter:
     def input_tokens(self, request: Request) -> Tokens:
         return input_tokens(request, self.rule, self.spec.args.get("max_image_side") or ImageLimits().max_side)
 
+    def cacheable_tokens(self, request: Request) -> float:
+        """The image's, if the service's prompt cache would keep it."""
+        has_breakpoints = self.rule.has_breakpoints and PROMPT_CACHE not in self.spec.args
+        tokens = self.input_tokens(request).of_image if has_breakpoints else 0
+        return tokens if tokens >= _LEAST_CACHED_TOKENS else 0
+
+    def billed(self, reply: Reply) -> float | None:
+        return self.price.of_reply(reply) if self.price else None
+
     def most(self, request: Request, max_tokens: int | None) -> float:
         """The worst case of a call, in dollars."""
         if self.is_free:
             return 0
         if self.price is None or max_tokens is None:
             return math.inf
-        return self.price.of_tokens(self.input_tokens(request).most, max_tokens, self.tier, at_most=True)
+        return self.price.at_most(self.input_tokens(request).most, max_tokens, self.tier)

@@ -9,10 +9,11 @@ from pydantic import BaseModel, ConfigDict, NonNegativeFloat
 from ...errors import DriftBenchError
 from ..arguments import Args, parse_args, validated
 from ..chat import Reply
-from ..providers import PROVIDERS
+from ..providers import FLEX, PROVIDERS, TIER_FACTORS
 from ..spec import ModelSpec
+from .tokens import rule_for
 
-BATCH, FLEX = "batch", "flex"
+BATCH = "batch"
 _MILLION = 1_000_000
 _STEP = 1000  # where a long prompt costs more for each token, the threshold is a multiple of this
 
@@ -36,7 +37,7 @@ class Rates(NamedTuple):
 
 
 class Price:
-    def __init__(self, source: str, given: GivenPrice | None = None, listing: tuple[str, str] = ("", "")) -> None:
+    def __init__(self, source: str, given: Rates | None = None, listing: tuple[str, str] = ("", "")) -> None:
         self.source = source
         self._given = given
         self._listing = listing
@@ -50,36 +51,39 @@ class Price:
         rates = self._rates(None, 1)
         return {"input": round(rates.input, 6), "output": round(rates.output, 6), "source": self.source}
 
-    def of_tokens(self, given: float, written: float, tier: str | None, *, at_most: bool = False) -> float:
-        """`at_most` allows for a service that charges extra to put the prompt into its own cache."""
-        rates = self._rates_for(tier, given)
-        rate = max(rates.input, rates.cache_write) if at_most else rates.input
-        return (given * rate + written * rates.output) / _MILLION
+    def of_tokens(self, given: float, written: float, tier: str | None, read: float = 0, stored: float = 0) -> float:
+        """Of the input that is `given`, a part may be `read` from the service's own cache, or `stored` in it."""
+        rates = self._rates(tier, max(int(-(-given // _STEP)), 1))
+        cached = read * rates.cache_read + stored * rates.cache_write
+        return (max(given - read - stored, 0) * rates.input + cached + written * rates.output) / _MILLION
+
+    def at_most(self, given: float, written: float, tier: str | None) -> float:
+        """A service may ignore the tier that it is asked for, and may charge extra to cache the prompt."""
+        tiers = {tier} if tier == BATCH else {tier, None}
+        return max(self.of_tokens(given, written, billed, 0, stored) for billed in tiers for stored in (0, given))
 
     def of_reply(self, reply: Reply) -> float | None:
         """None if the service did not count its tokens. A request that its filter turned away costs nothing."""
         if not (reply.input_tokens or reply.refused or self.is_free):
             return None
-        rates = self._rates_for(reply.tier, reply.input_tokens)
-        read, stored = reply.cache_read_tokens, reply.cache_write_tokens
-        given = max(reply.input_tokens - read - stored, 0) * rates.input
-        cached = read * rates.cache_read + stored * rates.cache_write
-        return (given + cached + reply.output_tokens * rates.output) / _MILLION
-
-    def _rates_for(self, tier: str | None, input_tokens: float) -> Rates:
-        return self._rates(tier, max(int(-(-input_tokens // _STEP)), 1))
+        cached = reply.cache_read_tokens, reply.cache_write_tokens
+        return self.of_tokens(reply.input_tokens, reply.output_tokens, reply.tier, *cached)
 
     def _find_rates(self, tier: str | None, steps: int) -> Rates:
-        if tier == BATCH or (tier == FLEX and self._given):
-            return Rates(*(rate / 2 for rate in self._rates(None, steps)))
+        listed = self._listed_rates(tier, steps)
+        # The list has the ordinary rates where it knows no others. A discount is then not assumed, but a surcharge is.
+        is_unlisted = listed == self._listed_rates(None, steps) and (self._given or tier != FLEX)
+        return Rates(*(rate * TIER_FACTORS.get(tier, 1) for rate in listed)) if is_unlisted else listed
+
+    def _listed_rates(self, tier: str | None, steps: int) -> Rates:
         if self._given:
-            return Rates(self._given.input, self._given.output, self._given.input, self._given.input)
+            return self._given
         from genai_prices import Usage, calc_price
 
         (provider, name), tokens = self._listing, steps * _STEP
 
         def per_million(**more: int) -> float:
-            context = {"service_tier": tier} if tier else None
+            context = {"service_tier": tier} if tier and tier != BATCH else None
             found = calc_price(Usage(input_tokens=tokens, **more), name, provider_id=provider, price_context=context)
             return float(found.total_price * _MILLION / tokens)
 
@@ -91,9 +95,10 @@ class Price:
 def find_price(spec: ModelSpec, given: GivenPrice | None = None) -> Price | None:
     """None if it is not known."""
     if given:
-        return Price("--price", given)
+        read = 0.1 if rule_for(spec.name).has_breakpoints else 1  # other services' discounts differ
+        return Price("--price", Rates(given.input, given.output, read * given.input, 1.25 * given.input))
     if spec.provider == "hf":
-        return Price("local", GivenPrice(input=0, output=0))
+        return Price("local", Rates(0, 0, 0, 0))
     url = spec.base_url or PROVIDERS[spec.provider].url
     if not url.startswith("https:"):  # no listed service is reached without TLS, and the list is slow to load
         return None

@@ -15,6 +15,7 @@ _TEMPLATE_TOKENS, _MOST_TEMPLATE_TOKENS = 7, 200  # around the user's message; s
 class Tokens(NamedTuple):
     expected: float
     most: int
+    of_image: float = 0  # within the expected ones
 
 
 def _tiles(base: int, each: int) -> Callable[[int, int], float]:
@@ -34,6 +35,7 @@ class TokenRule(NamedTuple):
     image: Callable[[int, int], float]
     image_bound: int  # the bound is twice the estimate, and no less than this
     bytes_per_token: float = 4.25  # of our prompts, under OpenAI's tokenizer
+    has_breakpoints: bool = False  # its prompt cache charges for writing, and is told what to keep
 
 
 # The first that fits applies. The figures are those that the services document.
@@ -42,6 +44,7 @@ _RULES = (
     TokenRule(r"gpt-(4\.1|5)-nano", _patches(32, 1536, 2.46), 0),
     TokenRule(r"gpt-(4\.1|5)-mini|o4-mini", _patches(32, 1536, 1.62), 0),
     TokenRule(r"gpt-4|gpt-5(\.1)?(-|$)|\bo[13]\b", _tiles(85, 170), 1445),
+    TokenRule(r"gpt-(5\.[6-9]|[6-9])", _patches(32, 62_500, 1.2), 1445, has_breakpoints=True),
     TokenRule(r"gpt-\d", _patches(32, 62_500, 1.2), 1445),
     TokenRule(r"claude", _patches(28, 4784), 0, bytes_per_token=3.5),
     TokenRule(r"gemini-[12]", lambda width, height: 258 * ceil(width / 768) * ceil(height / 768), 4128),
@@ -67,5 +70,5 @@ def input_tokens(request: Request, rule: TokenRule, max_side: int) -> Tokens:
         with suppress(images.BadImage), images.opened(request.image) as image:  # a bad one is never sent
             scale = min(max_side / max(image.size), 1)
             count = rule.image(*(ceil(side * scale) for side in image.size))
-            expected, most = expected + count, most + max(ceil(2 * count), rule.image_bound)
+            return Tokens(expected + count, most + max(ceil(2 * count), rule.image_bound), count)
     return Tokens(expected, most)

@@ -13,7 +13,7 @@ from ...calls.cache import Cache
 from ...errors import DriftBenchError
 from ...files import digest
 from ..arguments import validated
-from ..chat import Reply, Request, TokenCap
+from ..chat import Reply, Request
 from ..spec import ModelSpec
 from . import rotary, weights
 from .job import CONTINUOUS_BATCH_SIZE, Job
@@ -28,6 +28,7 @@ _ENGINE_THREAD = ThreadPoolExecutor(1, "local-models")
 
 class LocalBackend:
     tier: str | None = None
+    max_tokens: int | None
 
     def __init__(self, spec: ModelSpec, batch_size: int | None, cache: Cache) -> None:
         options = validated(LocalOptions, spec.args, spec.name)
@@ -52,7 +53,7 @@ class LocalBackend:
         } | _special_handling(spec.name, self._options, cache)
         self.version_1_identity = self.identity
         self.cache_identity = self.identity | {"parameters": self._parameters(DEFAULT_MAX_TOKENS)}
-        self.cap = TokenCap(options.max_tokens, is_default="max_tokens" not in spec.args)
+        self.max_tokens, self.has_default_cap = options.max_tokens, "max_tokens" not in spec.args
 
     def check(self) -> None:
         """Nothing to check: `__init__` raises if the weights cannot be found."""

@@ -1,0 +1,98 @@
+"""Run a piece of work, such as an article, whose calls may have to wait for hours or may not fit under the cap.
+
+Work that waits for a batch is dropped, so that its images leave memory, and is run again from the cache.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Generic, NoReturn, TypeVar
+
+from .. import loop
+from ..errors import DriftBenchError
+
+Result = TypeVar("Result")
+
+
+class CapReached(loop.Postponed):
+    """The cap has no room for a call."""
+
+
+@dataclass
+class _Attempt:
+    answers: dict[Hashable, Callable[[], object]] = field(default_factory=dict)  # each with what counts it as used
+    waits: dict["asyncio.Future[None]", str] = field(default_factory=dict)  # each with its call's key
+    is_capped: bool = False
+
+
+@dataclass
+class Finished(Generic[Result]):
+    result: Result
+    _attempt: _Attempt
+
+    def count_usage(self) -> None:
+        """Call this if the result is kept."""
+        for count in self._attempt.answers.values():
+            count()
+
+
+_current: ContextVar[_Attempt | None] = ContextVar("attempt", default=None)
+
+
+async def run_to_end(work: Callable[[], Awaitable[Result]]) -> Finished[Result] | None:
+    """Run the work until an attempt has all its answers. None if the cap is reached first.
+
+    The attempt itself records what was postponed, since a user's code may catch the exception.
+    """
+    earlier = _Attempt()
+    while True:
+        _current.set(attempt := _Attempt())
+        try:
+            try:
+                result = await work()
+                if not (attempt.waits or attempt.is_capped):
+                    return Finished(result, attempt)
+            except loop.Postponed:
+                pass
+            if not attempt.waits:
+                return None
+            _check_progress(earlier, attempt)
+            async with loop.stepping_aside():
+                await asyncio.wait(attempt.waits)
+        finally:
+            for wait in attempt.waits:
+                wait.cancel()  # so that a call which nothing waits for is not sent
+        earlier = attempt
+
+
+def record_answer(answer: Hashable, count: Callable[[], object] = bool) -> None:
+    """Have `count` called once the work that got this answer is kept."""
+    if attempt := _current.get():
+        attempt.answers[answer] = count
+    else:
+        count()
+
+
+async def wait_long(key: str, done: "asyncio.Future[None]") -> None:
+    """Wait for a call. Within `run_to_end`, the work is dropped meanwhile."""
+    if attempt := _current.get():
+        attempt.waits[done] = key
+        raise loop.Postponed
+    await done
+
+
+def stop_at_cap() -> NoReturn:
+    if attempt := _current.get():
+        attempt.is_capped = True
+    raise CapReached
+
+
+def _check_progress(earlier: _Attempt, attempt: _Attempt) -> None:
+    """Work that finds no new answer, and asks for other calls than before, would be paid for without end."""
+    awaited = set(earlier.waits.values())
+    if awaited and attempt.answers.keys() <= earlier.answers.keys() and awaited.isdisjoint(attempt.waits.values()):
+        raise DriftBenchError(
+            "--batch-api needs the same prompts for the same post, and these changed from one round to the next. "
+            "Seed whatever is random in the detector, its defences or the attacks, or drop --batch-api."
+        )

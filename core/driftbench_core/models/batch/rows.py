@@ -1,0 +1,113 @@
+"""Write a request as a row of a batch, read the rows that come back, and learn from them what the model needs."""
+
+import json
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...calls.failures import CallFailed, MaybeBilled, RateLimited, Transient
+from ...calls.ledger import Ledger
+from ...errors import DriftBenchError
+from ..api.backend import ApiBackend
+from ..api.parameters import TIER
+from ..chat import Reply, Request
+from ..cost.meter import Meter
+from ..cost.prices import BATCH
+from ..reply_store import ReplyStore, encoded
+from ..token_cap import TokenCap
+from ..usage import Usage
+from .service import OpenBatch, Row
+
+ATTEMPTS = 3  # batches that a request may be in
+_HEADROOM = 3  # a cut-off row is paid for twice, so the token cap is kept this many times above what replies use
+
+
+@dataclass
+class RowReader:
+    backend: ApiBackend
+    meter: Meter
+    ledger: Ledger
+    store: ReplyStore
+    token_cap: TokenCap
+    failures: dict[str, BaseException] = field(default_factory=dict)  # of the calls that are given up
+    payers: dict[str, Usage] = field(default_factory=dict)  # by key
+    last_payer: Usage = field(default_factory=Usage)
+    has_replied: bool = False
+    _attempts: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        self._needs_key = f"needs/{self.store.prefix}/{self.token_cap.asked}/{self.token_cap.is_default}"
+        needs = self.meter.tier == BATCH and self.ledger.cache.note(self._needs_key)
+        self.knows_needs = bool(needs)
+        if needs:
+            self.token_cap.learned, self.token_cap.most, cap_name, names = json.loads(needs)
+            accepted = {name: value for name, value in self.backend.parameters.values.items() if name in names}
+            self.backend.parameters = replace(self.backend.parameters, values=accepted, cap_name=cap_name)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Those that a row is sent with now."""
+        return self.backend.parameters.recorded(self.token_cap.tokens)
+
+    async def body(self, request: Request) -> dict[str, Any]:
+        body = await self.backend.body(request, self.backend.parameters, self.token_cap.tokens)
+        return {name: value for name, value in body.items() if name != TIER}
+
+    async def read(self, batch: OpenBatch, keys: set[str], sources: list[AsyncIterator[Row]]) -> DriftBenchError | None:
+        """Store the rows of these keys, and take them out of the set. Returns any error that stops the run."""
+        stop, has_fitted, was_cut_off = None, False, False
+        async for key, status, body in (row for rows in sources async for row in rows if row.key in keys):
+            keys.remove(key)
+            try:
+                reply = self._reply(batch, status, body)
+            except (CallFailed, DriftBenchError) as error:
+                self.ledger.settle(key, None if isinstance(error, MaybeBilled) else 0)
+                if isinstance(error, CallFailed):
+                    self.count_failure(key, error)
+                stop = stop or (error if isinstance(error, DriftBenchError) else None)
+                continue
+            self._store(key, reply)
+            if self.token_cap.should_ask_again(reply):
+                was_cut_off = True
+            elif not reply.refused:
+                has_fitted = True
+                if reply.max_tokens and not reply.cut_off and _HEADROOM * reply.output_tokens > reply.max_tokens:
+                    self.token_cap.raise_above(reply.max_tokens)
+        if self.knows_needs or (has_fitted and not was_cut_off):
+            self._remember_needs()
+        return stop
+
+    def count_failure(self, key: str, error: CallFailed) -> None:
+        """Unless it is given up, whoever waits for the call asks again."""
+        self._attempts[key] += 1
+        if not isinstance(error, Transient | RateLimited) or self._attempts[key] >= ATTEMPTS:
+            self.failures[key] = CallFailed(str(error))
+
+    def _reply(self, batch: OpenBatch, status: int, body: Any) -> Reply:
+        """A default that the model rejects is dropped, and the row is then worth sending again."""
+        backend, cap = self.backend, self.token_cap
+        result = backend.read(backend.connection.response(status, json.dumps(body), {}))
+        if isinstance(result, Reply):
+            return result._replace(max_tokens=batch.max_tokens, parameters=batch.parameters, tier=BATCH)
+        if batch.parameters == self.parameters:
+            backend.parameters, lowered = backend.adapted(backend.parameters, cap.tokens, result)
+            if lowered and lowered != cap.tokens:
+                cap.learned = cap.most = lowered
+        raise Transient(result.message[:500])
+
+    def _store(self, key: str, reply: Reply) -> None:
+        """A reply that is in the cache already stays if it is as good, since a run may rest on it."""
+        earlier = self.store.decoded(existing := self.ledger.cache.get(key))
+        if earlier is None or reply.improves_on(earlier):
+            self.ledger.cache.put(key, encoded(reply), superseded=existing)
+        self.ledger.settle(key, self.meter.billed(reply), is_answered=True)
+        self.ledger.paid.add(key)
+        self.payers.pop(key, self.last_payer).add_paid(reply)
+        self.has_replied = True
+        del self._attempts[key]
+
+    def _remember_needs(self) -> None:
+        self.knows_needs, cap, parameters = True, self.token_cap, self.backend.parameters
+        needs = [cap.learned, cap.most, parameters.cap_name, list(parameters.values)]
+        self.ledger.cache.put_note(self._needs_key, json.dumps(needs))

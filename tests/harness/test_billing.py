@@ -1,0 +1,335 @@
+"""What a service bills, by its own count, is what we report, is under the cap, and is no more than is needed."""
+
+import asyncio
+import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+
+from billing_server import BillingServer
+from driftbench_builder.output.writer import write
+from driftbench_core.data.manifest import About
+from driftbench_core.models.batch import queue
+from driftbench_core.models.providers import PROVIDERS
+from driftbench_harness import Detector, DriftBenchError, Verdict, dry_run, evaluate, study
+from helpers import any_stage, picture, start, toy_dataset, twin_dataset, twin_rows, wait_until
+from servers import chat_server, error, serving
+
+
+@pytest.fixture
+def service(monkeypatch):
+    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.005)
+    monkeypatch.setattr(queue, "LAST_POLL_SECONDS", 0.01)
+    with chat_server(BillingServer) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def rows(tmp_path_factory):
+    """Forty articles of ten posts, with no images."""
+    return toy_dataset(tmp_path_factory.mktemp("rows") / "rows", 40, images=False)
+
+
+@pytest.fixture
+def billed(service, rows):
+    defaults = {"base_url": service.url, "dataset": rows, "price": service.price}
+    return lambda model="m", **arguments: evaluate(model, **defaults | arguments)
+
+
+@pytest.fixture
+def command(service, rows):
+    words = ["eval", "--model", "m", "--base-url", service.url, "--dataset", rows, "--price", json.dumps(service.price)]
+    return lambda *more: start(*words, *more)
+
+
+def paid_once(service):
+    return max(service.finished.values()) == 1
+
+
+def test_the_cap_goes_on_when_the_run_changes(billed, service):
+    class Edited(Detector):
+        async def detect(self, post):
+            return Verdict.from_reply(await self.ask(f"Caption: {post}"))
+
+    dataset = twin_dataset(Path("twins"), 30)
+    first = billed(dataset=dataset, max_cost=0.5, model_args="max_tokens=100")
+    for change in [{"model_args": "max_tokens=30"}, {"detector": Edited}, {"attacks": "standard,flood"}]:
+        try:
+            billed(dataset=dataset, max_cost=0.5, **{"model_args": "max_tokens=100"} | change)
+        except DriftBenchError as stop:
+            assert "earlier commands on this data and model" in str(stop)  # noqa: PT017
+    assert first.spent <= service.dollars <= 0.5
+    assert billed("another model", dataset=dataset, max_cost=0.5, model_args="max_tokens=100").spent > 0.2
+
+
+def test_a_study_keeps_counting_a_model_that_it_has_dropped(service, rows):
+    for model in "ab":
+        head = f"dataset = '{rows}'\nbase_url = '{service.url}'\nprice = 'input=10,output=100'\nmax_cost = 0.5"
+        Path("s.toml").write_text(f"{head}\nmodel_args = 'max_tokens=30'\nmodels = '{model}'")
+        study("s.toml")
+    assert 0.4 < service.dollars <= 0.5
+
+
+@pytest.mark.parametrize("batch_api", [False, True])
+def test_thinking_that_is_billed_outside_the_token_cap_is_learned_from_one_call(billed, service, batch_api):
+    service.thinking, service.thinks_outside_cap = 400, True
+    for _ in range(2):
+        with pytest.raises(DriftBenchError, match="does not cover"):
+            billed(max_cost=0.1, model_args="max_tokens=20", batch_api=batch_api)
+    assert 0 < service.dollars <= 0.1
+
+
+def test_one_large_bill_does_not_stop_a_run_with_money_left(billed, service):
+    async def script(call):
+        service.thinking = 400 if call.number in range(1, 17) else 0
+        return await service.reply(call)
+
+    service.script, service.thinks_outside_cap = script, True
+    result = billed(max_cost=100, model_args="max_tokens=20")
+    assert result.settings.articles is None
+    assert result.spent == pytest.approx(service.dollars)
+
+
+def test_dashscope_gets_the_token_cap_that_limits_thinking(service, toy, monkeypatch):
+    monkeypatch.setitem(PROVIDERS, "dashscope", replace(PROVIDERS["dashscope"], url=service.url))
+    monkeypatch.setenv("DASHSCOPE_API_KEY", "a-key")
+    result = evaluate("qwen-plus", dataset=toy, limit=1)
+    assert {(call.body.get("max_completion_tokens"), call.body.get("max_tokens")) for call in service.calls} == {
+        (1000, None)
+    }
+    assert result.complete
+
+
+@pytest.mark.parametrize("tier", ["flex", "priority"])
+@pytest.mark.parametrize("has_tiers", [True, False])
+def test_a_tier_costs_what_the_service_says(billed, service, tier, has_tiers):
+    service.has_tiers = has_tiers
+    result = billed(max_cost=0.5, model_args=f"service_tier={tier},max_tokens=20")
+    assert service.dollars <= 0.5
+    is_known = has_tiers or tier == "flex"  # a surcharge is assumed unless the service denies it
+    assert result.spent == pytest.approx(service.dollars * (1 if is_known else 2))
+    calls = len(service.calls)
+    assert billed(limit=result.settings.articles).cost == result.cost
+    assert len(service.calls) == calls
+
+
+def test_refusals_for_flex_capacity_slow_no_other_call(billed, service):
+    at_once, in_flight = [], set()
+
+    async def script(call):
+        if call.number % 2 and call.number < 120:
+            return error(429, "No capacity", {"retry-after-ms": "1"}, code="resource_unavailable")
+        in_flight.add(call.number)
+        await asyncio.sleep(0.03)
+        at_once.append(len(in_flight))
+        in_flight.remove(call.number)
+        return any_stage(call)
+
+    service.script = script
+    assert billed(model_args="service_tier=flex", limit=10).complete
+    assert max(at_once[40:60]) >= 12
+
+
+@pytest.mark.parametrize("budget", [{"thinking": {"type": "enabled", "budget_tokens": 2048}}, {"effort": "high"}])
+def test_a_request_is_never_sent_without_a_token_cap(billed, service, budget):
+    async def script(call):
+        if call.body.get("max_tokens", 10**6) <= 2048:
+            return error(400, "`max_tokens` must be greater than `thinking.budget_tokens`.")
+        return await service.reply(call)
+
+    service.script = script
+    if "thinking" in budget:
+        assert billed(model_args=budget, limit=1, max_cost=50).complete
+    else:
+        with pytest.raises(DriftBenchError, match="Set another max_tokens"):
+            billed(model_args=budget, limit=1, max_cost=50)
+    assert all("max_tokens" in call.body for call in service.calls)
+
+
+def test_a_kill_takes_a_tenth_of_the_cap_at_most(billed, command, service):
+    async def answer_and_then_hang(call):
+        reply = await service.reply(call)
+        if call.number != first:
+            await asyncio.sleep(60)
+        return reply
+
+    service.script = answer_and_then_hang
+    for _ in range(3):
+        first = len(service.calls)
+        process = command("--max-cost", 3, "--model_args", "max_tokens=500")
+        wait_until(lambda first=first: len(service.calls) > first + 3)
+        time.sleep(0.1)
+        process.kill()
+        process.communicate()
+    service.script = service.reply
+    result = billed(max_cost=3, model_args="max_tokens=500", limit=1)
+    assert service.dollars < result.spent <= service.dollars + 3 * 0.3
+
+
+@pytest.mark.parametrize("cap", [[], ["--max-cost", 0.8]])
+def test_two_commands_on_one_cache_pay_once_and_share_the_cap(command, service, cap):
+    service.seconds = 0.05
+    processes = [command("--output_path", name, "--model_args", "max_tokens=20", *cap) for name in "ab"]
+    printed = [process.communicate()[0] for process in processes]
+    assert [process.returncode for process in processes] == [0, 0], printed
+    assert paid_once(service)
+    assert 0.6 < service.dollars <= 0.8 if cap else len(service.calls) == 400
+
+
+@pytest.mark.parametrize("thinking", [900, 3000])
+def test_batches_learn_the_room_to_think_on_a_few_calls_and_remember_it(cli, billed, service, rows, thinking):
+    service.thinking = thinking + 300
+    words = ["--base-url", service.url, "--dataset", rows, "--price", json.dumps(service.price)]
+    printed = cli("eval", "--model", "m", "--batch-api", "--limit", 20, *words).out
+    assert len(service.calls) <= 200 + 5
+    assert f"This command paid ${service.dollars:,.2f}" in printed
+    batches, calls = len(service.batches), len(service.calls)
+    assert billed(batch_api=True).complete
+    assert len(service.calls) == calls + 200
+    assert min(len(batch.requests) for batch in list(service.batches.values())[batches:]) > 5
+
+
+def test_a_trial_batch_finds_rejected_defaults_and_they_are_remembered(billed, service):
+    async def script(call):
+        return error(400, "temperature is deprecated") if "temperature" in call.body else await service.reply(call)
+
+    service.script = script
+    assert billed(batch_api=True, limit=2).complete
+    assert billed(batch_api=True, limit=4).complete
+    assert len(service.calls) == 5 + 40
+
+
+def test_a_batch_that_names_its_output_late_is_paid_for_once(billed, service):
+    described, polls = service.described, []
+
+    def late(batch, request):
+        polls.append(batch.rows is not None)
+        return described(batch, request) | ({"output_file_id": None} if sum(polls) < 12 else {})
+
+    service.described = late
+    result = billed(batch_api=True, limit=1, max_cost=1, model_args="max_tokens=20")
+    assert len(service.calls) == 10
+    assert result.spent == result.usage["model"]["paid_dollars"] == pytest.approx(service.dollars)
+
+
+@pytest.mark.parametrize("fault", ["missing", "cut short", "down"])
+def test_a_batch_whose_file_cannot_be_fetched_is_never_sent_again(billed, service, fault):
+    results = service.results
+    faults = {
+        "missing": lambda *_: error(404, "No such file"),
+        "cut short": lambda *name: web.Response(body=results(*name).body.splitlines()[0]),
+        "down": lambda *_: error(500, "Busy"),
+    }
+    service.results = faults[fault]
+    for _ in range(3):
+        with pytest.raises(DriftBenchError, match="Cannot fetch the results of batch"):
+            billed(batch_api=True, limit=1)
+    service.results = results
+    assert billed(batch_api=True, limit=1).complete
+    assert len(service.calls) == 10
+
+
+def test_an_upload_is_waited_for(billed, service):
+    route, looks = service.route, []
+
+    async def slow(request, kind, name=None, content=None):
+        if kind == "files" and name and not content and request.method == "GET":
+            looks.append(name)
+            return web.json_response({"id": name, "status": "processed"})
+        if kind == "batches" and request.method == "POST" and (await request.json())["input_file_id"] not in looks:
+            return error(400, "The input file is not ready.")
+        answer = await route(request, kind, name, content)
+        is_upload = kind == "files" and not name
+        return web.json_response(json.loads(answer.text) | {"status": "pending"}) if is_upload else answer
+
+    service.route = slow
+    assert billed(batch_api=True, limit=1, tasks="contamination").complete
+
+
+def test_a_rerun_without_the_flag_waits_for_open_batches(billed, command, service):
+    service.is_paused = True
+    process = command("--batch-api", "--limit", 2)
+    assert "Submitted" in process.stdout.readline()
+    process.kill()
+    process.communicate()
+    threading.Timer(0.3, setattr, [service, "is_paused", False]).start()
+    result = billed(limit=2)
+    assert service.ordinary_calls == 20 - 5
+    assert paid_once(service)
+    assert result.usage["model"]["paid_dollars"] == pytest.approx(service.dollars)
+
+
+def test_two_commands_can_wait_for_one_models_batches(billed, service):
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(billed, batch_api=True, limit=5, output_path=name) for name in "ab"]
+    assert [run.result().complete for run in runs] == [True, True]
+    assert len(service.calls) == 50
+
+
+def test_azures_batches_are_not_under_the_deployment(billed, service):
+    async def azure(request):
+        if not request.path.startswith("/openai/v1/"):
+            return error(404, "Not found")
+        queries.update(request.query)
+        return await service.route(request, *request.path.removeprefix("/openai/v1/").split("/"))
+
+    queries = set()
+    with serving(azure) as url:
+        assert billed(
+            base_url=f"{url}/openai/deployments/mine?api-version=2025-01-01", batch_api=True, limit=1
+        ).complete
+    assert {call.body["model"] for call in service.calls} == {"mine"}
+    assert "api-version" not in queries
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    """Twins whose images are all different, and large enough for the prompt cache."""
+    folder, images = tmp_path_factory.mktemp("photos") / "photos", {}
+
+    def with_photo(row):
+        key = row.key, row.category[2:4]
+        return replace(row, image=images.setdefault(key, picture((len(images) * 7, 0, 0), (1280, 960))))
+
+    write(map(with_photo, twin_rows(4)), About(name="photos", source="generated"), folder)
+    return folder
+
+
+@pytest.mark.parametrize("robust_only", [False, True])
+def test_a_twins_posts_share_its_image_in_the_prompt_cache(billed, service, photos, robust_only):
+    options = {"dataset": photos, "tasks": "robustness", "robust_only": robust_only}
+    foreseen = dry_run("gpt-6-luna", base_url=service.url, price={"input": 10, "output": 0}, **options)
+    result = billed("gpt-6-luna", max_cost=100, **options)
+    assert result.cost == result.spent == pytest.approx(service.dollars)
+    if robust_only:
+        assert sum(service.prefixes.values()) >= len(service.calls) - 2 * 8
+        return
+    cached, service.input_dollars = service.input_dollars, 0
+    assert min(service.prefixes.values()) >= 1
+    assert foreseen.dollars == pytest.approx(cached, rel=0.05)
+    billed("gpt-6-luna", model_args={"prompt_cache_options": {"mode": "implicit"}}, **options)
+    assert cached < 0.4 * service.input_dollars
+
+
+@pytest.mark.parametrize("batch_api", [False, True])
+def test_nothing_is_written_to_the_prompt_cache_that_is_not_read(billed, service, photos, batch_api):
+    billed("gpt-6-luna", dataset=photos, tasks="detection", batch_api=batch_api)
+    billed("gpt-6-luna", dataset=photos, tasks="contamination", batch_api=batch_api)
+    assert len(service.prefixes) == (0 if batch_api else 12)
+    assert 0 not in service.prefixes.values()
+
+
+def test_a_server_that_knows_no_prompt_cache_is_asked_without_it(billed, service, photos):
+    async def script(call):
+        is_marked = "prompt_cache" in json.dumps(call.body)
+        return error(400, "Unknown parameter: prompt_cache_key") if is_marked else await service.reply(call)
+
+    service.script = script
+    result = billed("gpt-6-luna", dataset=photos, tasks="robustness", limit=1)
+    assert result.complete
+    assert result.settings.models["model"]["parameters"] == {"temperature": 0.1, "max_tokens": 1000}
