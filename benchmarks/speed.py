@@ -7,8 +7,9 @@ import tempfile
 from api_models import api, faults, photos, robustness, scale, study
 from commands import commands, generate
 from local_models import demo, local, similarity
+from prompt_cache import prompt_cache
 
-PARTS = (api, robustness, scale, photos, study, faults, local, similarity, demo, generate, commands)
+PARTS = (api, prompt_cache, robustness, scale, photos, study, faults, local, similarity, demo, generate, commands)
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in PARTS}

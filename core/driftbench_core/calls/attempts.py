@@ -4,6 +4,7 @@ Work that waits for a batch is dropped, so that its images leave memory, and is 
 """
 
 import asyncio
+import traceback
 from collections.abc import Awaitable, Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -53,8 +54,8 @@ async def run_to_end(work: Callable[[], Awaitable[Result]]) -> Finished[Result] 
                 result = await work()
                 if not (attempt.waits or attempt.is_capped):
                     return Finished(result, attempt)
-            except loop.Postponed:
-                pass
+            except loop.Postponed as postponed:
+                traceback.clear_frames(postponed.__traceback__)  # a cycle through them would keep the images
             if not attempt.waits:
                 return None
             _check_progress(earlier, attempt)

@@ -1,6 +1,7 @@
 """One model's calls that wait for a batch: gather them, submit them, and wake whoever waits once they are back."""
 
 import asyncio
+import gc
 import math
 from collections import defaultdict
 from contextlib import suppress
@@ -147,9 +148,9 @@ class BatchQueue:
                 problems.append(error)
         self._note_open()
         try:
-            while self._lines and not problems and await self._submit():
+            if self._lines and not problems and await self._submit():
                 self._idle_polls = self._setbacks
-                self._note_open()
+                gc.collect()  # the SDK leaves each upload in a cycle
         except CallFailed as error:
             problems.append(error)
         if not problems and self._most_open == math.inf:
