@@ -93,6 +93,12 @@ async def together(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
         raise
 
 
+async def let_others_run() -> None:
+    """Wait for enough turns of the event loop that every post which is under way reaches its next request."""
+    for _ in range(8):
+        await asyncio.sleep(0)
+
+
 class _Slots:
     """A semaphore of which one item may take several parts."""
 

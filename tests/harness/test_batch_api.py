@@ -20,8 +20,8 @@ PRICE = {"input": 1000, "output": 1000}  # 1.3 cents for a scripted call
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
-    monkeypatch.setattr(queue, "LAST_POLL_SECONDS", 0.005)
+    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.01)
+    monkeypatch.setattr(queue, "LAST_POLL_SECONDS", 0.01)
     monkeypatch.setattr(open_batches, "LISTING_DELAY_SECONDS", 0.05)
     monkeypatch.setattr(queue, "TRIAL_REQUESTS", 1000)  # test_billing.py has the trial
 

@@ -333,3 +333,89 @@ def test_a_server_that_knows_no_prompt_cache_is_asked_without_it(billed, service
     result = billed("gpt-6-luna", dataset=photos, tasks="robustness", limit=1)
     assert result.complete
     assert result.settings.models["model"]["parameters"] == {"temperature": 0.1, "max_tokens": 1000}
+
+
+def leave_a_batch_open(command, service, *more):
+    service.is_paused = True
+    process = command("--batch-api", "--limit", 2, *more)
+    assert "Submitted" in process.stdout.readline()
+    process.kill()
+    process.communicate()
+    return next(iter(service.batches))
+
+
+def pause_only(service, name):
+    polled, service.is_paused = service.polled, False
+
+    async def never_ending(request, asked):
+        service.batches[name].polls = 0
+        return await polled(request, asked)
+
+    service.polled = never_ending
+
+
+@pytest.mark.parametrize("batch_api", [False, True])
+@pytest.mark.parametrize("change", ["dataset", "temperature"])
+def test_an_open_batch_of_other_work_stops_no_capped_run(billed, command, service, batch_api, change):
+    pause_only(service, leave_a_batch_open(command, service, "--max-cost", 100))
+    other = {"dataset": toy_dataset(Path("other"), 9)} if change == "dataset" else {"model_args": "temperature=0"}
+    assert billed(max_cost=0.5, batch_api=batch_api, **other).totals["n"] >= 10
+
+
+def test_a_batch_is_not_given_up_before_the_user_is_told(billed, command, service):
+    name = leave_a_batch_open(command, service)
+    batch, service.is_paused, service.seconds = service.batches.pop(name), False, 0.05
+    for limit in (1, 2):
+        assert billed(detector="sniffer", limit=limit).complete
+    service.batches[name] = batch
+    assert billed(batch_api=True, limit=2).complete
+    assert service.deleted >= {f"{name}-output"}
+
+
+def test_a_batch_with_more_room_does_not_pass_for_a_trial(billed, command, service):
+    service.thinking = 3000
+    leave_a_batch_open(command, service, "--model_args", "max_tokens=8000")
+    service.is_paused = False
+    assert billed(batch_api=True, limit=10).complete
+    assert len(service.calls) <= 100 + 5
+
+
+def test_a_capped_study_in_batches_of_one_model_at_two_temperatures(service, rows):
+    models = "['m', {model = 'm', model_args = 'temperature=0'}]"
+    head = f"dataset = '{rows}'\nbase_url = '{service.url}'\nprice = 'input=10,output=100'\nmax_cost = 100"
+    Path("s.toml").write_text(f"{head}\nbatch_api = true\nlimit = 2\nmodels = {models}")
+    assert study("s.toml").failures == {}
+
+
+class WithTaskGroup(Detector):
+    async def detect(self, post):
+        async with asyncio.TaskGroup() as group:
+            views = [group.create_task(self.ask(f"View {number} of {post}")) for number in range(2)]
+        return Verdict.from_reply(await self.ask(f"Sum up {[view.result().text for view in views]}"))
+
+
+class CatchingAll(Detector):
+    async def detect(self, post):
+        views = await asyncio.gather(*(self.ask(f"View {n} of {post}") for n in range(2)), return_exceptions=True)
+        return Verdict.from_reply(await self.ask(f"Sum up {post}: {[getattr(view, 'text', None) for view in views]}"))
+
+
+@pytest.mark.parametrize("detector", [WithTaskGroup, CatchingAll])
+@pytest.mark.parametrize("batch_api", [False, True])
+def test_a_detectors_own_tasks_wait_for_batches_and_stop_at_the_cap(billed, service, detector, batch_api):
+    result = billed(detector=detector, batch_api=batch_api, max_cost=0.3, model_args="max_tokens=20")
+    assert result.complete
+    assert result.settings.articles < 40
+    assert [call.text for call in service.calls if "None" in call.text] == []
+
+
+def test_a_task_that_is_kept_across_posts_is_named_as_the_cause(billed):
+    class Remembering(Detector):
+        task = None
+
+        async def detect(self, post):
+            self.task = self.task or asyncio.ensure_future(self.ask("What is news?"))
+            return Verdict.from_reply(await self.task)
+
+    with pytest.raises(DriftBenchError, match="cannot keep a task"):
+        billed(detector=Remembering, batch_api=True, limit=1)

@@ -56,6 +56,11 @@ async def run_to_end(work: Callable[[], Awaitable[Result]]) -> Finished[Result] 
                     return Finished(result, attempt)
             except loop.Postponed as postponed:
                 traceback.clear_frames(postponed.__traceback__)  # a cycle through them would keep the images
+                if not (attempt.waits or attempt.is_capped or isinstance(postponed, CapReached)):
+                    raise DriftBenchError(
+                        "--batch-api shows a post again once its replies are in, so a detector cannot keep a task "
+                        "that asks a model from one post to the next. Ask again instead: replies are cached."
+                    ) from None
             if not attempt.waits:
                 return None
             _check_progress(earlier, attempt)
@@ -79,6 +84,7 @@ async def wait_long(key: str, done: "asyncio.Future[None]") -> None:
     """Wait for a call. Within `run_to_end`, the work is dropped meanwhile."""
     if attempt := _current.get():
         attempt.waits[done] = key
+        await loop.let_others_run()  # so that the calls beside this one join its batch
         raise loop.Postponed
     await done
 

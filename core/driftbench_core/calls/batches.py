@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from ..errors import DriftBenchError
 from ..files import digest
+from ..loop import let_others_run
 from .cache import Cache
 
 Item = TypeVar("Item")
 Sized = TypeVar("Sized", str, bytes)
 Vectors = NDArray[np.float32]
-
-_TURNS_TO_GATHER = 8  # of the event loop: enough for every post that is under way to reach its next request
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -74,7 +73,6 @@ class Batcher(Generic[Sized]):
         return np.array([found[item] for item in items], dtype=np.float32)
 
     async def _run(self) -> dict[Sized, Vectors]:
-        for _ in range(_TURNS_TO_GATHER):
-            await asyncio.sleep(0)
+        await let_others_run()
         items, self._wanted, self._batch = sorted(sorted(self._wanted), key=len), set(), None
         return dict(zip(items, self._compute(items), strict=True))

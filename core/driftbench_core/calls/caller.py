@@ -63,6 +63,7 @@ class Caller:
 
     async def call(self, call: Call) -> bytes:
         """Get a call's answer from the service, or from whoever is asking already. Raises `Claimed` for a batch."""
+        started = time.monotonic()
         while True:
             if call.key not in self._pending:
                 self._pending[call.key] = task = asyncio.create_task(self._pay(call))
@@ -75,6 +76,10 @@ class Caller:
             except Claimed as claim:
                 if claim.batch:
                     raise
+            if time.monotonic() > started + _NOTICE_SECONDS:
+                self._notice(
+                    "Waiting for a call that another command is making. If that is suspended, resume or kill it."
+                )
             await asyncio.sleep(20 * _POLL_SECONDS)  # with no slot, so that two commands share the work
 
     async def drain(self) -> None:
@@ -213,11 +218,14 @@ class Caller:
                 f"The {limit.cause} lasts longer than {MAX_WAIT_SECONDS / 60:g} minutes: {limit}. "
                 "Run the same command later; the replies so far are cached."
             )
-        if now >= self._next_notice:
-            self._next_notice = now + _NOTICE_SECONDS
-            warn(f"Waiting {wait:.3g} s for a {limit.cause}. {limit}")
+        self._notice(f"Waiting {wait:.3g} s for a {limit.cause}. {limit}")
         if is_alone:
             return wait
         self._max_in_flight = max(self._max_in_flight - 1, 1)
         self._resume_at = max(self._resume_at, now + wait)
         return 0
+
+    def _notice(self, text: str) -> None:
+        if time.monotonic() >= self._next_notice:
+            self._next_notice = time.monotonic() + _NOTICE_SECONDS
+            warn(text)

@@ -69,16 +69,20 @@ class Ledger:
         """Take a call that costs `most` dollars at worst. False if it has to wait. Raises `Claimed` or `CapReached`."""
         with self.cache.transaction() as db:
             holder = db.execute("SELECT command, batch FROM claims WHERE key = ?", [key]).fetchone()
-            hold = None if holder else self._hold(db, account, most, batch) if most else 0
-            if hold is not None:
+            hold, fits, is_due = self._terms(db, account, most, is_batch=bool(batch)) if most else (0, True, True)
+            if fits and is_due and not holder:
                 command = None if batch else self._command
                 db.execute("INSERT INTO claims VALUES (?, ?, ?, ?, ?)", [key, command, batch, account, hold])
-                if hold and command:
-                    self._in_flight[key] = hold
+                if hold:
+                    db.execute(
+                        "UPDATE accounts SET total = total + ?1, held = held + ?1 WHERE name = ?2", [hold, account]
+                    )
+                    self._in_flight |= {key: hold} if command else {}
                 return True
         if holder and (holder[1] or self._is_running(holder[0])):
             raise Claimed(holder[1])
-        if not (holder or self._in_flight or self.collectors or self._other_commands() & self.accounts):
+        may_come_free = holder or self._in_flight or self._other_commands() & self.accounts or self.collectors
+        if not (fits or may_come_free):
             raise CapReached
         return False
 
@@ -99,21 +103,20 @@ class Ledger:
         spent = dollars(self._sum("total") / _DOLLAR)
         return f"{spent} of the cap of {dollars(self.cap)} is spent, earlier commands on this data and model included"
 
-    def _hold(self, db: sqlite3.Connection, account: str, most: float, batch: str | None) -> int | None:
-        """Add a call's worst case to its account, if that may be done now."""
+    def _terms(self, db: sqlite3.Connection, account: str, most: float, *, is_batch: bool) -> tuple[int, bool, bool]:
+        """What a call would hold, whether that fits under the cap, and whether it is the call's turn."""
         query = "SELECT is_tested, largest_excess FROM accounts WHERE name = ?"
         is_tested, excess = db.execute(query, [account]).fetchone()
-        query = "SELECT 1 FROM claims WHERE account = ? AND held AND (batch IS NULL) = ?"
-        if not is_tested and db.execute(query, [account, batch is None]).fetchone():
-            return None
         cap = round((self.cap or 0) * _DOLLAR)
         hold, room = max(round(most * _DOLLAR), 2 * excess, 1), cap - self._sum("total")
+        # A lone claim is someone's first call. Its bill is waited for, unless it is in a batch that nothing collects.
+        query = "SELECT batch FROM claims WHERE account = ? AND held LIMIT 2"
+        others = [] if is_tested else db.execute(query, [account]).fetchall()
+        is_trial_on = len(others) == 1 and (others[0][0] is None or self.collectors)
         # A service that has passed its bound has none, so its calls thin out as the cap comes near.
         most_in_flight = _SHARE_IN_FLIGHT * (room if excess else cap)
-        if hold > room or (not batch and self._in_flight and sum(self._in_flight.values()) + hold > most_in_flight):
-            return None
-        db.execute("UPDATE accounts SET total = total + ?1, held = held + ?1 WHERE name = ?2", [hold, account])
-        return hold
+        is_crowded = not is_batch and self._in_flight and sum(self._in_flight.values()) + hold > most_in_flight
+        return hold, hold <= room, not (is_trial_on or is_crowded)
 
     def _book(self, db: sqlite3.Connection, account: str, hold: int, bill: int, is_answered: bool) -> None:
         (excess,) = db.execute("SELECT largest_excess FROM accounts WHERE name = ?", [account]).fetchone()

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -58,11 +58,13 @@ class Client:
             most = cache(partial(self.meter.most, request))
             send = partial(self._send, request, usage)
             size = len(request.image or b"")
-            with suppress(Claimed):
+            try:
                 call = Call(key, send, lambda: most(self.token_cap.tokens), self._billed, superseded, size)
                 return await self._caller.call(call)
+            except Claimed as claim:
+                batch = claim.batch
         assert self._batches
-        return await self._batches.wait_for(key, usage)
+        return await self._batches.wait_for(key, usage, batch)
 
     async def close(self) -> None:
         """Wait until the replies in flight are in the cache."""

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from weakref import WeakValueDictionary
 
+from ..loop import let_others_run
+
 _KEPT_SECONDS = 25 * 60  # OpenAI keeps an entry for at least 30 minutes
-_TURNS_TO_GATHER = 8  # of the event loop: enough for an article's other posts to reach their request
+_READS_TO_BREAK_EVEN, _TRIAL_WRITES = 0.3, 8  # a write costs a quarter more, and a read nine tenths less
 
 _more_follow: ContextVar[bool] = ContextVar("more_follow", default=False)
 
@@ -23,7 +25,7 @@ class CacheUse(Enum):
 
 @contextmanager
 def reusing_images() -> Iterator[None]:
-    """Say that the block shows an image again and again, in requests that do not overlap."""
+    """Say that the block may show an image again, in a later request. It is believed for as long as that pays."""
     token = _more_follow.set(True)
     try:
         yield
@@ -42,18 +44,20 @@ class PromptCache:
 
     def __init__(self) -> None:
         self._written: dict[int, float] = {}  # when, by the image's hash
+        self._reads = 0
         self._waiting: WeakValueDictionary[int, _Waiting] = WeakValueDictionary()
 
     @asynccontextmanager
     async def sending(self, key: str, image: bytes) -> AsyncIterator[CacheUse]:
         waiting = self._waiting.setdefault(hash(image), _Waiting())
         waiting.keys.add(key)
-        for _ in range(_TURNS_TO_GATHER):
-            await asyncio.sleep(0)
+        await let_others_run()
         async with waiting.turn:
             waiting.keys.discard(key)
             is_written = time.monotonic() < self._written.get(hash(image), -_KEPT_SECONDS) + _KEPT_SECONDS
-            if not is_written and (waiting.keys or _more_follow.get()):
+            self._reads += is_written
+            has_paid = self._reads >= _READS_TO_BREAK_EVEN * (len(self._written) - _TRIAL_WRITES)
+            if not is_written and (waiting.keys or (_more_follow.get() and has_paid)):
                 yield CacheUse.WRITE
                 self._written[hash(image)] = time.monotonic()
                 return

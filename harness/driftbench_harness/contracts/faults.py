@@ -11,6 +11,7 @@ from driftbench_core.calls.attempts import CapReached
 from driftbench_core.calls.failures import CallFailed, NotCached
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.images import BadImage
+from driftbench_core.loop import Postponed
 
 from .sample import Sample
 from .transcript import recording
@@ -18,7 +19,13 @@ from .verdict import Verdict
 
 
 async def result_of(value: object) -> Any:
-    return await value if inspect.isawaitable(value) else value
+    try:
+        return await value if inspect.isawaitable(value) else value
+    except BaseExceptionGroup as group:  # from a TaskGroup
+        for kind in (CapReached, Postponed):
+            if group.subgroup(kind):
+                raise kind from None
+        raise
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from driftbench_core.loop import Postponed
 from driftbench_core.models import Model, Reply, Request
 
 
@@ -20,6 +21,7 @@ class Exchange:
 @dataclass(slots=True)
 class Transcript:
     exchanges: list[Exchange] = field(default_factory=list)
+    is_postponed: bool = False
 
     def replies(self) -> list[dict[str, Any]]:
         """As they came, with any scratch work that the server sent beside the text."""
@@ -53,9 +55,15 @@ def recording() -> Iterator[Transcript]:
 
 
 async def ask(model: Model, stage: str, request: Request) -> Reply:
+    if (transcript := current()).is_postponed:  # a detector caught that, and what it asks next rests on no reply
+        raise Postponed
     # Entered before the wait, so that stages which run side by side keep their order.
-    current().exchanges.append(exchange := Exchange(stage, request.text, request.attempt))
-    exchange.reply = await model.ask(request)
+    transcript.exchanges.append(exchange := Exchange(stage, request.text, request.attempt))
+    try:
+        exchange.reply = await model.ask(request)
+    except Postponed:
+        transcript.is_postponed = True
+        raise
     return exchange.reply
 
 

@@ -25,6 +25,15 @@ class QueueFull(Transient):
     pass
 
 
+class UnknownBatch(DriftBenchError):
+    def __init__(self, batch: OpenBatch) -> None:
+        super().__init__(
+            f"The service does not know batch {', '.join(batch.ids or ())}. If the key is another account's, use the "
+            "earlier one. If the batch is still unknown next time, its requests are sent, and paid for, again."
+        )
+        self.batch = batch
+
+
 class OpenBatches:
     def __init__(self, reader: RowReader) -> None:
         self._reader = reader
@@ -51,10 +60,12 @@ class OpenBatches:
         return file_lock(self._cache.folder / f"batch-{self._reader.store.prefix[:16]}.lock", 0, "")
 
     @contextmanager
-    def drafting(self) -> Iterator[OpenBatch]:
+    def drafting(self, account: str) -> Iterator[OpenBatch]:
         """A new batch, whose claims end unless it is submitted."""
         parameters, max_tokens = self._reader.parameters, self._reader.token_cap.tokens
-        self._save(batch := OpenBatch(token=uuid.uuid4().hex, parameters=parameters, max_tokens=max_tokens))
+        self._save(
+            batch := OpenBatch(token=uuid.uuid4().hex, account=account, parameters=parameters, max_tokens=max_tokens)
+        )
         try:
             yield batch
         finally:
@@ -90,7 +101,9 @@ class OpenBatches:
             async with self._asking():
                 statuses = dict([await self.service.status(batch_id) for batch_id in ids])
         except Missing:
-            return self._report_missing(batch)
+            if batch.was_missing:
+                return self._close(batch, None)
+            raise UnknownBatch(batch) from None
         if State.RUNNING in statuses:
             return False
         keys = self._ledger.claims_of(batch.token)
@@ -131,15 +144,9 @@ class OpenBatches:
             self._close(batch, 0)
         return ids
 
-    def _report_missing(self, batch: OpenBatch) -> bool:
-        if batch.was_missing:
-            return self._close(batch, None)
-        batch.was_missing = True
-        self._save(batch)
-        raise DriftBenchError(
-            f"The service does not know batch {', '.join(batch.ids or ())}. If the key is another account's, use the "
-            "earlier one. If the batch is still unknown next time, its requests are sent, and paid for, again."
-        )
+    def mark_missing(self, batch: OpenBatch) -> None:
+        """Call this once the user is told."""
+        self._save(batch.model_copy(update={"was_missing": True}))
 
     def _save(self, batch: OpenBatch) -> None:
         self._cache.put_note(self._prefix + batch.token, batch.model_dump_json())

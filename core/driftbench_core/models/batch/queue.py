@@ -12,10 +12,11 @@ from ...calls.failures import CallFailed, RateLimited, Transient
 from ...calls.ledger import Claimed
 from ...errors import DriftBenchError
 from ...locks import LockHeld
+from ...loop import let_others_run
 from ...terminal import warn
 from ..chat import Request
 from ..usage import Usage
-from .open_batches import OpenBatches, QueueFull
+from .open_batches import OpenBatches, QueueFull, UnknownBatch
 from .rows import RowReader
 from .service import Missing, OpenBatch, TooLarge
 
@@ -40,7 +41,9 @@ class BatchQueue:
         self._lines: dict[str, _Line] = {}  # not submitted yet, by key
         self._bytes = 0  # of those
         self._waits: dict[str, list[asyncio.Future[None]]] = defaultdict(list)
-        self._open = self._batches.listed()
+        self._awaited: set[str] = set()  # the batches that have a call of ours
+        self._is_capped = False
+        self._open = self._relevant()
         self._most_open = math.inf  # requests that the service lets wait at one time, as far as it has shown
         self._idle_polls = self._setbacks = 0
         self._turn = asyncio.Condition()
@@ -52,16 +55,16 @@ class BatchQueue:
     def resume(self, usage: Usage) -> None:
         """Start collecting what earlier commands left open. Rows that no role waits for count as this one's."""
         self._reader.last_payer = usage
-        if self._open and not self._worker:
+        if not self._stop and (self._worker is None or self._worker.done()) and self._relevant():
             self._start()
 
     async def add(self, key: str, request: Request, superseded: bytes | None, usage: Usage) -> bytes | None:
         """Put a request into the next batch, and wait for it."""
         if failure := self._reader.failures.get(key):
             attempts.record_answer(key)
-            if isinstance(failure, attempts.CapReached):
-                attempts.stop_at_cap()
             raise failure.with_traceback(None)
+        if self._is_capped:
+            attempts.stop_at_cap()
         self._reader.backend.check()
         async with self._turn:
             await self._turn.wait_for(lambda: self._stop or key in self._waits or self._has_room())
@@ -74,10 +77,13 @@ class BatchQueue:
                 self._bytes += len(text) + 1
         return await self.wait_for(key, usage)
 
-    async def wait_for(self, key: str, usage: Usage) -> bytes | None:
+    async def wait_for(self, key: str, usage: Usage, batch: str | None = None) -> bytes | None:
         """Wait until the key is in no batch, and give what the cache then has for it."""
+        if isinstance(self._stop, UnknownBatch):
+            self._batches.mark_missing(self._stop.batch)
         if self._stop:
             raise self._stop.with_traceback(None)
+        self._awaited |= {batch} if batch else set()
         self._reader.payers.setdefault(key, usage)
         self._waits[key].append(done := asyncio.get_running_loop().create_future())
         self._start()
@@ -95,9 +101,14 @@ class BatchQueue:
             self._worker = asyncio.create_task(self._work())
             self._note_open()
 
+    def _relevant(self) -> list[OpenBatch]:
+        """The open batches that hold money of this command's accounts, or a call that it needs."""
+        accounts = {None, *self._ledger.accounts}
+        return [batch for batch in self._batches.listed() if batch.account in accounts or batch.token in self._awaited]
+
     def _note_open(self) -> None:
         """Tell the ledger whether money will come free."""
-        self._open = [] if self._stop else self._batches.listed()
+        self._open = [] if self._stop else self._relevant()
         (self._ledger.collectors.add if self._open else self._ledger.collectors.discard)(self)
 
     def _free_places(self) -> float:
@@ -115,6 +126,8 @@ class BatchQueue:
         while self._waits or self._open:
             gathered = len(self._lines)
             await asyncio.sleep(min(FIRST_POLL_SECONDS * 1.5 ** min(self._idle_polls, 30), LAST_POLL_SECONDS))
+            for _ in range(3):  # a busy loop may have had few turns meanwhile
+                await let_others_run()
             if len(self._lines) > gathered and self._has_room():  # more may follow
                 self._idle_polls = self._setbacks
                 continue
@@ -137,7 +150,7 @@ class BatchQueue:
 
     async def _advance(self) -> None:
         problems: list[Exception] = []
-        for batch in self._batches.listed():
+        for batch in self._relevant():
             try:
                 if await self._batches.collect(batch):
                     self._most_open *= 1.25
@@ -175,13 +188,13 @@ class BatchQueue:
 
     def _narrow(self, batch: OpenBatch) -> list[Exception]:
         """Send fewer at a time. It is a problem only if other people's batches leave no room at all."""
-        others = sum(other.size for other in self._batches.listed() if other.token != batch.token)
+        others = sum(other.size for other in self._relevant() if other.token != batch.token)
         self._most_open = max(others, batch.size // 2, 1)
         return [] if others or batch.size > 1 else [QueueFull("The service's queue for batches is full.")]
 
     async def _submit(self) -> bool:
         """Whether a batch went out."""
-        with self._batches.drafting() as batch:
+        with self._batches.drafting(self._account) as batch:
             if not (lines := self._claim_lines(batch)):
                 return False
             try:
@@ -215,12 +228,12 @@ class BatchQueue:
                     break
             except Claimed as claim:
                 if claim.batch:
+                    self._awaited.add(claim.batch)
                     del self._lines[key]
                 continue
-            except attempts.CapReached as reached:
+            except attempts.CapReached:
                 if not claimed:
-                    self._reader.failures |= dict.fromkeys(self._lines, reached)
-                    self._lines.clear()
+                    self._is_capped, self._lines = True, {}
                 break
             claimed[key], size = line.text, size + len(line.text) + 1
         return claimed

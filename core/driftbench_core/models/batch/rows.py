@@ -30,7 +30,7 @@ class RowReader:
     ledger: Ledger
     store: ReplyStore
     token_cap: TokenCap
-    failures: dict[str, BaseException] = field(default_factory=dict)  # of the calls that are given up
+    failures: dict[str, CallFailed] = field(default_factory=dict)  # of the calls that are given up
     payers: dict[str, Usage] = field(default_factory=dict)  # by key
     last_payer: Usage = field(default_factory=Usage)
     has_replied: bool = False
@@ -57,6 +57,7 @@ class RowReader:
     async def read(self, batch: OpenBatch, keys: set[str], sources: list[AsyncIterator[Row]]) -> DriftBenchError | None:
         """Store the rows of these keys, and take them out of the set. Returns any error that stops the run."""
         stop, has_fitted, was_cut_off = None, False, False
+        is_current = batch.parameters == self.parameters  # else it shows nothing about these
         async for key, status, body in (row for rows in sources async for row in rows if row.key in keys):
             keys.remove(key)
             try:
@@ -74,7 +75,7 @@ class RowReader:
                 has_fitted = True
                 if reply.max_tokens and not reply.cut_off and _HEADROOM * reply.output_tokens > reply.max_tokens:
                     self.token_cap.raise_above(reply.max_tokens)
-        if self.knows_needs or (has_fitted and not was_cut_off):
+        if self.meter.tier == BATCH and (self.knows_needs or (is_current and has_fitted and not was_cut_off)):
             self._remember_needs()
         return stop
 

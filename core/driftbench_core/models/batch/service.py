@@ -26,6 +26,7 @@ class OpenBatch(BaseModel):
     token: str  # our name for it
     parameters: dict[str, Any]
     max_tokens: int | None
+    account: str | None = None  # in the ledger; cache format 3 did not record it
     size: int = 0  # requests
     after: str | None = None  # the service's newest batch before this one
     submitted: float = 0  # seconds since 1970, once it may exist
