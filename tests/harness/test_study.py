@@ -113,7 +113,7 @@ def test_batches_of_a_system_that_failed_do_not_hold_the_cap(services, monkeypat
     result = study(file)
     assert "rejected batch" in result.failures["m1"]
     assert result.spent <= 1
-    assert result.runs or failing == "judge"
+    assert len(result.runs) == {"model": 4, "judge": 2}[failing]
 
 
 @pytest.mark.parametrize("batch_api", [False, True])

@@ -6,9 +6,13 @@ import torch
 
 _TYPICAL_ROWS = 64
 _MOST_PARAMETERS = 2e9  # a packed layer holds its weights twice
+# Torch's own compiler uses these, but would take a minute to start. They are private, so a release may drop them.
+_OPERATORS = ("_reorder_linear_weight", "_linear_pointwise")
 
 
 class PackedLinear(torch.nn.Module):
+    """Computes what `layer` does, for inference on the CPU."""
+
     def __init__(self, layer: torch.nn.Linear) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias  # some models read their type and shape
@@ -19,11 +23,12 @@ class PackedLinear(torch.nn.Module):
 
 
 def pack_linear_layers(model: Any) -> None:
-    """These are the operators of torch's own compiler, which itself would take a minute to start."""
+    """Replaces the model's linear layers by packed ones, where those are faster and torch has the operators."""
     weights = list(model.parameters())
     is_native = torch.cpu.get_capabilities().get("avx512_bf16")
-    suits = all(one.is_cpu and one.dtype == torch.bfloat16 for one in weights)
-    if is_native and suits and sum(one.numel() for one in weights) < _MOST_PARAMETERS:
+    has_operators = all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS)
+    suits = all(weight.is_cpu and weight.dtype == torch.bfloat16 for weight in weights)
+    if is_native and has_operators and suits and sum(weight.numel() for weight in weights) < _MOST_PARAMETERS:
         for parent in list(model.modules()):
             for name, layer in parent.named_children():
                 if type(layer) is torch.nn.Linear:
