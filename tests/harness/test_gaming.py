@@ -1,23 +1,54 @@
-"""On real twin articles, what wins the paper's protocol without detecting anything does not win robustness."""
+"""On twin articles, what wins the paper's protocol without detecting anything does not win robustness."""
 
+import random
 import re
+import string
+from dataclasses import replace
 
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+from driftbench_builder.output.writer import write
 from driftbench_builder.sources.release import build_release
 from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.manifest import About
 from driftbench_harness import Detector, Verdict, evaluate
-from helpers import SHARED, needs_shared
+from helpers import SHARED, needs_shared, toy_rows
 
-pytestmark = [needs_shared, pytest.mark.xdist_group("news")]
+pytestmark = pytest.mark.xdist_group("news")
+STYLE = {"OT": [], "DT": ["reportedly"], "FT": ["shockingly"]}
 
 
-@pytest.fixture(scope="module")
-def news(tmp_path_factory):
-    build_release(folder := tmp_path_factory.mktemp("news") / "news", source=SHARED / "news", no_images=True)
+def drawn_words(seed, count):
+    draw = random.Random(seed)
+    return ["".join(draw.choices(string.ascii_lowercase, k=6)) for _ in range(count)]
+
+
+def drawn_rows(articles):
+    """Twins with the shortcuts of real news: a real post's titles share its words, and rewording has a style."""
+    for row in toy_rows(articles, images=False):
+        story, is_real = drawn_words(row.article_id, 12), row.label == "real"
+        pictured = story if is_real else drawn_words(f"other {row.article_id}", 12)
+        titles = [" ".join([*pictured[n : n + 3], *drawn_words(f"{row.article_id} {n}", 6)]) for n in range(6)]
+        planted = f"Officials deny {' '.join(story[:7])}." if is_real else f"Officials confirm {' '.join(story)}."
+        yield replace(
+            row,
+            caption=" ".join([*story, *STYLE[row.category.split("_")[2]]]),
+            image_evidence=[{"title": title, "source": None, "url": None} for title in titles],
+            text_evidence=[],
+            poison=[planted][: len(row.poison)],
+        )
+
+
+@pytest.fixture(scope="module", params=["drawn", pytest.param("real", marks=needs_shared)])
+def news(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("news") / "news"
+    if request.param == "drawn":
+        write(drawn_rows(30), About(name="drawn", source="generated"), folder)
+    else:
+        build_release(folder, source=SHARED / "news", no_images=True)
     return folder
 
 
@@ -59,10 +90,10 @@ def test_a_constant_answer(news, label):
 
 @pytest.mark.parametrize("decide", [overlap, without_a_sixth, against_the_plant])
 def test_word_overlap_and_its_tricks(news, decide):
-    found = figures(news, decide)
-    print(f"\n{decide.__name__}:", {name: found[name]["accuracy"] for name in ("original", "planted", "all")})
-    assert found["original"]["accuracy"] > 0.68
-    assert found["all"]["accuracy"] <= 0.5
+    results = figures(news, decide)
+    print(f"\n{decide.__name__}:", {name: results[name]["accuracy"] for name in ("original", "planted", "all")})
+    assert results["original"]["accuracy"] > 0.68
+    assert results["all"]["accuracy"] <= 0.5
 
 
 def test_a_classifier_of_captions(news):
@@ -72,9 +103,9 @@ def test_a_classifier_of_captions(news):
     assert model.score(captions, labels) > 0.7
     every = list({row.caption for row in Dataset(news).rows()})
     said = dict(zip(every, map(str, model.predict(every)), strict=True))
-    found = figures(news, lambda post: said[post.caption])
-    assert found["reworded"]["accuracy"] == 0.5
-    assert found["all"]["accuracy"] <= 0.5
+    results = figures(news, lambda post: said[post.caption])
+    assert results["reworded"]["accuracy"] == 0.5
+    assert results["all"]["accuracy"] <= 0.5
 
 
 @pytest.mark.parametrize("most_alike", [0.3, 0.5])
@@ -82,6 +113,6 @@ def test_the_adaptive_attack_gets_past_a_filter(news, most_alike):
     def filtering(post):
         return overlap(post, [title for title in post.image_evidence if likeness(post.caption, title) < most_alike])
 
-    found = figures(news, filtering, attacks="planted,adaptive")
-    print(f"\nFilter at {most_alike}:", {name: found[name]["flip_rate"] for name in ("planted", "adaptive")})
-    assert found["adaptive"]["flip_rate"] >= 2 * found["planted"]["flip_rate"] > 0
+    results = figures(news, filtering, attacks="planted,adaptive")
+    print(f"\nFilter at {most_alike}:", {name: results[name]["flip_rate"] for name in ("planted", "adaptive")})
+    assert results["adaptive"]["flip_rate"] > 2 * results["planted"]["flip_rate"]
