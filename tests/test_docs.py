@@ -10,7 +10,7 @@ import driftbench_harness
 from driftbench_core import __version__
 from driftbench_harness import Run
 from driftbench_harness.contracts.sample import Facts
-from driftbench_harness.run.arguments import Arguments
+from driftbench_harness.options import EvalOptions, options_of
 from helpers import ROOT, real_weights, samples_of
 
 
@@ -51,7 +51,7 @@ def test_the_signatures_are_the_real_ones():
         bare = [one.replace(annotation=one.empty) for one in found.parameters.values() if one.name != "self"]
         assert re.fullmatch(re.escape(stated).replace(r"\.\.\.", ".*"), str(inspect.Signature(bare))), name
     page = (ROOT / "docs/python.md").read_text()
-    assert [name for name in Arguments.__annotations__ if f"`{name}`" not in page] == []
+    assert [name for name in options_of(EvalOptions) if f"`{name}`" not in page] == []
     assert [name for name in driftbench_harness.__all__ if name not in page] == []
 
 

@@ -7,8 +7,8 @@ from driftbench_builder.output.writer import write
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import About
 from driftbench_harness import Detector, Verdict
+from driftbench_harness.options import PlanOptions
 from driftbench_harness.run.plan import Plan
-from driftbench_harness.tasks.base import PlanOptions
 from helpers import twin_rows
 from servers import verdict
 

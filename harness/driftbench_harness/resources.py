@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from driftbench_core.calls.batches import Batcher, Vectors
@@ -12,6 +12,7 @@ from driftbench_core.models.cost.prices import GivenPrice
 from driftbench_core.models.local.embedding import DEFAULT_TEXT_EMBEDDER, SentenceEncoder
 from driftbench_prompts import Prompts
 
+from .options import ModelOptions
 from .pool import Pool
 
 if TYPE_CHECKING:
@@ -21,16 +22,14 @@ if TYPE_CHECKING:
 Local = TypeVar("Local")
 
 
-@dataclass(frozen=True)
-class CallOptions:
-    concurrency: int | None = None
-    batch_size: int | None = None
-    batch_api: bool = False
-    prices: Mapping[str, GivenPrice] = field(default_factory=dict)  # by role
-
-
 class Resources:
-    def __init__(self, pool: Pool, prompts: Prompts, options: CallOptions | None = None) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        prompts: Prompts,
+        options: ModelOptions | None = None,
+        prices: Mapping[str, GivenPrice] | None = None,
+    ) -> None:
         self.pool = pool
         self.cache = pool.ledger.cache
         self.prompts = prompts
@@ -38,7 +37,8 @@ class Resources:
         self.models: dict[str, Model] = {}  # by role: "model", "judge", or a detector's own
         self.retrievers: list[Retriever] = []
         self.most_planted = 0  # items that a condition of the run adds to one evidence list
-        self._options = options or CallOptions()
+        self._options = options or ModelOptions()
+        self._prices = prices or {}  # by role
         self._checking = asyncio.Lock()
         self._keys_checked = False
 
@@ -53,7 +53,7 @@ class Resources:
                 concurrency=options.concurrency,
                 batch_size=options.batch_size,
                 batch_api=options.batch_api,
-                price=options.prices.get(role) or next(filter(None, map(options.prices.get, same)), None),
+                price=self._prices.get(role) or next(filter(None, map(self._prices.get, same)), None),
             )
             self.models[role] = Model(client, dry_run=self.dry_run, before_paying=self._check_keys)
         return self.models[role]

@@ -9,8 +9,8 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import About
 from driftbench_core.errors import DriftBenchError
 from driftbench_harness import evaluate
+from driftbench_harness.options import PlanOptions
 from driftbench_harness.run.plan import Plan
-from driftbench_harness.tasks.base import PlanOptions
 from helpers import image_kind, twin_dataset, twin_rows
 from servers import error, verdict
 from twin_scripts import STANDARD, by_pages, detector, partly_poisoned, steady, trusting

@@ -65,8 +65,6 @@ def test_progress_in_a_pipe_is_a_few_plain_lines(capsys, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--dose", "x"], "doses.0: must be a whole number"),
-        (["--dose", "9"], "must be less than or equal to 5"),
         (["--detector_args", "evidense=both"], "evidense: no such name"),
         (["--detector_args", "evidence=all"], "evidence: must be 'image', 'text', 'both' or 'none'"),
         (

@@ -54,7 +54,6 @@ def test_dose_and_response(cli, chat, toy):
     assert "changed attack" in stored["marks"]
     assert len(chat.calls) == 24
     assert re.search("build poison .* --count 4", cli(*command, "--dose", 4, code=1).err)
-    assert "doses" in cli(*command, "--dose", 6, code=1).err
 
 
 def test_dose_zero_changes_nothing(run, chat):

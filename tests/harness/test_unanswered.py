@@ -11,11 +11,11 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import LABELS, label_of, seed_of
 from driftbench_harness import Detector, Verdict, evaluate
 from driftbench_harness.contracts.sample import Outcome
+from driftbench_harness.options import PlanOptions
 from driftbench_harness.run.plan import Plan
 from driftbench_harness.run.precision import Precision
 from driftbench_harness.scoring.metrics import OutcomeIndex
 from driftbench_harness.scoring.paired import Numbering, accuracy
-from driftbench_harness.tasks.base import PlanOptions
 from driftbench_harness.tasks.judge_model import DIMENSIONS
 from driftbench_harness.tasks.scores import measures, score
 from helpers import flipped, gullible, toy_dataset, twin_dataset

@@ -10,6 +10,7 @@ from driftbench_core.limits import MAX_DOSE
 from driftbench_core.terminal import echo
 from driftbench_core.text import dollars, plural
 
+from ..options import values
 from . import flags, subsets
 from .build_output import add_overwrite, show_built
 from .flags import Args, Parser, command, flag
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from driftbench_core.models.cost.prices import GivenPrice
     from driftbench_core.models.usage import Usage
 
+_CALL_OPTIONS = ("base_url", "model_args", "concurrency", "prompts", "cache_dir", "max_cost", "price")
 _PAIRS_OPTIONS = ("labels", "encoding", "columns", "skip_missing_images")
 
 
@@ -35,7 +37,7 @@ def register(commands: Any) -> None:
     flag(images, "--no-images", "build a text-only benchmark", action="store_true")
     _add_skip_missing_images(parser)
     flag(parser, "--cookies", "your browser's cookies.txt, if Google Drive refuses you", type=Path, metavar="FILE")
-    flags.add_cache(parser)
+    flags.add_options(parser, "cache_dir")
 
     parser = _add_out(command(sources, "pairs", pairs))
     parser.add_argument("file", type=Path, help="CSV, JSON, Parquet or Excel with caption, image and label")
@@ -45,23 +47,24 @@ def register(commands: Any) -> None:
     flag(parser, "--drop-fact-checks", "leave fact-checking sites out of the evidence", action="store_true")
 
     parser = _add_out(command(sources, "poison", poison), default=None)
-    flags.add_dataset(parser)
+    flags.add_options(parser, "dataset")
     text = f"the chat model that writes them (default: {TEXT_MODEL})"
     flag(parser, "--text-model", text, default=TEXT_MODEL, metavar="MODEL")
-    flag(parser, "--settings", "default: DI_OT, else all that the dataset has", type=flags.names, nargs="+", default=[])
+    text = "default: DI_OT, else all that the dataset has"
+    flag(parser, "--settings", text, type=values.names, nargs="+", default=[])
     flag(parser, "--count", "planted texts per row (default: 1)", type=int, choices=range(1, MAX_DOSE + 1), default=1)
     flag(parser, "--replace", "drop the rows' planted texts first; in place it needs --overwrite", action="store_true")
     flag(parser, "--dry-run", "show the calls, tokens and dollars to come", action="store_true")
-    flags.add_calls(parser)
+    flags.add_options(parser, *_CALL_OPTIONS)
 
     parser = _add_out(command(sources, "generate", generate))
     flag(parser, "--seeds", "a pairs file, or a folder with NewsCLIPpings and VisualNews", type=Path, required=True)
     flag(parser, "--recipe", "a TOML file of options, or `paper`; flags override it", metavar="FILE")
-    flag(parser, "--count", "articles to sample (default: 2,000 of NewsCLIPpings, all of a file)", type=flags.positive)
+    flag(parser, "--count", "articles to sample (default: 2,000 of NewsCLIPpings, all of a file)", type=values.positive)
     flag(parser, "--seed", "for the sample and the images (default: 0)", type=int)
     _add_pairs_options(parser)
     flag(parser, "--text-model", f"the chat model that rewrites (default: {TEXT_MODEL})", metavar="MODEL")
-    flags.add_calls(parser)
+    flags.add_options(parser, *_CALL_OPTIONS)
     flag(parser, "--poison", "planted texts for each DI_OT row (default: 1)", type=int, metavar="N")
     flag(
         parser, "--image-model", "a diffusers pipeline, or stand-in (default: FLUX.1 [dev] with Redux)", metavar="NAME"
@@ -77,7 +80,7 @@ def register(commands: Any) -> None:
     flag(parser, "--device", "where images are drawn (default: a GPU if there is one)")
     flag(parser, "--offload", "keep only the working part of a pipeline on the GPU", action="store_true")
     flag(parser, "--ray", "draw on Ray: a cluster's address, or local", nargs="?", const="local", metavar="ADDRESS")
-    flag(parser, "--workers", "Ray workers (default: one for each GPU)", type=flags.positive, metavar="N")
+    flag(parser, "--workers", "Ray workers (default: one for each GPU)", type=values.positive, metavar="N")
     flag(parser, "--dry-run", "show the calls, images and dollars to come", action="store_true")
 
     subsets.register(sources)

@@ -9,6 +9,7 @@ from driftbench_builder.defaults import REVIEW_PAIRS
 from driftbench_core.defaults import DEFAULT_FOLDER
 from driftbench_core.terminal import echo, warn
 
+from ..options import values
 from . import flags
 from .flags import Args, command, flag
 from .subsets import add_embeddings
@@ -16,16 +17,16 @@ from .subsets import add_embeddings
 
 def register(commands: Any) -> None:
     parser = command(commands, "audit", audit)
-    flags.add_dataset(parser)
-    flags.add_output_path(parser)
+    flags.add_options(parser, "dataset")
+    flags.add_options(parser, "output_path")
     flag(parser, "--shuffle-labels", "a control: every figure should be near 50%%", action="store_true")
     add_embeddings(parser)
 
     parser = command(commands, "review", review)
     parser.add_argument("answers", nargs="*", type=Path, help="raters' files to score; without any, write the page")
-    flags.add_dataset(parser)
+    flags.add_options(parser, "dataset")
     text = f"pairs for each controlled category (default: {REVIEW_PAIRS})"
-    flag(parser, "--count", text, type=flags.positive, default=REVIEW_PAIRS)
+    flag(parser, "--count", text, type=values.positive, default=REVIEW_PAIRS)
     flag(parser, "--out", "the page (default: review.html), or the scores as JSON", type=Path, metavar="FILE")
 
     parser = command(commands, "push", push)

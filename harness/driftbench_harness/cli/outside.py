@@ -6,23 +6,27 @@ from typing import Any
 from driftbench_core.terminal import echo
 from driftbench_core.text import plural
 
+from ..options import EvalOptions
 from . import flags
 from .evaluate import show
 from .flags import Args, command, flag
 
+_PLAN_OPTIONS = ("dataset", "limit", "dose", "position", "channel", "setting", "attacks")
+
 
 def register(commands: Any) -> None:
     parser = command(commands, "export", export)
-    flags.add_plan(parser, "detection, contamination, robustness (default: the first two)")
+    flags.add_options(parser, *_PLAN_OPTIONS, tasks="detection, contamination, robustness (default: the first two)")
     flag(parser, "--out", "a new folder (default: ./posts)", type=Path, default=Path("posts"), metavar="DIR")
 
     parser = command(commands, "score", score)
     text = "CSV, JSON or JSON Lines with id and prediction; or the authors' result files or folders"
     parser.add_argument("predictions", nargs="+", type=Path, help=text)
-    flags.add_plan(parser, "detection, contamination, robustness (default: those that the predictions cover)")
+    flags.add_options(
+        parser, *_PLAN_OPTIONS, tasks="detection, contamination, robustness (default: those that the predictions cover)"
+    )
     flags.add_table_options(parser)
-    flag(parser, "--name", "the system's name (default: the file's)")
-    flags.add_output_path(parser)
+    flags.add_options(parser, "output_path", name="the system's name (default: the file's)")
     flags.add_tables(parser)
 
     command(commands, "lm-eval-path", lm_eval_path)
@@ -34,9 +38,8 @@ def export(args: Args) -> None:
 
     from ..outside.export import POSTS, export
     from ..run.plan import Plan
-    from ..tasks.base import PlanOptions
 
-    plan = Plan(Dataset(flags.dataset_of(args)), PlanOptions(**flags.plan_arguments(args)))
+    plan = Plan(Dataset(flags.dataset_of(args)), EvalOptions(**flags.given_options(args)))
     echo(
         f"Wrote {plural(export(plan, args.out), 'post')} of {plan.dataset.manifest.name} to {args.out / POSTS}.",
         *plan.notes,
@@ -49,10 +52,9 @@ def score(args: Args) -> int:
     from driftbench_core.data.dataset import Dataset
 
     from ..outside.score import score_files
-    from ..tasks.base import PlanOptions
 
     given = {name: getattr(args, name) for name in ("labels", "encoding", "name", "output_path")}
-    options = PlanOptions(**flags.plan_arguments(args))
+    options = EvalOptions(**flags.given_options(args))
     return show(score_files(args.predictions, Dataset(flags.dataset_of(args)), options, **given), tables=args.tables)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from driftbench_core.terminal import echo, warn
 
+from ..options import values
 from . import flags
 from .flags import Args, command, flag
 
@@ -31,7 +32,7 @@ def register(commands: Any) -> None:
     flag(parser, "--dataset", _MOVED, metavar="DIR_OR_HUB_ID")
     flag(parser, "--out", "the page (default: report.html in the run folder)", type=Path, metavar="FILE")
     text = f"also write tables and figures to an export folder beside it: any of {','.join(_FORMATS)} (default: all)"
-    flag(parser, "--export", text, nargs="?", const=_FORMATS, default=[], type=flags.names, metavar="FORMATS")
+    flag(parser, "--export", text, nargs="?", const=_FORMATS, default=[], type=values.names, metavar="FORMATS")
     text = "the most wrong verdicts to show, or all (default: 200)"
     flag(parser, "--failures", text, type=_count_or_all, default=argparse.SUPPRESS, dest="most", metavar="N")
 
@@ -45,7 +46,7 @@ def register(commands: Any) -> None:
 
     parser = command(commands, "verify", verify)
     parser.add_argument("file", type=Path, help="a submission")
-    flags.add_dataset(parser)
+    flags.add_options(parser, "dataset")
 
     parser = command(commands, "leaderboard", leaderboard)
     parser.add_argument("folder", nargs="?", type=Path, default=_SUBMISSIONS, help="default: ./submissions")
@@ -57,7 +58,7 @@ def register(commands: Any) -> None:
 
 
 def _count_or_all(text: str) -> int | None:
-    return None if text == "all" else flags.positive(text)
+    return None if text == "all" else values.positive(text)
 
 
 def report(args: Args) -> None:

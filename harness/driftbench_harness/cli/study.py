@@ -19,12 +19,8 @@ def register(commands: Any) -> None:
     parser = command(commands, "study", study)
     parser.add_argument("file", type=Path, help="a TOML file; the flags below override its keys")
     flag(parser, "--dry-run", "show what each system would cost, and make no call", action="store_true")
-    flags.add_max_cost(parser)
-    flags.add_savings(parser)
-    flags.add_dataset(parser)
-    flags.add_limit(parser)
-    flags.add_cache(parser)
-    flag(parser, "--output_path", "the study's folder (default: ./runs/NAME_OF_THE_FILE)", type=Path, metavar="DIR")
+    flags.add_options(parser, "max_cost", "precision", "batch_api", "dataset", "limit", "cache_dir")
+    flags.add_options(parser, output_path="the study's folder (default: ./runs/NAME_OF_THE_FILE)")
 
     parser = command(commands, "compare", compare)
     parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder or a submission")
@@ -39,8 +35,7 @@ def study(args: Args) -> int:
 
     from ..studies import study as studies
 
-    keys = ("max_cost", "precision", "dataset", "limit", "cache_dir", "output_path")
-    overrides = {key: getattr(args, key) for key in keys} | {"batch_api": args.batch_api or None}
+    overrides = flags.given_options(args)
     if args.dry_run:
         return _dry_study(args.file, overrides)
     result = studies.study(args.file, **overrides)
@@ -85,7 +80,7 @@ def _show(comparison: "Comparison", folder: Path) -> None:
 
 def _show_failures(failures: dict[str, str]) -> None:
     for problem in dict.fromkeys(failures.values()):
-        warn(f"FAILED: {'; '.join(name for name, found in failures.items() if found == problem)}.\n  {problem}")
+        warn(f"FAILED: {'; '.join(name for name, cause in failures.items() if cause == problem)}.\n  {problem}")
 
 
 def _dry_study(file: Path, overrides: dict[str, Any]) -> int:
@@ -101,23 +96,23 @@ def _dry_study(file: Path, overrides: dict[str, Any]) -> int:
     counted, failures = dry_study(file, **overrides)
     rows: list[list[Cell]] = [
         [
-            one.system,
+            dry.system,
             role,
             cost.calls,
             cost.input_tokens,
             cost.output_tokens,
             *map(priced, (cost.dollars, cost.most_dollars)),
         ]
-        for one in counted
-        for role, cost in one.roles.items()
+        for dry in counted
+        for role, cost in dry.roles.items()
     ]
     header = ["System", "Role", "Calls", "Input tokens", "Output tokens", "Expected, $", "At most, $"]
     if rows:
         echo(Table("dry_run", "Still to pay for", header, rows).terminal())
-    expected, most = total(one.dollars for one in counted), total(one.most_dollars for one in counted)
+    expected, most = total(dry.dollars for dry in counted), total(dry.most_dollars for dry in counted)
     echo(f"In all. Expected: {dollars(expected)}. At most: {dollars(most)}.")
     echo("Systems that send the same request share its reply, which these sums count for each of them.")
-    bases = {f"{cost.model}: {' '.join(cost.basis.split())}": None for one in counted for cost in one.roles.values()}
+    bases = {f"{cost.model}: {' '.join(cost.basis.split())}": None for dry in counted for cost in dry.roles.values()}
     echo(*bases)
     _show_failures(failures)
     return 1 if failures else 0

@@ -7,6 +7,7 @@ from typing import Any
 
 from driftbench_core.terminal import echo
 
+from ..options import values
 from . import flags
 from .build_output import add_overwrite, show_built
 from .flags import Args, Parser, command, flag
@@ -16,7 +17,7 @@ PARTS = ("train", "validation", "test")
 
 def register(sources: Any) -> None:
     parser = _add_common(command(sources, "filtered", filtered), "the new dataset's folder")
-    flag(parser, "--settings", "those to filter (default: all)", "--setting", type=flags.names, nargs="+", default=[])
+    flag(parser, "--settings", "those to filter (default: all)", "--setting", type=values.names, nargs="+", default=[])
     text = "keep at least this share of each setting's rows (default: %(default)s)"
     flag(parser, "--min-share", text, type=_share, default=0.25, metavar="SHARE")
     add_embeddings(parser)
@@ -28,11 +29,11 @@ def register(sources: Any) -> None:
 
 def add_embeddings(parser: Parser) -> None:
     flag(parser, "--no-embeddings", "skip the probes on embeddings, and load no model", action="store_true")
-    flags.add_cache(parser)
+    flags.add_options(parser, "cache_dir")
 
 
 def _add_common(parser: Parser, out: str) -> Parser:
-    flags.add_dataset(parser)
+    flags.add_options(parser, "dataset")
     flag(parser, "--out", out, type=Path, required=True, metavar="DIR")
     add_overwrite(parser)
     flag(parser, "--seed", "for the choice of rows (default: %(default)s)", type=int, default=0)

@@ -2,19 +2,17 @@
 
 import importlib
 import pkgutil
-from collections.abc import Sequence
 from functools import cache
 
 from driftbench_core.errors import DriftBenchError
 
 from ..contracts.sample import ORIGINAL
+from ..options import Plugins
 from ..user_code import listed, load_class
 from .base import Condition
 
 STANDARD = "standard"
 STANDARD_VERSION = 1  # raise it with any change to a post under a standard condition
-
-Attacks = str | type[Condition] | Sequence[str | type[Condition]]
 
 
 @cache
@@ -25,7 +23,7 @@ def built_in() -> dict[str, type[Condition]]:
     return {kind.name: kind for kind in sorted(kinds, key=lambda kind: (kind.order, kind.name))}
 
 
-def find_attacks(named: Attacks) -> dict[type[Condition], bool]:
+def find_attacks(named: Plugins) -> dict[type[Condition], bool]:
     """Each attack, and whether it was named itself, rather than as part of a group that a dataset may partly lack."""
     found: dict[type[Condition], bool] = {}
     for item in listed(named):

@@ -1,6 +1,6 @@
 """The paper's attack: a row's own misleading texts are added to one evidence list."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -10,6 +10,7 @@ from driftbench_core.models.arguments import validated
 
 from ..contracts.post import Channel, Post
 from ..contracts.sample import ORIGINAL
+from ..options import PlanOptions
 from .base import Condition, Context
 
 
@@ -36,6 +37,9 @@ class Attack(BaseModel):
     @property
     def is_papers(self) -> bool:
         return "DI_OT" in self.settings and (self.headline_dose, self.position, self.channel) == (1, "first", "image")
+
+    def as_options(self) -> dict[str, Any]:
+        return {"dose": self.doses, "position": self.position, "channel": self.channel, "setting": self.settings}
 
     def conditions(self) -> list["Contaminated"]:
         return [Contaminated(self, dose) for dose in self.doses if dose]
@@ -68,7 +72,13 @@ class Contaminated(Condition):
         return post.with_evidence(self._attack.channel, items)
 
 
-def attack_of(**flags: object) -> Attack | None:
-    """None if no flag is given."""
+def attack_of(options: PlanOptions) -> Attack | None:
+    """Build the attack that the options describe. None if they say nothing of it."""
+    flags = {
+        "doses": options.dose,
+        "position": options.position,
+        "channel": options.channel,
+        "settings": options.setting,
+    }
     given = {name: value for name, value in flags.items() if value is not None}
     return validated(Attack, given, "the attack") if given else None

@@ -1,19 +1,16 @@
 """What is done to a post before a detector sees it. Defences are ours, by name, or `module:Class`."""
 
-from collections.abc import Sequence
-
 from driftbench_core.errors import DriftBenchError
 
+from ..options import Plugins
 from ..user_code import listed, load_class
 from .base import Defence
 
 BUILT_IN = ("instructions", "duplicates", "outliers", "contradictions")
 STANDARD = ("instructions", "duplicates", "outliers")
 
-Defences = str | type[Defence] | Sequence[str | type[Defence]]
 
-
-def find_defences(named: Defences) -> list[type[Defence]]:
+def find_defences(named: Plugins) -> list[type[Defence]]:
     """In the order in which they are named."""
     found = []
     for item in listed(named):

@@ -8,7 +8,9 @@ from .base import Detector
 BUILT_IN = ("vanilla", "sniffer", "cmie", "lemma", "similarity", "guarded")
 
 
-def find_detector(name: str) -> type[Detector]:
+def find_detector(name: str | type) -> type[Detector]:
+    if not isinstance(name, str):
+        return name
     if name.lower() in BUILT_IN:
         name = f"{__name__}.{name.lower()}:{name.capitalize()}"
     if ":" not in name:

@@ -13,10 +13,10 @@ from driftbench_core.text import plural
 from ..contracts.changes import changes_in
 from ..contracts.sample import ORIGINAL, Sample
 from ..contracts.verdict import Verdict
+from ..options import PlanOptions
 from ..run.folder import open_run_folder
 from ..run.plan import Plan
 from ..run.results import Run, RunConfig, run_id
-from ..tasks.base import PlanOptions
 from .export import check_needs_no_detector, post_id
 from .predictions import Prediction, read_predictions
 
@@ -32,7 +32,8 @@ def score_files(
     output_path: Path | None = None,
 ) -> Run:
     """An unknown or repeated id stops it. A missing one is named, and makes the run incomplete."""
-    system, predictions = read_predictions(paths, LabelNames(labels), encoding, is_clean=options.tasks == "detection")
+    is_clean = list(options.tasks) == ["detection"]
+    system, predictions = read_predictions(paths, LabelNames(labels), encoding, is_clean=is_clean)
     plan = Plan(dataset, replace(options, tasks=options.tasks or _tasks_of(predictions, dataset, options)))
     check_needs_no_detector(plan)
     samples, notes = _samples(plan, predictions)
@@ -109,7 +110,7 @@ def _tasks_of(predictions: Sequence[Prediction], dataset: Dataset, options: Plan
     tasks, needed = [], set[str]()
     flags = {
         "contamination": replace(options, tasks="contamination", attacks=None),
-        "robustness": replace(options, tasks="robustness", attack=None),
+        "robustness": replace(options, tasks="robustness", dose=None, position=None, channel=None, setting=None),
     }
     for task, task_options in flags.items():
         is_named = any(one.task == task for one in attacked)

@@ -11,9 +11,9 @@ from driftbench_core.files import digest
 from ..conditions import STANDARD, STANDARD_VERSION, built_in
 from ..conditions.base import ConditionInfo
 from ..contracts.sample import ORIGINAL
+from ..options import PlanOptions
 from ..run.plan import Plan
 from ..run.results import EARLIER_CONDITIONS, FEWER_ROWS, DatasetInfo, RunConfig
-from ..tasks.base import PlanOptions
 from ..tasks.scores import Scores, mismatches
 from .earlier_poison import as_submission_saw_it
 from .submission import Submission
@@ -47,17 +47,18 @@ def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:
     stated = config.conditions_of("robustness")
     attacks = [STANDARD] if config.standard_version else []
     attacks += [one.attack for one in stated if one.built_in and one.attack in built_in()]
+    has_attacker = "attacker" in config.models and any(info.built_in and info.queries for info in stated)
     options = PlanOptions(
         tasks=config.tasks,
         limit=config.limit,
         articles=config.articles,
         robust_only=config.robust_only,
         partial_twins=config.partial_twins or not config.standard_version,
-        attack=config.attack,
+        **(config.attack.as_options() if config.attack else {}),
         # Where all the conditions are the user's own, the standard ones show which rows are twins.
         attacks=(attacks or [STANDARD]) if "robustness" in config.tasks else None,
         queries=max((one.queries for one in stated if one.built_in), default=0) or None,
-        has_attacker=any(one.built_in and one.queries for one in stated) and "attacker" in config.models,
+        attacker="any" if has_attacker else None,  # a plan only asks whether there is one
     )
     return Plan(dataset, options)
 

@@ -12,9 +12,12 @@ from driftbench_core.files import digest
 from driftbench_core.spool import Spool
 
 from ..conditions.base import Trial
+from ..conditions.contamination import attack_of
 from ..contracts.post import Post, post_of
+from ..options import PlanOptions
+from ..options.values import names
 from ..tasks import TASKS
-from ..tasks.base import PlanConfig, PlanOptions
+from ..tasks.base import PlanConfig
 
 _FIRST_SPOOLED, _SPOOL_GROWTH = 256, 4
 
@@ -103,19 +106,16 @@ class Plan:
 
 def _task_names(dataset: Dataset, options: PlanOptions) -> list[str]:
     """With none named: what the attack flags call for, else detection, and contamination if it can be run."""
-    items = options.tasks.split(",") if isinstance(options.tasks, str) else options.tasks
-    named = [name.strip().lower() for name in items if name.strip()]
-    is_robustness = bool(options.attacks or options.queries or options.has_attacker or options.robust_only)
+    named, attack = [name.lower() for name in names(options.tasks)], attack_of(options)
+    is_robustness = bool(options.attacks or options.queries or options.attacker or options.robust_only)
     if not named and is_robustness:
-        named = ["robustness", "contamination"] if options.attack else ["robustness"]
+        named = ["robustness", "contamination"] if attack else ["robustness"]
     elif not named:
-        can_attack = options.attack or (dataset.manifest.poison and dataset.settings)
+        can_attack = attack or (dataset.manifest.poison and dataset.settings)
         named = ["detection", "contamination"] if can_attack else ["detection"]
     if unknown := [name for name in named if name not in TASKS]:
         raise DriftBenchError(f"No task '{unknown[0]}'. The tasks: {', '.join(TASKS)}.")
-    if any(number is not None and number < 1 for number in (options.limit, options.queries)):
-        raise DriftBenchError("The limit and the number of queries must be 1 or more.")
-    if options.attack and "contamination" not in named:
+    if attack and "contamination" not in named:
         raise DriftBenchError("Dose, position, channel and setting apply to the contamination task only.")
     if options.robust_only and set(named) != {"robustness"}:
         raise DriftBenchError("--robust-only goes with the robustness task alone.")

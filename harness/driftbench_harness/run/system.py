@@ -2,7 +2,7 @@
 
 import json
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,9 +17,10 @@ from ..defences import find_defences
 from ..defences.base import Chain
 from ..detectors import find_detector
 from ..detectors.base import Detector
+from ..options import EvalOptions
 from ..pool import Pool
-from ..resources import CallOptions, Resources
-from .arguments import Arguments, model_specs
+from ..resources import Resources
+from .arguments import model_specs
 from .evaluator import Evaluator
 from .folder import open_run_folder
 from .gate import Gate
@@ -41,29 +42,24 @@ class System:
     allow_unreadable: bool
 
     @classmethod
-    async def prepare(
-        cls, model: str | None, given: Arguments, plan: Plan, pool: Pool, model_name: str | None = None
-    ) -> Self:
-        """Everything that can be checked is checked here, before the first call is paid for."""
-        chosen = given.get("detector", "vanilla")
-        kind = find_detector(chosen) if isinstance(chosen, str) else chosen
-        defences = find_defences(given.get("defence") or given.get("defense") or ())
-        train = Dataset(given["train_dataset"]) if given.get("train_dataset") else None
+    async def prepare(cls, options: EvalOptions, plan: Plan, pool: Pool, model_name: str | None = None) -> Self:
+        """Set the system up, and check all that can be checked before the first call is paid for."""
+        kind, defences = find_detector(options.detector), find_defences(options.defence)
+        train = Dataset(options.train_dataset) if options.train_dataset else None
         if train and kind.fit is Detector.fit:
             raise DriftBenchError(
                 f"--train-dataset is for a detector that learns, and {kind.__name__} has no fit method."
             )
-        specs = model_specs(model if kind.needs_model else None, given, plan)
-        prices = parse_prices(given.get("price"), specs)
-        options = CallOptions(given.get("concurrency"), given.get("batch_size"), given.get("batch_api", False), prices)
-        resources = Resources(pool, Prompts(given.get("prompts")), options)
+        _check_judge(options, plan)
+        specs = model_specs(options if kind.needs_model else replace(options, model=None))
+        resources = Resources(pool, Prompts(options.prompts), options, parse_prices(options.price, specs))
         resources.most_planted = max((condition.dose for condition in plan.conditions), default=0)
         for role, spec in specs.items():
             await resources.open(role, spec)
-        evaluator = Evaluator(kind, given.get("detector_args"), resources, Chain(defences, resources))
+        evaluator = Evaluator(kind, options.detector_args, resources, Chain(defences, resources))
         config = RunConfig(
             **dict(plan.config),
-            precision=given.get("precision"),
+            precision=options.precision,
             detector=await evaluator.set_up(),
             defences=await evaluator.chain.set_up(),
             trained_on=DatasetInfo.of(train) if train else None,
@@ -75,14 +71,10 @@ class System:
                 f"As set up, {evaluator.detector.name} does not read {min(unread)} evidence, so it would "
                 "never see the planted text. Change --channel, or the detector's arguments."
             )
-        name = one_line(given.get("name") or "") or system_name(
-            config,
-            evaluator.detector,
-            specs.get("model"),
-            model_name=model_name,
-            has_prompts=bool(given.get("prompts")),
+        name = one_line(options.name or "") or system_name(
+            config, evaluator.detector, specs.get("model"), model_name=model_name, has_prompts=bool(options.prompts)
         )
-        system = cls(name, plan, evaluator, config, train, given.get("allow_unreadable", False))
+        system = cls(name, plan, evaluator, config, train, options.allow_unreadable)
         pool.ledger.accounts.add(system.version_3_account)
         return system
 
@@ -150,10 +142,18 @@ class System:
         return [prompts, self.resources.cache.id, *([options] if hidden(options) != options else [])]
 
 
+def _check_judge(options: EvalOptions, plan: Plan) -> None:
+    if "judge" in plan.tasks and not options.judge:
+        raise DriftBenchError("The judge task needs a judge: pass --judge, such as gpt-6-luna.")
+    if options.judge and not plan.tasks.keys() & {"judge", "attribution"}:
+        tasks = ",".join([*plan.tasks, "judge"])
+        raise DriftBenchError(f"--judge is for the judge and attribution tasks. Add one, as in --tasks {tasks}.")
+
+
 def _mixed_parameters(usage: dict[str, dict[str, Any]]) -> list[str]:
     return [
         f"The {role}'s replies were not all sent with the same parameters: "
-        + "; ".join(f"{one['calls']:,} with {json.dumps(one['parameters'])}" for one in used["sent"])
+        + "; ".join(f"{sent['calls']:,} with {json.dumps(sent['parameters'])}" for sent in used["sent"])
         for role, used in usage.items()
         if len(used["sent"]) > 1
     ]

@@ -17,7 +17,7 @@ from ..contracts.faults import stopping_run
 from ..contracts.post import Post
 from ..contracts.sample import ORIGINAL
 from ..defences.base import Chain
-from ..tasks.base import PlanOptions
+from ..options import PlanOptions
 from .plan import Plan, PlannedArticle
 
 VARIANTS = "variants"

@@ -10,6 +10,7 @@ from typing import Any
 
 from driftbench_core import loop
 from driftbench_core.calls.ledger import Ledger
+from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError, explain
 from driftbench_core.files import digest, write_text
 from driftbench_core.terminal import warn
@@ -17,12 +18,13 @@ from driftbench_core.terminal import warn
 from ..comparison.comparison import Comparison
 from ..comparison.files import write_comparison
 from ..pool import Pool, open_pool
-from ..run.arguments import plan_of
 from ..run.dry_run import DryRun, count_calls
 from ..run.gate import Gate, Pace
+from ..run.plan import Plan
 from ..run.results import RUNS_FOLDER, Run
 from ..run.system import System
 from .study_file import StudyFile
+from .systems import list_systems
 
 _ACCOUNT = ".account"  # lists the accounts that the study has used, so that the cap holds however the file changes
 
@@ -44,14 +46,14 @@ class Study:
 def study(file: str | Path, **overrides: Any) -> Study:
     """Run what a study's file lists. Keywords override the file's keys. Check `complete` before you quote it."""
     settings = StudyFile.read(Path(file), overrides)
-    result = Study(Path(settings.output_path or RUNS_FOLDER / Path(file).stem), settings.max_cost)
+    result = Study(settings.options.output_path or RUNS_FOLDER / Path(file).stem, settings.options.max_cost)
 
     async def work() -> list[System]:
         async with _prepared(settings, result.failures, dry=False) as (pool, systems):
-            if settings.max_cost is not None and systems:
+            if result.max_cost is not None and systems:
                 _add_earlier_accounts(pool.ledger, Path(file), result.folder)
             await _run_all(systems, result)
-            result.spent = None if settings.max_cost is None else pool.ledger.spent
+            result.spent = None if result.max_cost is None else pool.ledger.spent
         return systems
 
     systems = loop.run(work())
@@ -62,7 +64,7 @@ def study(file: str | Path, **overrides: Any) -> Study:
 
 
 def dry_study(file: str | Path, **overrides: Any) -> tuple[list[DryRun], dict[str, str]]:
-    """Each system's dry run, and what would stop the others."""
+    """Count each system's calls, and name what would stop the others."""
     settings, failures = StudyFile.read(Path(file), overrides), dict[str, str]()
 
     async def work() -> list[DryRun]:
@@ -80,13 +82,13 @@ def dry_study(file: str | Path, **overrides: Any) -> tuple[list[DryRun], dict[st
 async def _prepared(
     settings: StudyFile, failures: dict[str, str], *, dry: bool
 ) -> AsyncIterator[tuple[Pool, list[System]]]:
-    cells = list(settings.cells())
-    with closing(plan_of(settings.shared_arguments())) as plan:
-        async with open_pool(plan.dataset, settings.cache_dir, settings.max_cost, dry_run=dry) as pool:
+    options, listed = settings.options, list(list_systems(settings))
+    with closing(Plan(Dataset(options.dataset), options)) as plan:
+        async with open_pool(plan.dataset, options.cache_dir, options.max_cost, dry_run=dry) as pool:
             systems: dict[str, System] = {}
-            for cell in cells:
-                with _failing_alone(str(cell), failures):
-                    system = await System.prepare(cell.model, cell.arguments, plan, pool, cell.model_name)
+            for entry in listed:
+                with _failing_alone(str(entry), failures):
+                    system = await System.prepare(entry.options, plan, pool, entry.model_name)
                     systems.setdefault(system.run_id, system)  # one that is listed twice is run once
             yield pool, list(systems.values())
 

@@ -15,8 +15,9 @@ from ..contracts.faults import failing_sample
 from ..contracts.post import Post
 from ..contracts.sample import ORIGINAL, Outcome, Sample
 from ..contracts.verdict import Verdict
+from ..options import PlanOptions
 from ..scoring.metrics import OutcomeIndex, Slice, answered
-from .base import PlanConfig, PlanOptions, Task, Tools
+from .base import PlanConfig, Task, Tools
 from .judge import readable
 from .judge_model import ERROR_CLASSES
 

@@ -1,7 +1,6 @@
 """The contract of a task: it chooses rows and conditions, and scores verdicts."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from pydantic import BaseModel, PositiveInt
@@ -9,30 +8,15 @@ from pydantic import BaseModel, PositiveInt
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import Article
 
-from ..conditions import Attacks
 from ..conditions.base import Condition, ConditionInfo, Context, Original, Trial
 from ..conditions.contamination import Attack
 from ..contracts.post import Post
 from ..contracts.sample import Outcome, Sample
+from ..options import PlanOptions
 from ..scoring.metrics import OutcomeIndex, Slice
 from .judge_model import JudgeModel
 
 AS_STORED = Original()
-
-
-@dataclass(frozen=True)
-class PlanOptions:
-    """What the user asked for."""
-
-    tasks: str | Sequence[str] = ()
-    limit: int | None = None
-    attack: Attack | None = None
-    attacks: Attacks | None = None
-    queries: int | None = None
-    has_attacker: bool = False
-    robust_only: bool = False
-    partial_twins: bool = False  # also take twins that lack a standard condition
-    articles: int | None = None  # only the first of the seeded order, as after a run that stopped early
 
 
 class PlanConfig(BaseModel):

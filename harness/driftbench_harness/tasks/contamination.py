@@ -8,11 +8,12 @@ from driftbench_core.data.rows import SETTINGS, Article, category_of
 from driftbench_core.errors import DriftBenchError
 
 from ..conditions.base import Context, Trial
-from ..conditions.contamination import Attack, condition_at
+from ..conditions.contamination import Attack, attack_of, condition_at
 from ..contracts.post import Post
 from ..contracts.sample import Outcome
+from ..options import PlanOptions
 from ..scoring.metrics import OutcomeIndex, Slice
-from .base import AS_STORED, Measure, PlanConfig, PlanOptions, Task
+from .base import AS_STORED, Measure, PlanConfig, Task
 
 DRIFT_SCORE = "Drift score"
 
@@ -20,7 +21,7 @@ DRIFT_SCORE = "Drift score"
 class Contamination(Task):
     def __init__(self, dataset: Dataset, options: PlanOptions) -> None:
         super().__init__(dataset, options)
-        attack = options.attack or Attack()
+        attack = attack_of(options) or Attack()
         attack = attack.model_copy(update={"settings": tuple(dataset.choose_settings(attack.settings))})
         categories = {category for name in attack.settings for category in SETTINGS[name]}
         self.ids = {row_id for row_id in self.ids if category_of(row_id) in categories}

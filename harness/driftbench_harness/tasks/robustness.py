@@ -18,8 +18,9 @@ from ..conditions.base import DEFAULT_QUERIES, AttackOptions, Condition, Conditi
 from ..contracts.faults import stopping_run
 from ..contracts.post import Post
 from ..contracts.sample import ORIGINAL, Outcome
+from ..options import PlanOptions
 from ..scoring.metrics import OutcomeIndex, Slice
-from .base import AS_STORED, Measure, PlanConfig, PlanOptions, Task
+from .base import AS_STORED, Measure, PlanConfig, Task
 
 TASK = "robustness"
 ROBUST_ACCURACY = "Robust accuracy"
@@ -40,7 +41,7 @@ class Robustness(Task):
         # Conditions are prepared on the whole dataset, so that a post does not depend on --limit.
         articles = dataset.by_article(_rows_of(dataset, all_ids), images=False)
         twins = [pair for article in articles for pair in Twins.within(article, all_ids)]
-        attack_options = AttackOptions(options.queries or DEFAULT_QUERIES, options.has_attacker)
+        attack_options = AttackOptions(options.queries or DEFAULT_QUERIES, bool(options.attacker))
         standard = [kind for kind in built_in().values() if kind.standard]
         if all(kind in kinds for kind in standard):
             self.config = {
@@ -101,7 +102,7 @@ class Robustness(Task):
             raise DriftBenchError(" ".join(["No condition is left to run beside the original.", *self.notes]))
         if repeated := [name for name, count in Counter(one.name for one in self.conditions).items() if count > 1]:
             raise DriftBenchError(f"Two conditions are named {repeated[0]}. Rename one.")
-        if (options.queries or options.has_attacker) and not any(one.queries for one in self.conditions):
+        if (options.queries or options.attacker) and not any(one.queries for one in self.conditions):
             raise DriftBenchError("--queries and --attacker need an attack that asks the detector: --attacks adaptive.")
 
     def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:

@@ -16,8 +16,9 @@ from ...conditions.contamination import Attack
 from ...contracts.sample import Outcome, Sample
 from ...contracts.verdict import Verdict
 from ...detectors.vanilla import prompt
+from ...run.arguments import read_keywords
 from ...run.plan import Plan
-from ...tasks.base import PlanConfig, PlanOptions
+from ...tasks.base import PlanConfig
 from ...tasks.scores import score
 
 Doc = dict[str, Any]
@@ -38,7 +39,7 @@ def documents(task: str, dataset: str | None = None, limit: int | None = None, *
 
     opened = Dataset(dataset)
     attack = Attack(settings=tuple(opened.choose_settings()[:1])) if task == "contamination" else None
-    plan, prompts = Plan(opened, PlanOptions(task, limit, attack)), Prompts(metadata.get("prompts"))
+    plan, prompts = Plan(opened, read_keywords(attack, tasks=task, limit=limit)), Prompts(metadata.get("prompts"))
     kind = "text-only " if opened.manifest.text_only else ""
     logging.getLogger(__name__).warning("DriftBench %s runs on the %sdataset '%s'.", task, kind, opened.manifest.name)
     metrics = [f"{name}_{metric}" for name in opened.settings for metric in ("accuracy", "macro_f1")]
