@@ -5,20 +5,30 @@ import inspect
 import re
 import sys
 import types
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 
 _folders: set[Path] = set()  # from which users' files were loaded
+_modules: ContextVar[dict[Path, types.ModuleType]] = ContextVar("modules")  # that this command has run
 
 
-def load_class(named: str | type, description: str) -> object:
-    """`named` is a class itself, `module:Class` or `path/file.py:Class`."""
-    if not isinstance(named, str):
-        return named
+@contextmanager
+def running_files_once() -> Iterator[None]:
+    """Run each user's file at most once in this block. The next block runs it anew, and so sees an edit."""
+    token = _modules.set({})
+    try:
+        yield
+    finally:
+        _modules.reset(token)
+
+
+def load_class(named: str, description: str) -> object:
+    """Load what `module:Class` or `path/file.py:Class` names."""
     module, _, attribute = named.rpartition(":")
     # An installed command does not look in the working directory, where users keep their file.
     path = Path(module if module.endswith(".py") else f"{module}.py").expanduser().resolve()
@@ -31,16 +41,20 @@ def load_class(named: str | type, description: str) -> object:
 
 
 def _run(path: Path) -> types.ModuleType:
-    """Python knows modules by name, so a second `detector.py` would be the first. This one is known by its path."""
+    """Run a file as a module that is named by its path, or a second `detector.py` would be the first."""
+    modules = _modules.get({})
+    if path in modules:
+        return modules[path]
     module = types.ModuleType(f"{path.stem}_{digest(str(path))[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    modules[path] = module
     return module
 
 
 def _put_on_path(folder: Path) -> None:
-    """For the files beside it, which it may import. Those of other users' folders must not stand in for them."""
+    """Let a file import those beside it. Those of other users' folders must not stand in for them."""
     others = _folders - {folder}
     for name in {entry.stem for entry in folder.iterdir()} & sys.modules.keys():
         source = Path(getattr(sys.modules[name], "__file__", None) or "")
@@ -54,7 +68,7 @@ def _put_on_path(folder: Path) -> None:
 
 
 def source_digest(kind: type) -> str | None:
-    """None for our own classes. For a user's, an edit to its file gives another digest, and so another run."""
+    """Hash the file of a user's class, so that an edit makes another run. None for our own classes."""
     if kind.__module__.startswith(f"{__package__}."):
         return None
     # In a notebook the module has no source, but the methods do.
@@ -67,9 +81,3 @@ def source_digest(kind: type) -> str | None:
 
 def snake_case(class_name: str) -> str:
     return re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", class_name).strip("_").lower()
-
-
-def listed(named: "str | type | Sequence[str | type]") -> list[str | type]:
-    """The items of a flag such as `a,b,my_module:Mine`, or of its Python form."""
-    items = named.split(",") if isinstance(named, str) else [named] if isinstance(named, type) else named
-    return [item for item in (one.strip() if isinstance(one, str) else one for one in items) if item]

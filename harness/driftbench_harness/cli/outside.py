@@ -52,10 +52,13 @@ def score(args: Args) -> int:
     from driftbench_core.data.dataset import Dataset
 
     from ..outside.score import score_files
+    from ..user_code import running_files_once
 
     given = {name: getattr(args, name) for name in ("labels", "encoding", "name", "output_path")}
     options = EvalOptions(**flags.given_options(args))
-    return show(score_files(args.predictions, Dataset(flags.dataset_of(args)), options, **given), tables=args.tables)
+    with running_files_once():
+        run = score_files(args.predictions, Dataset(flags.dataset_of(args)), options, **given)
+    return show(run, tables=args.tables)
 
 
 def lm_eval_path(_: Args) -> None:

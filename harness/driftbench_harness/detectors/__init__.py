@@ -1,21 +1,8 @@
-"""Detectors by name: ours, or `module:Class`."""
+"""Detectors, which give a verdict on a post. A new file with a `Detector` in it is a new detector."""
 
-from driftbench_core.errors import DriftBenchError
-
-from ..user_code import load_class
+from ..plugins import PluginLoader
+from ..user_code import snake_case
 from .base import Detector
 
-BUILT_IN = ("vanilla", "sniffer", "cmie", "lemma", "similarity", "guarded")
-
-
-def find_detector(name: str | type) -> type[Detector]:
-    if not isinstance(name, str):
-        return name
-    if name.lower() in BUILT_IN:
-        name = f"{__name__}.{name.lower()}:{name.capitalize()}"
-    if ":" not in name:
-        raise DriftBenchError(f"No detector '{name}'. Choose {', '.join(BUILT_IN)}, or yours as my_module:MyDetector.")
-    found = load_class(name, "detector")
-    if not (isinstance(found, type) and issubclass(found, Detector)) or found.detect is Detector.detect:
-        raise DriftBenchError(f"{name} must be a subclass of driftbench_harness.Detector with a detect method.")
-    return found
+# A detector's own `name` is for display, and may depend on its options.
+DETECTORS = PluginLoader("detector", __name__, Detector, ("detect",), name_of=lambda kind: snake_case(kind.__name__))

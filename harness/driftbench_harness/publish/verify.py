@@ -8,7 +8,7 @@ from driftbench_core.data.rows import seed_of
 from driftbench_core.errors import DriftBenchError, some
 from driftbench_core.files import digest
 
-from ..conditions import STANDARD, STANDARD_VERSION, built_in
+from ..conditions import ATTACKS, STANDARD, STANDARD_VERSION
 from ..conditions.base import ConditionInfo
 from ..contracts.sample import ORIGINAL
 from ..options import PlanOptions
@@ -46,7 +46,7 @@ def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:
     """The run's plan, as far as our own conditions go. A submission never names code that is then run."""
     stated = config.conditions_of("robustness")
     attacks = [STANDARD] if config.standard_version else []
-    attacks += [one.attack for one in stated if one.built_in and one.attack in built_in()]
+    attacks += [one.attack for one in stated if one.built_in and one.attack in ATTACKS.built_in]
     has_attacker = "attacker" in config.models and any(info.built_in and info.queries for info in stated)
     options = PlanOptions(
         tasks=config.tasks,
@@ -131,7 +131,7 @@ def _condition_problems(submission: Submission, plan: Plan) -> Iterator[str]:
     if wrong := [name for name in stated if stated[name] != ours.get(name)]:
         yield f"these conditions are not as this dataset gives them: {some(wrong)}"
     if own := [
-        one.name for one in config.conditions if not one.built_in and (one.standard or one.attack in built_in())
+        one.name for one in config.conditions if not one.built_in and (one.standard or one.attack in ATTACKS.built_in)
     ]:
         yield f"these conditions of the user's pass for ours: {some(own)}"
     required = [one.name for one in plan.config.conditions if one.task != "robustness" or _is_due(one, config)]

@@ -12,6 +12,7 @@ from driftbench_core.models.cost.prices import parse_prices
 
 from ..options import EvalOptions
 from ..pool import open_pool
+from ..user_code import running_files_once
 from .arguments import read_keywords
 from .dry_run import DryRun, count_calls
 from .gate import Gate
@@ -44,7 +45,7 @@ def dry_run(model: str | None = None, **arguments: Any) -> DryRun:
 
 @asynccontextmanager
 async def _prepared(options: EvalOptions, *, dry: bool) -> AsyncIterator[System]:
-    with closing(Plan(Dataset(options.dataset), options)) as plan:
+    with running_files_once(), closing(Plan(Dataset(options.dataset), options)) as plan:
         async with open_pool(plan.dataset, options.cache_dir, options.max_cost, dry_run=dry) as pool:
             system = await System.prepare(options, plan, pool)
             _check_all_is_used(options, system)

@@ -15,7 +15,7 @@ from driftbench_prompts import Prompts
 
 from ..defences import find_defences
 from ..defences.base import Chain
-from ..detectors import find_detector
+from ..detectors import DETECTORS
 from ..detectors.base import Detector
 from ..options import EvalOptions
 from ..pool import Pool
@@ -44,7 +44,7 @@ class System:
     @classmethod
     async def prepare(cls, options: EvalOptions, plan: Plan, pool: Pool, model_name: str | None = None) -> Self:
         """Set the system up, and check all that can be checked before the first call is paid for."""
-        kind, defences = find_detector(options.detector), find_defences(options.defence)
+        kind, defences = DETECTORS.find(options.detector), find_defences(options.defence)
         train = Dataset(options.train_dataset) if options.train_dataset else None
         if train and kind.fit is Detector.fit:
             raise DriftBenchError(

@@ -23,6 +23,7 @@ from ..run.gate import Gate, Pace
 from ..run.plan import Plan
 from ..run.results import RUNS_FOLDER, Run
 from ..run.system import System
+from ..user_code import running_files_once
 from .study_file import StudyFile
 from .systems import list_systems
 
@@ -56,7 +57,8 @@ def study(file: str | Path, **overrides: Any) -> Study:
             result.spent = None if result.max_cost is None else pool.ledger.spent
         return systems
 
-    systems = loop.run(work())
+    with running_files_once():
+        systems = loop.run(work())
     if result.runs:
         result.comparison = Comparison(result.runs)
         write_comparison(result.comparison, result.folder, systems[0].plan.dataset)
@@ -75,7 +77,8 @@ def dry_study(file: str | Path, **overrides: Any) -> tuple[list[DryRun], dict[st
                     counted.append(await count_calls(system))
         return counted
 
-    return loop.run(work()), failures
+    with running_files_once():
+        return loop.run(work()), failures
 
 
 @asynccontextmanager

@@ -11,7 +11,7 @@ from driftbench_core.models.cost.prices import GivenPrice, parse_prices
 from driftbench_core.models.spec import check_key_has_one_server
 
 from ..defences import find_defences
-from ..detectors import find_detector
+from ..detectors import DETECTORS
 from ..options import EvalOptions
 from ..run.arguments import model_specs
 from .study_file import StudyFile, Values
@@ -33,14 +33,14 @@ def list_systems(study: StudyFile) -> Iterator[ListedSystem]:
         find_defences(replace(study.options, **table).defence)
     for table in study.detectors:
         name = replace(study.options, **table).detector
-        if find_detector(name).needs_model and not study.models:
+        if DETECTORS.find(name).needs_model and not study.models:
             raise DriftBenchError(f'{name} needs a model. Add a list such as models = ["gpt-6-luna"].')
     models = [*study.models, {}]
     check_key_has_one_server(spec for model in models for spec in model_specs(_with_model(study, model)).values())
     prices = _prices(study, models)
     for model, detector, defence in product(models, study.detectors, study.defences):
         options = replace(_with_model(study, model), **detector, **defence)
-        if find_detector(options.detector).needs_model == bool(model):
+        if DETECTORS.find(options.detector).needs_model == bool(model):
             known = {
                 role: prices[spec.address] for role, spec in model_specs(options).items() if spec.address in prices
             }

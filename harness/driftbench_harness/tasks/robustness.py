@@ -13,7 +13,7 @@ from driftbench_core.data.twins import Twins, twin_ids
 from driftbench_core.errors import DriftBenchError, explain
 from driftbench_core.files import digest
 
-from ..conditions import STANDARD, STANDARD_VERSION, built_in, find_attacks
+from ..conditions import ATTACKS, STANDARD, STANDARD_VERSION, find_attacks
 from ..conditions.base import DEFAULT_QUERIES, AttackOptions, Condition, ConditionInfo, Context, Trial
 from ..contracts.faults import stopping_run
 from ..contracts.post import Post
@@ -42,7 +42,7 @@ class Robustness(Task):
         articles = dataset.by_article(_rows_of(dataset, all_ids), images=False)
         twins = [pair for article in articles for pair in Twins.within(article, all_ids)]
         attack_options = AttackOptions(options.queries or DEFAULT_QUERIES, bool(options.attacker))
-        standard = [kind for kind in built_in().values() if kind.standard]
+        standard = [kind for kind in ATTACKS.built_in.values() if kind.standard]
         if all(kind in kinds for kind in standard):
             self.config = {
                 "standard_version": STANDARD_VERSION,
