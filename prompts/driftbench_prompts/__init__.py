@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -33,8 +34,9 @@ class Prompts:
     def __init__(self, folder: str | Path | None = None) -> None:
         packaged = (file for file in files(__name__).iterdir() if file.name.endswith(".jinja"))
         self._sources = {file.name.removesuffix(".jinja"): file.read_text("utf-8") for file in packaged}
-        if folder is not None:
-            self._sources |= self._overrides(Path(folder))
+        overrides = {} if folder is None else self._overrides(Path(folder))
+        self.changed = [name for name, source in overrides.items() if source != self._sources[name]]
+        self._sources |= overrides
         self._used: set[str] = set()
         self._environment = jinja2.Environment(
             loader=jinja2.FunctionLoader(self._source),
@@ -53,9 +55,10 @@ class Prompts:
             given = ", ".join(values)
             raise DriftBenchError(f"Cannot render {name}.jinja: {error}. It is given: {given}.") from None
 
-    def hashes(self, *, used_only: bool = True) -> dict[str, str]:
-        names = sorted(self._used if used_only else self._sources)
-        return {name: hashlib.sha256(self._sources[name].encode()).hexdigest() for name in names}
+    def hashes(self, names: Iterable[str] | None = None) -> dict[str, str]:
+        """Hash these templates, by default those that were used."""
+        chosen = sorted(self._used if names is None else names)
+        return {name: hashlib.sha256(self._sources[name].encode()).hexdigest() for name in chosen}
 
     def _source(self, name: str) -> str | None:
         if name in self._sources:
@@ -63,9 +66,9 @@ class Prompts:
         return self._sources.get(name)
 
     def _overrides(self, folder: Path) -> dict[str, str]:
-        found = {path.stem: read_text(path) for path in folder.glob("*.jinja")}
-        if not found or found.keys() - self._sources.keys():
+        sources = {path.stem: read_text(path) for path in folder.glob("*.jinja")}
+        if not sources or sources.keys() - self._sources.keys():
             # A misnamed file would otherwise be passed over, and the default prompt measured in its place.
             names = ", ".join(f"{name}.jinja" for name in sorted(self._sources))
             raise DriftBenchError(f"{folder} must be a folder whose templates are among these: {names}.")
-        return found
+        return sources

@@ -92,13 +92,10 @@ class RunConfig(PlanConfig):
 
 
 def run_id(dataset: Dataset, config: RunConfig, inputs: object) -> str:
-    """The same for the same command. `inputs` are whatever else decides the verdicts, such as prompts and the cache."""
-    asked = config.model_dump(mode="json", exclude={"trained_on": {"location"}})
-    # What version 1 did not have is left out where it is unused, so that its runs keep their ids.
-    later = ("defences", "trained_on", "robust_only", "partial_twins", "articles", "precision")
-    unused = [name for name in later if not asked[name]]
-    unused += [] if "robustness" in config.tasks else ["conditions", "standard_version"]
-    return digest(dataset.manifest.fingerprint, {key: asked[key] for key in asked.keys() - unused}, inputs)[:16]
+    """Hash a run's settings, and the `inputs` that also decide its verdicts, such as prompts and the cache."""
+    # Without the defaults, so that a new setting leaves the ids of the runs that do not use it.
+    settings = config.model_dump(mode="json", exclude={"trained_on": {"location"}}, exclude_defaults=True)
+    return digest(dataset.manifest.fingerprint, settings, inputs)[:16]
 
 
 class Run(Scores):

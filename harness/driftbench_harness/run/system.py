@@ -9,7 +9,6 @@ from typing import Any, Self
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models.cost.prices import parse_prices
-from driftbench_core.secrets import hidden
 from driftbench_core.text import dollars, one_line
 from driftbench_prompts import Prompts
 
@@ -20,6 +19,7 @@ from ..detectors.base import Detector
 from ..options import EvalOptions
 from ..pool import Pool
 from ..resources import Resources
+from . import version_3
 from .arguments import model_specs
 from .evaluator import Evaluator
 from .folder import open_run_folder
@@ -74,9 +74,9 @@ class System:
         name = one_line(options.name or "") or system_name(
             config, evaluator.detector, specs.get("model"), model_name=model_name, has_prompts=bool(options.prompts)
         )
-        system = cls(name, plan, evaluator, config, train, options.allow_unreadable)
-        pool.ledger.accounts.add(system.version_3_account)
-        return system
+        detector_options = evaluator.detector.options.model_dump(mode="json")
+        pool.ledger.accounts.add(version_3.account(plan.dataset, config, resources, detector_options))
+        return cls(name, plan, evaluator, config, train, options.allow_unreadable)
 
     @property
     def resources(self) -> Resources:
@@ -84,7 +84,10 @@ class System:
 
     @property
     def run_id(self) -> str:
-        return run_id(self.plan.dataset, self.config, self._inputs())
+        prompts, options = self.resources.prompts, self.evaluator.detector.options
+        # Another cache may hold other replies. The config hides an option that is named like a secret.
+        inputs = [prompts.hashes(prompts.changed), self.resources.cache.id, options.model_dump(mode="json")]
+        return run_id(self.plan.dataset, self.config, inputs)
 
     async def run(self, gate: Gate, output_path: str | Path | None, parent: Path = RUNS_FOLDER) -> Run:
         plan, resources, identifier, ledger = self.plan, self.resources, self.run_id, self.resources.pool.ledger
@@ -112,12 +115,6 @@ class System:
             )
             return folder.commit(run)
 
-    @property
-    def version_3_account(self) -> str:
-        """Where a cache of format 3 has what this run spent."""
-        unlimited = self.config.model_copy(update={"limit": None, "precision": None, "robust_only": False})
-        return run_id(self.plan.dataset, unlimited, self._inputs())
-
     def _why_it_stopped(self, gate: Gate) -> str:
         sample, ledger = (
             f"a random {gate.finished:,} of the {len(self.plan.order):,} articles",
@@ -131,15 +128,6 @@ class System:
                 "back, so raise --max-cost, or lower max_tokens."
             )
         return f"{CAPPED} of {dollars(ledger.cap)}, after {sample}. A higher --max-cost goes on from here."
-
-    def _inputs(self) -> list[object]:
-        """Another cache may hold other replies, so it makes another run, as other prompts do."""
-        prompts = self.resources.prompts.hashes(used_only=False)
-        if "attacker" not in self.resources.models:
-            del prompts["attacker"]
-        options = self.evaluator.detector.options.model_dump(mode="json")
-        # An option that is named like a secret is not recorded, but its value still makes another run.
-        return [prompts, self.resources.cache.id, *([options] if hidden(options) != options else [])]
 
 
 def _check_judge(options: EvalOptions, plan: Plan) -> None:
