@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from driftbench_core.data.dataset import Dataset
-from driftbench_harness import Detector, DriftBenchError, Verdict, evaluate
+from driftbench_harness import Detector, DriftBenchError, Run, Verdict, evaluate
 from helpers import any_stage, paid_once, samples_of, toy_dataset, twin_dataset
 from servers import completion, error
 
@@ -75,6 +75,7 @@ def test_a_capped_run_is_the_run_with_that_limit_and_goes_on(cli, run, chat):
     capped = run(max_cost=4, **options)
     articles = capped.settings.articles
     assert (capped.complete, "limited" in capped.marks) == (True, True)
+    assert Run.load(capped.folder).is_capped
     assert 0.85 * 4 < capped.cost <= capped.spent == pytest.approx(len(chat.calls) * 0.011)
     assert {sample["id"] for sample in samples_of(capped.folder)} == Dataset("d").select(articles)
     calls, limited = len(chat.calls), run(limit=articles, **options)

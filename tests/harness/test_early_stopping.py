@@ -36,6 +36,7 @@ def test_a_run_stops_at_its_precision_whatever_the_concurrency(cli, run, chat):
     assert 0.036 < max(value - low, high - value) <= 0.04
     assert len(chat.calls) <= 10 * result.settings.articles * 1.1 < 1500
     assert ("limited" in result.marks, result.usage["model"]["calls"]) == (True, 10 * result.settings.articles)
+    assert not result.is_capped
     assert run(concurrency=1, **options).results == result.results
     assert run(dataset="d").folder != result.folder
     cli("submit", result.folder, "--out", "s.json")

@@ -6,6 +6,7 @@ from math import ceil
 from driftbench_core.text import one_line
 
 from ..report.chart import drawing, saved
+from ..run.marks import Mark
 from .comparison import Comparison
 
 _PANELS_ACROSS = 6
@@ -33,7 +34,7 @@ def draw(comparison: Comparison, formats: list[str]) -> dict[str, bytes]:
             axes.grid(axis="y", color="#e3e7ec")
         for axes in panels[len(comparison.measures) :]:
             axes.set_visible(False)
-        marks = dict.fromkeys(mark for run in comparison.runs for mark in run.marks if mark != "partial")
+        marks = dict.fromkeys(mark for run in comparison.runs for mark in run.marks if mark != Mark.PARTIAL)
         dataset = ", ".join([one_line(comparison.dataset.name), *marks])
         canvas.supxlabel(f"Accuracy in percent with 95% intervals ({dataset}).\nFilled: bold in the table.", fontsize=8)
         return {suffix: saved(canvas, suffix) for suffix in formats}

@@ -25,10 +25,10 @@ class RunVerdicts:
     def __init__(self, run: Run, numbering: Numbering) -> None:
         self.run = run
         outcomes = run.outcomes()
-        self.predictions = {one.key: one.prediction for one in answered(outcomes) if one.condition}
-        found = measures(OutcomeIndex(outcomes), run.settings)
-        self.measures = {one.name: one._replace(parts=[]) for one in found}
-        self.parts = {one.name: list(map(numbering.verdicts, one.parts)) for one in found}
+        self.predictions = {outcome.key: outcome.prediction for outcome in answered(outcomes) if outcome.condition}
+        measured = measures(OutcomeIndex(outcomes), run.settings)
+        self.measures = {measure.name: measure._replace(parts=[]) for measure in measured}
+        self.parts = {measure.name: list(map(numbering.verdicts, measure.parts)) for measure in measured}
         by_condition: dict[str, list[Outcome]] = defaultdict(list)
         for outcome in outcomes:
             if outcome.condition:
@@ -54,7 +54,7 @@ class Pairing:
         names = {ORIGINAL: ORIGINAL}
         # Which attacked posts a run has depends on its verdicts, if it skipped conditions.
         self._skips = any(side.run.settings.robust_only for side in self.sides)
-        names |= {} if self._skips else {one.name: other.name for one, other in self._matches}
+        names |= {} if self._skips else {own.name: other.name for own, other in self._matches}
         self._shared = {
             (ours, theirs): shared(first.conditions[ours], second.conditions[theirs])
             for ours, theirs in names.items()
@@ -63,7 +63,7 @@ class Pairing:
         self.differences = self._differences()
 
     def differing_attacks(self) -> list[Match]:
-        """One match for each attack that is not the same in both runs."""
+        """Give one match for each attack that is not the same in both runs."""
         matches = list(self._matches)
         if all(DRIFT_SCORE in side.measures for side in self.sides):
             matches.append(Match(*(side.measures[DRIFT_SCORE].conditions[0] for side in self.sides)))
@@ -71,8 +71,8 @@ class Pairing:
         return list(reversed(differing.values()))
 
     def attack_caveats(self) -> Iterator[str]:
-        for one, other in self.differing_attacks():
-            yield f"The attacks differ (A: {_described(one, other)}; B: {_described(other, one)})."
+        for own, other in self.differing_attacks():
+            yield f"The attacks differ (A: {_described(own, other)}; B: {_described(other, own)})."
         if self.differing_attacks():
             yield "Their posts are paired by row, each under its run's attack, so a gap there may be the attack's."
 
@@ -89,31 +89,32 @@ class Pairing:
                     yield f"Left out: {posts:,} {kind} posts that only {letter} was shown, {right / posts:.1%} right."
 
     def _differences(self) -> list[Difference]:
-        """The first decides: a headline figure that both runs have, or else the accuracy over all shared posts."""
+        """Run the tests. The first decides: a headline figure that both have, or else all shared posts."""
         first, second = self.sides
-        found = []
+        differences = []
         for name, ours, theirs in self._measures():
-            parts = [shared(one, other) for one, other in zip(first.parts[ours], second.parts[theirs], strict=True)]
-            if all(len(one.posts) for one, _ in parts):
-                found.append(difference(name, parts))
-        has_headline = found and found[0].name in first.measures and first.measures[found[0].name].is_headline
-        if not has_headline and any(len(one.posts) for one, _ in self._shared.values()):
+            parts = [shared(own, other) for own, other in zip(first.parts[ours], second.parts[theirs], strict=True)]
+            if all(len(own.posts) for own, _ in parts):
+                differences.append(difference(name, parts))
+        has_headline = (
+            differences and differences[0].name in first.measures and first.measures[differences[0].name].is_headline
+        )
+        if not has_headline and any(len(own.posts) for own, _ in self._shared.values()):
             ours_all, theirs_all = (Verdicts.joined(side) for side in zip(*self._shared.values(), strict=True))
-            found.insert(0, difference(ALL_POSTS, [(ours_all, theirs_all)]))
-        return found
+            differences.insert(0, difference(ALL_POSTS, [(ours_all, theirs_all)]))
+        return differences
 
     def _measures(self) -> Iterator[tuple[str, str, str]]:
-        """Each test's name, and the measure of either run."""
+        """Give each test's name, and the measure of either run."""
         first, second = self.sides
         for name, ours in first.measures.items():
             if name in second.measures:
                 yield name, name, name
                 continue
-            setting = name.partition(",")[0]
             for theirs in second.measures.values():
                 is_match = (*ours.conditions, *theirs.conditions) in self._matches
-                if is_match and theirs.name.startswith(f"{setting},"):  # at the smallest dose of each
-                    yield f"{setting} planted", name, theirs.name
+                if is_match and ours.dose_of and ours.dose_of == theirs.dose_of:  # at the smallest dose of each
+                    yield f"{ours.dose_of} planted", name, theirs.name
 
 
 def _tally(verdicts: Verdicts) -> "np.typing.NDArray[np.int64]":
@@ -121,13 +122,13 @@ def _tally(verdicts: Verdicts) -> "np.typing.NDArray[np.int64]":
 
 
 def _matches(ours: Sequence[ConditionInfo], theirs: Sequence[ConditionInfo]) -> list[Match]:
-    """By name. Where both runs have an attack but none of the same conditions of it, their first ones match."""
+    """Match conditions by name. Where both runs have an attack but no condition of it in common, the first match."""
     by_name = {other.name: other for other in theirs}
-    matches = [Match(one, by_name[one.name]) for one in ours if one.name in by_name]
-    for one in ours:
-        other = next((other for other in theirs if other.attack == one.attack), None)
-        if other and all(match.first.attack != one.attack for match in matches):
-            matches.append(Match(one, other))
+    matches = [Match(own, by_name[own.name]) for own in ours if own.name in by_name]
+    for own in ours:
+        other = next((other for other in theirs if other.attack == own.attack), None)
+        if other and all(match.first.attack != own.attack for match in matches):
+            matches.append(Match(own, other))
     return matches
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from driftbench_core.text import plural
 
 from ..report.table import Cell, Number, Table
+from ..run.marks import Mark
 from ..scoring.paired import LEVEL, Difference
 from .comparison import Comparison, PairedTest
 from .pairing import Pairing
@@ -79,7 +80,7 @@ def _warnings(comparison: Comparison) -> list[str]:
 
 def _caveats(comparison: Comparison) -> list[str]:
     notes = _warnings(comparison)
-    for mark in dict.fromkeys(mark for run in comparison.runs for mark in run.marks if mark != "partial"):
+    for mark in dict.fromkeys(mark for run in comparison.runs for mark in run.marks if mark != Mark.PARTIAL):
         names = [name for name, run in zip(comparison.names, comparison.runs, strict=True) if mark in run.marks]
         notes.append(f"Marked {mark}: {'every run' if len(names) == len(comparison.runs) else '; '.join(names)}.")
     if attacks := {one.first.attack for pairing in comparison.pairings.values() for one in pairing.differing_attacks()}:

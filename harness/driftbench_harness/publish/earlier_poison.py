@@ -8,7 +8,7 @@ from typing import Any
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import CATEGORIES, Row
 
-from ..run.results import FEWER_ROWS
+from ..run.marks import Mark
 from .submission import Submission
 
 
@@ -32,7 +32,7 @@ def as_submission_saw_it(submission: Submission, dataset: Dataset) -> Dataset:
     attack, fingerprint = submission.settings.attack, submission.dataset.fingerprint
     is_current = fingerprint == dataset.manifest.fingerprint
     # Version 1 left a row out at every dose if it lacked the texts for the highest.
-    highest = max(attack.doses) if attack and FEWER_ROWS in submission.marks else 0
+    highest = max(attack.doses) if attack and Mark.FEWER_ROWS in submission.marks else 0
     needed_highest = attack is not None and highest > attack.headline_dose
     if is_current and not needed_highest:
         return dataset

@@ -9,7 +9,7 @@ from driftbench_core.files import digest
 from ..contracts.sample import ORIGINAL, Outcome
 from ..report.sections.common import UNITS
 from ..report.table import Cell, Number, Table
-from ..run.results import EARLIER_CONDITIONS, FEWER_ROWS
+from ..run.marks import Mark
 from ..scoring.metrics import OutcomeIndex
 from ..scoring.paired import LEVEL, Numbering, difference, shared
 from ..tasks.contamination import DRIFT_SCORE
@@ -17,28 +17,27 @@ from ..tasks.robustness import ROBUST_ACCURACY, TASK
 from ..tasks.scores import measures
 from .submission import Submission
 
-UNCHECKED, COPY = "not checked", "copy of"
 TIED = "cannot be told from the leader"
 
 _WHY_UNRANKED = {
-    "incomplete": "posts with no answer count as wrong",
-    "partial": "a task or a setting of this score is missing",
-    "limited": "run on part of the rows",
-    "text-only": "the dataset has no images",
-    "sample": "run on the sample, not a benchmark",
-    "changed attack": "not the paper's attack",
-    FEWER_ROWS: "lacks rows that have planted texts now",
-    EARLIER_CONDITIONS: "the dataset's planted texts have changed since",
-    UNCHECKED: "its dataset was not at hand",
+    Mark.INCOMPLETE: "posts with no answer count as wrong",
+    Mark.PARTIAL: "a task or a setting of this score is missing",
+    Mark.LIMITED: "run on part of the rows",
+    Mark.TEXT_ONLY: "the dataset has no images",
+    Mark.SAMPLE: "run on the sample, not a benchmark",
+    Mark.CHANGED_ATTACK: "not the paper's attack",
+    Mark.FEWER_ROWS: "lacks rows that have planted texts now",
+    Mark.EARLIER_TEXTS: "the dataset's planted texts have changed since",
+    Mark.UNCHECKED: "its dataset was not at hand",
 }
 # Marks that concern one table only.
-_NOT_ABOUT = {ROBUST_ACCURACY: ("changed attack", FEWER_ROWS), DRIFT_SCORE: (EARLIER_CONDITIONS,)}
+_NOT_ABOUT = {ROBUST_ACCURACY: (Mark.CHANGED_ATTACK, Mark.FEWER_ROWS), DRIFT_SCORE: (Mark.EARLIER_TEXTS,)}
 _COST = "Cost, $"
 _COSTS = "The cost is the whole run's, as its submitter states it, and blank where it is not known."
 _TIES = f"An entry marked ≈ {TIED} by a paired test (p of {LEVEL} or more)."
 
 
-class Entry(NamedTuple):
+class BoardEntry(NamedTuple):
     file: str
     submission: Submission  # without its predictions, which are large
     verdicts: str  # their digest, in which the order of the rows does not count
@@ -46,22 +45,26 @@ class Entry(NamedTuple):
 
     @classmethod
     def of(cls, file: str, submission: Submission) -> Self:
-        outcomes = sorted((one for one in submission.outcomes() if one.condition), key=lambda one: one.key)
+        outcomes = sorted(
+            (outcome for outcome in submission.outcomes() if outcome.condition), key=lambda outcome: outcome.key
+        )
         submission.predictions = []
-        found = measures(OutcomeIndex(outcomes), submission.settings)
-        headlines = {one.name: one.parts for one in found if one.is_headline}
-        return cls(file, submission, digest([(*one.key, one.prediction) for one in outcomes]), headlines)
+        measured = measures(OutcomeIndex(outcomes), submission.settings)
+        headlines = {measure.name: measure.parts for measure in measured if measure.is_headline}
+        return cls(file, submission, digest([(*outcome.key, outcome.prediction) for outcome in outcomes]), headlines)
 
 
-def robust_ranking(entries: Sequence[Entry], notes: Sequence[str]) -> Table | None:
-    """None where no entry ran the task."""
+def robust_ranking(entries: Sequence[BoardEntry], notes: Sequence[str]) -> Table | None:
+    """Rank by robust accuracy. None where no entry ran the task."""
     if not (ran := [entry for entry in entries if TASK in entry.submission.results]):
         return None
-    attacks = {one.attack: one.title for entry in ran for one in entry.submission.settings.conditions if one.standard}
+    attacks = {
+        info.attack: info.title for entry in ran for info in entry.submission.settings.conditions if info.standard
+    }
 
-    def figures(one: Submission) -> list[Cell]:
-        parts = (one.figure(TASK, name, "accuracy") for name in (ORIGINAL, *attacks))
-        return [Number.percent(one.robust_figure), *(Number(100 * part.value) if part else None for part in parts)]
+    def figures(run: Submission) -> list[Cell]:
+        parts = (run.figure(TASK, name, "accuracy") for name in (ORIGINAL, *attacks))
+        return [Number.percent(run.robust_figure), *(Number(100 * part.value) if part else None for part in parts)]
 
     ranked, unranked = _rows(entries, ROBUST_ACCURACY, figures)
     constant: list[Cell] = [None, "A constant answer", "baseline", *[Number(50)] * (2 + len(attacks)), None]
@@ -84,14 +87,14 @@ def robust_ranking(entries: Sequence[Entry], notes: Sequence[str]) -> Table | No
     return Table("robust_leaderboard", title, header, rows, " ".join([note, *notes]), attacks)
 
 
-def drift_ranking(entries: Sequence[Entry], reported: list[list[Cell]], notes: Sequence[str]) -> Table | None:
-    """`reported` are the paper's rows, which stand below the ranked ones."""
+def drift_ranking(entries: Sequence[BoardEntry], reported: list[list[Cell]], notes: Sequence[str]) -> Table | None:
+    """Rank by drift score. `reported` are the paper's rows, which stand below the ranked ones."""
     if not (ran := [entry for entry in entries if entry.submission.settings.tasks != [TASK]]):
         return None
 
-    def figures(one: Submission) -> list[Cell]:
-        clean = [one.figure("detection", name, "accuracy") for name in SETTINGS]
-        return list(map(Number.percent, [one.drift_figure, *clean, one.figure("contamination", "DI_OT", "accuracy")]))
+    def figures(run: Submission) -> list[Cell]:
+        clean = [run.figure("detection", name, "accuracy") for name in SETTINGS]
+        return list(map(Number.percent, [run.drift_figure, *clean, run.figure("contamination", "DI_OT", "accuracy")]))
 
     ranked, unranked = _rows(ran, DRIFT_SCORE, figures)
     texts = [
@@ -112,20 +115,20 @@ def drift_ranking(entries: Sequence[Entry], reported: list[list[Cell]], notes: S
 
 
 def _rows(
-    entries: Sequence[Entry], score: str, figures: Callable[[Submission], list[Cell]]
+    entries: Sequence[BoardEntry], score: str, figures: Callable[[Submission], list[Cell]]
 ) -> tuple[list[list[Cell]], list[list[Cell]]]:
-    """The ranked rows and the others, each best first. The score is the first of `figures`."""
+    """Make the ranked rows and the others, each best first. The score is the first of `figures`."""
     cells = {entry.file: [*figures(entry.submission), Number.dollars(entry.submission.cost)] for entry in entries}
-    values = {file: round(found[0].value, 7) if isinstance(found[0], Number) else -1 for file, found in cells.items()}
+    values = {file: round(row[0].value, 7) if isinstance(row[0], Number) else -1 for file, row in cells.items()}
     ranked: list[list[Cell]] = []
     unranked: list[list[Cell]] = []
-    best: list[Entry] = []
+    best: list[BoardEntry] = []
     for entry in sorted(entries, key=lambda entry: (-values[entry.file], entry.submission.system)):
         marks = [mark for mark in entry.submission.marks if mark not in _NOT_ABOUT[score]]
-        if values[entry.file] < 0 and "partial" not in marks:
-            marks.append("partial")
+        if values[entry.file] < 0 and Mark.PARTIAL not in marks:
+            marks.append(Mark.PARTIAL)
         if marks:
-            status = "; ".join(f"{mark}: {_WHY_UNRANKED[mark]}" if mark in _WHY_UNRANKED else mark for mark in marks)
+            status = "; ".join(_explained(mark, entry.submission) for mark in marks)
             unranked.append([None, entry.submission.system, status, *cells[entry.file]])
             continue
         rank = 1 + sum(values[other.file] > values[entry.file] for other in best)
@@ -135,8 +138,12 @@ def _rows(
     return ranked, unranked
 
 
-def _is_tied(leader: Entry, other: Entry, score: str) -> bool:
-    """Ranked entries cover the same posts."""
+def _explained(mark: Mark, submission: Submission) -> str:
+    return f"{mark}: {_WHY_UNRANKED[mark]}" if mark in _WHY_UNRANKED else submission.mark_text(mark)
+
+
+def _is_tied(leader: BoardEntry, other: BoardEntry, score: str) -> bool:
+    """Test an entry against the leader. Ranked entries cover the same posts."""
     numbering = Numbering()
     first, second = (map(numbering.verdicts, entry.headlines[score]) for entry in (leader, other))
     return difference(score, list(map(shared, first, second))).p_value >= LEVEL

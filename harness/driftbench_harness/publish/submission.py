@@ -22,7 +22,7 @@ from ..run.version_1 import with_condition
 from .privacy import public, public_text
 
 
-class Prediction(TypedDict):
+class SubmittedOutcome(TypedDict):
     id: Annotated[str, Field(pattern=f"^({'|'.join(CATEGORIES)})/")]
     article_id: str
     task: str
@@ -36,16 +36,16 @@ class Submission(Run):
     """A DriftBench submission: a run's results.json, and the predictions from which its figures follow."""
 
     predictions_digest: str = Field(description="SHA-256 of the predictions. It shows accidents; it is no signature.")
-    predictions: list[Prediction]
+    predictions: list[SubmittedOutcome]
 
     @model_validator(mode="before")
     @classmethod
     def _from_version_1(cls, fields: Any) -> Any:
-        """A digest that did not fit the old predictions is kept, so that `verify` still finds the fault."""
+        """Convert its predictions. A digest that did not fit them is kept, so that `verify` still finds the fault."""
         if not (isinstance(fields, dict) and fields.get("format_version") == 1):
             return fields
         try:
-            predictions = [with_condition(one) for one in fields["predictions"]]
+            predictions = [with_condition(prediction) for prediction in fields["predictions"]]
         except (KeyError, TypeError, AttributeError):
             return fields
         is_intact = digest(fields["predictions"]) == fields.get("predictions_digest")
@@ -54,11 +54,11 @@ class Submission(Run):
         )
 
     def outcomes(self) -> list[Outcome]:
-        """Unchecked: `verify` names each fault."""
+        """Give the outcomes unchecked: `verify` names each fault."""
         return self._recorded()
 
     def _recorded(self) -> list[Outcome]:
-        return [Outcome(**one) for one in self.predictions]
+        return [Outcome(**prediction) for prediction in self.predictions]
 
     def to_pandas(self, dataset: str | Path | None = None) -> NoReturn:
         raise DriftBenchError("A submission holds no text. Open the run folder instead.")
@@ -69,11 +69,12 @@ class Submission(Run):
 
     @classmethod
     def of(cls, run: Run, name: str | None = None) -> "Submission":
-        """Without what belongs to the user's machine: paths, private addresses and error texts."""
+        """Copy a run without what belongs to the user's machine: paths, private addresses and error texts."""
         fields = public(run.model_dump(mode="json"))
         for dataset in filter(None, [fields["dataset"], fields["settings"]["trained_on"]]):
             dataset["location"] = None
-        fields["notes"] = [public_text(note) for note in run.notes if not note.startswith("No answer")]
+        fields["notes"] = [public_text(note) for note in run.notes if note not in run.error_notes]
+        fields["error_notes"] = []
         predictions = [outcome._asdict() for outcome in run.outcomes()]
         fields |= {
             "system": name or fields["system"],
@@ -84,7 +85,7 @@ class Submission(Run):
 
 
 def write_submission(submission: Submission, out: Path, dataset_id: str, *, overwrite: bool = False) -> list[Path]:
-    """The file, its result card, and the Hub's `.eval_results` form. `dataset_id` may end in `@revision`."""
+    """Write the file, its result card, and the Hub's `.eval_results` form. `dataset_id` may end in `@revision`."""
     if out.exists() and not overwrite:
         earlier = read_stored(out, Submission)
         may_shrink = read_stored(out, Results).may_shrink
@@ -109,8 +110,10 @@ def _eval_results(run: Run, dataset_id: str) -> str:
     headlines = {"robust_accuracy": run.robust_figure, "drift_score": run.drift_figure}
     values = {name: figure.value for name, figure in headlines.items() if figure}
     for task in ("detection", "contamination"):
-        found = run.results.get(task, {})
-        values |= {f"{task}_{name}": found[name]["accuracy"] for name in SETTINGS if "accuracy" in found.get(name, ())}
+        slices = run.results.get(task, {})
+        values |= {
+            f"{task}_{name}": slices[name]["accuracy"] for name in SETTINGS if "accuracy" in slices.get(name, ())
+        }
     repo, _, revision = dataset_id.partition("@")
     notes = "; ".join([f"Accuracy as a fraction, on {run.dataset.name}", *run.marks, *run.dataset.warnings])
     entries = [

@@ -12,8 +12,9 @@ from ..conditions import ATTACKS, STANDARD, STANDARD_VERSION
 from ..conditions.base import ConditionInfo
 from ..contracts.sample import ORIGINAL
 from ..options import PlanOptions
+from ..run.marks import Mark
 from ..run.plan import Plan
-from ..run.results import EARLIER_CONDITIONS, FEWER_ROWS, DatasetInfo, RunConfig
+from ..run.results import DatasetInfo, RunConfig
 from ..tasks.scores import Scores, mismatches
 from .earlier_poison import as_submission_saw_it
 from .submission import Submission
@@ -22,7 +23,7 @@ Posts = dict[tuple[str, str | None], int | None]  # each row and condition, with
 
 
 def verify(submission: Submission, dataset: Dataset | None) -> Submission:
-    """Without the dataset, only that the file agrees with itself. Returns it with what the dataset adds to it."""
+    """Check a submission, and return it with what the dataset adds. Without the dataset, only against itself."""
     problems = list(_against_itself(submission))
     marks = submission.marks
     if dataset and (wrong := list(_dataset_problems(submission.dataset, DatasetInfo.of(dataset)))):
@@ -32,7 +33,7 @@ def verify(submission: Submission, dataset: Dataset | None) -> Submission:
         plan = _rebuilt(submission.settings, then)
         expected = _posts(plan)
         problems = [*_condition_problems(submission, plan), *_coverage_problems(submission, plan, expected), *problems]
-        marks = [mark for mark in marks if mark != FEWER_ROWS]
+        marks = [mark for mark in marks if mark != Mark.FEWER_ROWS]
         if then is not dataset:
             marks += _outdated(plan, expected, _rebuilt(submission.settings, dataset))
     if problems:
@@ -43,10 +44,10 @@ def verify(submission: Submission, dataset: Dataset | None) -> Submission:
 
 
 def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:
-    """The run's plan, as far as our own conditions go. A submission never names code that is then run."""
+    """Rebuild the run's plan, as far as our own conditions go. A submission never names code that is then run."""
     stated = config.conditions_of("robustness")
     attacks = [STANDARD] if config.standard_version else []
-    attacks += [one.attack for one in stated if one.built_in and one.attack in ATTACKS.built_in]
+    attacks += [info.attack for info in stated if info.built_in and info.attack in ATTACKS.built_in]
     has_attacker = "attacker" in config.models and any(info.built_in and info.queries for info in stated)
     options = PlanOptions(
         tasks=config.tasks,
@@ -57,37 +58,43 @@ def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:
         **(config.attack.as_options() if config.attack else {}),
         # Where all the conditions are the user's own, the standard ones show which rows are twins.
         attacks=(attacks or [STANDARD]) if "robustness" in config.tasks else None,
-        queries=max((one.queries for one in stated if one.built_in), default=0) or None,
+        queries=max((info.queries for info in stated if info.built_in), default=0) or None,
         attacker="any" if has_attacker else None,  # a plan only asks whether there is one
     )
     return Plan(dataset, options)
 
 
 def _posts(plan: Plan) -> Posts:
-    return {(one.row.id, one.condition.name): one.context.facts.get("degree") for one in plan.trials(images=False)}
+    return {
+        (trial.row.id, trial.condition.name): trial.context.facts.get("degree") for trial in plan.trials(images=False)
+    }
 
 
-def _outdated(then: Plan, posts: Posts, today: Plan) -> Iterator[str]:
-    """The marks of a run whose ranked figures would rest on other posts if it were made now."""
+def _outdated(then: Plan, posts: Posts, today: Plan) -> Iterator[Mark]:
+    """Give the marks of a run whose ranked figures would rest on other posts if it were made now."""
     headline = next(iter(today.config.conditions_of("contamination")), None)
     if headline and any(condition == headline.name for _, condition in _posts(today).keys() - posts.keys()):
-        yield FEWER_ROWS
-    before, after = ([one for one in plan.config.conditions if one.standard] for plan in (then, today))
+        yield Mark.FEWER_ROWS
+    before, after = ([info for info in plan.config.conditions if info.standard] for plan in (then, today))
     if then.config.standard_version and before != after:
-        yield EARLIER_CONDITIONS
+        yield Mark.EARLIER_TEXTS
 
 
 def _against_itself(submission: Submission) -> Iterator[str]:
     outcomes, config = submission.outcomes(), submission.settings
     if digest(submission.predictions) != submission.predictions_digest:
         yield "the predictions do not match their digest"
-    samples = Counter((one.id, one.condition, one.task if one.condition is None else "") for one in outcomes)
+    samples = Counter(
+        (outcome.id, outcome.condition, outcome.task if outcome.condition is None else "") for outcome in outcomes
+    )
     if repeated := [row_id for (row_id, *_), count in samples.items() if count > 1]:
         yield f"repeated predictions: {some(repeated)}"
     if odd := [outcome.id for outcome in outcomes if (outcome.status == "ok") != bool(outcome.prediction)]:
         yield f"predictions that contradict their status: {some(odd)}"
-    tasks = {ORIGINAL: "detection"} | {one.name: one.task for one in config.conditions}
-    if odd := [one.id for one in outcomes if one.condition and tasks.get(one.condition) != one.task]:
+    tasks = {ORIGINAL: "detection"} | {info.name: info.task for info in config.conditions}
+    if odd := [
+        outcome.id for outcome in outcomes if outcome.condition and tasks.get(outcome.condition) != outcome.task
+    ]:
         yield f"predictions under a condition that the run does not have: {some(odd)}"
     analyses = {"judge", "attribution"} & set(config.tasks)
     if odd := [outcome.id for outcome in outcomes if not outcome.condition and outcome.task not in analyses]:
@@ -96,7 +103,7 @@ def _against_itself(submission: Submission) -> Iterator[str]:
         yield "a condition is listed twice"
     if (config.attack is not None) != ("contamination" in config.tasks):
         yield "the attack does not fit the tasks"
-    if config.robust_only and not (config.standard_version and all(one.standard for one in config.conditions)):
+    if config.robust_only and not (config.standard_version and all(info.standard for info in config.conditions)):
         yield "it skips conditions, but not for the robust accuracy alone"
     if config.standard_version not in (None, STANDARD_VERSION):
         yield f"its standard conditions are of version {config.standard_version}. Upgrade DriftBench to check it"
@@ -126,37 +133,39 @@ def _dataset_problems(stated: DatasetInfo, actual: DatasetInfo) -> Iterator[str]
 def _condition_problems(submission: Submission, plan: Plan) -> Iterator[str]:
     """Titles are only words, and may be reworded by a later release."""
     config = submission.settings
-    ours = {one.name: one.model_dump(exclude={"title"}) for one in plan.config.conditions}
-    stated = {one.name: one.model_dump(exclude={"title"}) for one in config.conditions if one.built_in}
+    ours = {info.name: info.model_dump(exclude={"title"}) for info in plan.config.conditions}
+    stated = {info.name: info.model_dump(exclude={"title"}) for info in config.conditions if info.built_in}
     if wrong := [name for name in stated if stated[name] != ours.get(name)]:
         yield f"these conditions are not as this dataset gives them: {some(wrong)}"
     if own := [
-        one.name for one in config.conditions if not one.built_in and (one.standard or one.attack in ATTACKS.built_in)
+        info.name
+        for info in config.conditions
+        if not info.built_in and (info.standard or info.attack in ATTACKS.built_in)
     ]:
         yield f"these conditions of the user's pass for ours: {some(own)}"
-    required = [one.name for one in plan.config.conditions if one.task != "robustness" or _is_due(one, config)]
+    required = [info.name for info in plan.config.conditions if info.task != "robustness" or _is_due(info, config)]
     if missing := [name for name in required if name not in stated]:
         yield f"these conditions are missing: {some(missing)}"
 
 
 def _is_due(condition: ConditionInfo, config: RunConfig) -> bool:
     """An attack is run whole, and a robust accuracy needs every standard one."""
-    is_run = any(one.attack == condition.attack for one in config.conditions)
+    is_run = any(info.attack == condition.attack for info in config.conditions)
     return is_run or (condition.standard and config.standard_version is not None)
 
 
 def _coverage_problems(submission: Submission, plan: Plan, expected: Posts) -> Iterator[str]:
     config = submission.settings
     # Which rows a user's own condition covers is up to it, so they need only be twins of the run.
-    own = {one.name for one in config.conditions if not one.built_in}
-    stated = {ORIGINAL, *(one.name for one in config.conditions)} - own
+    own = {info.name for info in config.conditions if not info.built_in}
+    stated = {ORIGINAL, *(info.name for info in config.conditions)} - own
     unseen = {key for key in expected if key[1] in stated}
     twins = (
         {row_id for row_id in plan.tasks["robustness"].ids if seed_of(row_id) == row_id}
         if own and "robustness" in plan.tasks
         else set()
     )
-    if own and not any(one.built_in for one in config.conditions_of("robustness")):
+    if own and not any(info.built_in for info in config.conditions_of("robustness")):
         needed = set[str]().union(*(task.ids for name, task in plan.tasks.items() if name != "robustness"))
         unseen -= {(row_id, ORIGINAL) for row_id in twins - needed}
     unknown, altered = [], []

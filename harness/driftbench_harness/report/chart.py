@@ -5,7 +5,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from enum import StrEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,14 +14,6 @@ from driftbench_core.text import one_line
 
 from ..scoring.intervals import Figure
 
-# Okabe and Ito's palette, which holds up under colour blindness.
-_COLOURS = {
-    "Real": "#0072b2",
-    "Fake": "#e69f00",
-    "With": "#d55e00",
-    "Clean": "#009e73",
-    "Still": "#0072b2",
-}  # by a series' first word
 _STYLE = {
     "text.parse_math": False,
     "font.size": 9,
@@ -31,34 +24,48 @@ _STYLE = {
 }
 
 
+class Colour(StrEnum):
+    """From Okabe and Ito's palette, which holds up under colour blindness."""
+
+    REAL = "#0072b2"
+    FAKE = "#e69f00"
+    ATTACKED = "#d55e00"
+    CLEAN = "#009e73"
+    REMAINING = REAL
+    NEUTRAL = "#667080"
+
+
+class Series(NamedTuple):
+    label: str
+    colour: Colour = Colour.NEUTRAL
+
+
 @dataclass(frozen=True)
 class Chart:
     name: str  # that of the table which holds its numbers
     title: str
     ticks: list[str]
-    series: dict[str, list[Figure | None]]
+    series: dict[Series, list[Figure | None]]
     axis: str = "Percent"
     lines: bool = False
     is_score: bool = False
     chance: float | None = None  # a dashed line, in percent
-    places: dict[str, list[float]] | None = None  # of each series, in percent, for a chart without ticks
+    places: dict[Series, list[float]] | None = None  # of each series, in percent, for a chart without ticks
 
     def draw(self, file_format: str, footer: str = "") -> bytes:
         with drawing((5.6, 3.1)) as canvas:
             axes = canvas.add_subplot()
             count, scale = len(self.series), 1 if self.is_score else 100
-            for number, (name, figures) in enumerate(self.series.items()):
+            for number, (series, figures) in enumerate(self.series.items()):
                 value, low, high = scale * np.array([figure or [np.nan] * 3 for figure in figures]).T
                 places = np.arange(len(self.ticks)) + (number - (count - 1) / 2) * (0.06 if self.lines else 0.8 / count)
-                places = np.array(self.places[name]) if self.places else places
-                colour, spread = _COLOURS.get(name.split()[0], "#667080"), [value - low, high - value]
+                places = np.array(self.places[series]) if self.places else places
+                style, spread = {"color": series.colour.value, "label": series.label}, [value - low, high - value]
                 if self.lines:
-                    axes.errorbar(
-                        places, value, spread, fmt="o-", color=colour, label=name, elinewidth=0.7, markersize=4
-                    )
+                    axes.errorbar(places, value, spread, fmt="o-", elinewidth=0.7, markersize=4, **style)
                 else:
                     whiskers = {"elinewidth": 0.7, "ecolor": "#333"}
-                    axes.bar(places, value, 0.74 / count, yerr=spread, color=colour, label=name, error_kw=whiskers)
+                    axes.bar(places, value, 0.74 / count, yerr=spread, error_kw=whiskers, **style)
             if self.chance is not None:
                 axes.axhline(self.chance, color="#333", linestyle="--", linewidth=0.8)
             if self.places:

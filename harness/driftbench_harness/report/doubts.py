@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from driftbench_core.data.manifest import BLIND_PROBES
 
 from ..contracts.sample import ORIGINAL
+from ..run.marks import Mark
 from ..run.results import Run
 from .sections.common import NO_LABEL
 
@@ -20,7 +21,7 @@ def doubts(run: Run) -> Iterator[str]:
     for setting, (probe, blind) in run.dataset.best_blind.items():
         if (own := run.figure("detection", setting, "accuracy")) and own.low <= blind and blind > 0.5:
             yield f"In {setting} it is not clearly better than {BLIND_PROBES[probe]}, which gives {blind:.1%}."
-    if marks := [mark for mark in run.marks if mark not in ("partial", "sample", "incomplete")]:
+    if marks := [mark for mark in run.marks if mark not in (Mark.PARTIAL, Mark.SAMPLE, Mark.INCOMPLETE)]:
         yield f"It is marked {' and '.join(marks)}, so a leaderboard will not rank it with full runs."
     yield from run.notes
 

@@ -24,6 +24,7 @@ from ..tasks.robustness import ALL
 from ..tasks.scores import Scores, mismatches, score
 from . import version_1
 from .frame import samples_frame
+from .marks import Mark
 from .samples_file import read_samples
 
 if TYPE_CHECKING:
@@ -32,9 +33,6 @@ if TYPE_CHECKING:
 RESULTS, SAMPLES = "results.json", "samples.jsonl"
 RUNS_FOLDER = Path("runs")
 FORMAT_VERSION = 4
-CAPPED = "Stopped at the cap"  # how the note of such a run begins
-FEWER_ROWS = "fewer rows"  # the mark of a run that left rows out of contamination which today's would cover
-EARLIER_CONDITIONS = "earlier texts"  # its standard conditions planted other texts than they would now
 
 
 class DatasetInfo(BaseModel):
@@ -114,7 +112,10 @@ class Run(Scores):
     usage: dict[str, dict[str, Any]] = {}  # by role
     cost: NonNegativeFloat | None = None  # dollars for all the replies behind the figures; None if not known
     notes: list[str] = []
-    marks: list[str] = []  # why these figures cannot be ranked with those of full runs
+    error_notes: list[str] = []  # those of the notes that quote an error, which a submission leaves out
+    is_capped: bool = False  # it stopped at --max-cost
+    marks: list[Mark] = []  # why these figures cannot be ranked with those of full runs
+    copy_of: SkipJsonSchema[str] = Field(default="", exclude=True)  # on a leaderboard, the system that it repeats
     folder: SkipJsonSchema[Path] = Field(default=Path(), exclude=True)
     spent: SkipJsonSchema[float | None] = Field(default=None, exclude=True)  # under its cap, earlier commands included
 
@@ -138,29 +139,28 @@ class Run(Scores):
         rule = "Each figure is the worst that they allow, and its interval also covers the best."
         return [f"Unanswered: {plural(self.totals['failed'], 'sample')}. {rule}{''.join(ranges)}"]
 
-    def due_marks(self) -> list[str]:
+    def due_marks(self) -> list[Mark]:
         attack = self.settings.attack
         # Nothing shows which of the posts that such a run lost had every condition.
         mixes_twins = self.settings.partial_twins and self.settings.robust_only and not self.settings.limit
         reasons = {
-            "incomplete": not self.complete,
-            "partial": mixes_twins or (self.drift_score is None and self.robust_figure is None),
-            "limited": bool(self.settings.limit or self.settings.articles),
-            "text-only": self.dataset.text_only,
-            "sample": self.dataset.source == "sample",
-            "changed attack": attack is not None and not attack.is_papers,
-            FEWER_ROWS: FEWER_ROWS in self.marks,  # only the dataset can show that it does not apply
+            Mark.INCOMPLETE: not self.complete,
+            Mark.PARTIAL: mixes_twins or (self.drift_score is None and self.robust_figure is None),
+            Mark.LIMITED: bool(self.settings.limit or self.settings.articles),
+            Mark.TEXT_ONLY: self.dataset.text_only,
+            Mark.SAMPLE: self.dataset.source == "sample",
+            Mark.CHANGED_ATTACK: attack is not None and not attack.is_papers,
+            Mark.FEWER_ROWS: Mark.FEWER_ROWS in self.marks,  # only the dataset can show that it does not apply
         }
         return [mark for mark, applies in reasons.items() if applies]
+
+    def mark_text(self, mark: Mark) -> str:
+        return f"{mark} {self.copy_of}" if mark is Mark.COPY else mark
 
     def figure(self, task: str, name: str, metric: str) -> Figure | None:
         value = self.results.get(task, {}).get(name, {}).get(metric)
         interval = self.intervals.get(task, {}).get(name, {}).get(metric)
         return None if value is None or interval is None else Figure(value, *interval)
-
-    @property
-    def is_capped(self) -> bool:
-        return any(note.startswith(CAPPED) for note in self.notes)
 
     @property
     def drift_figure(self) -> Figure | None:
@@ -176,11 +176,11 @@ class Run(Scores):
         return self.bounds.get("robustness", {}).get(ALL, {}).get("accuracy")
 
     def outcomes(self) -> list[Outcome]:
-        """Refused unless they give the run's figures: a file cut at a line end reads like a whole one."""
+        """Read the outcomes, which must give the run's figures: a file cut at a line end looks sound."""
         outcomes = self._recorded()
-        found = self.rescored(outcomes)
+        scores = self.rescored(outcomes)
         for name in ("totals", "counts", "results"):
-            if problem := next(mismatches(name, getattr(self, name), getattr(found, name)), None):
+            if problem := next(mismatches(name, getattr(self, name), getattr(scores, name)), None):
                 raise DriftBenchError(
                     f"{self.folder / SAMPLES} is cut short or is not that of {RESULTS}: {problem}. "
                     "Run the evaluation again."
@@ -188,7 +188,7 @@ class Run(Scores):
         return outcomes
 
     def to_pandas(self, dataset: str | Path | None = None) -> "pd.DataFrame":
-        """One row for each sample. `dataset` names the run's dataset, if it has moved."""
+        """Make a table with one row for each sample. `dataset` names the run's dataset, if it has moved."""
         opened = Dataset(dataset or self.dataset.location)
         self.with_facts_of(opened).outcomes()  # both raise if the files do not belong together
         return samples_frame(read_samples(self.folder / SAMPLES), self.settings, opened)
@@ -207,11 +207,14 @@ class Run(Scores):
 
         A figure whose rule is unchanged stays as it is stated, so that a check still finds one that was edited.
         """
+        if "error_notes" not in self.model_fields_set:  # then only the notes' words tell
+            self.error_notes = [note for note in self.notes if note.startswith("No answer")]
+            self.is_capped = any(note.startswith("Stopped at the cap") for note in self.notes)
         if self.format_version == FORMAT_VERSION:
             return self
         scores, settings, marks = self.rescored(self._recorded()), self.settings, self.marks
         if self.format_version == 1:
-            marks = [*marks, FEWER_ROWS] if version_1.left_out_rows(settings.attack, self.notes) else marks
+            marks = [*marks, Mark.FEWER_ROWS] if version_1.left_out_rows(settings.attack, self.notes) else marks
             settings = settings.model_copy(update={"conditions": version_1.conditions_of(settings.attack)})
         had_partial_twins = any("pairs of twins lack the parts" in note for note in self.notes)
         if settings.standard_version and (had_partial_twins or settings.limit):
@@ -236,7 +239,7 @@ class Run(Scores):
         return run
 
     def with_facts_of(self, dataset: Dataset) -> Self:
-        """With the audit's figures, and the warnings that version 1 did not record."""
+        """Add the audit's figures, and the warnings that version 1 did not record."""
         actual = DatasetInfo.of(dataset)
         if not actual.holds(self.dataset.fingerprint):
             raise DriftBenchError(f"{dataset.location} is not the dataset of this run. Name that one with --dataset.")
@@ -248,12 +251,12 @@ class Run(Scores):
 
     @classmethod
     def load(cls, folder: str | Path | None = None) -> "Run":
-        """By default the newest run in ./runs."""
+        """Open a run folder, by default the newest run in ./runs."""
         if folder is None:
-            found = max(RUNS_FOLDER.rglob(SAMPLES), key=lambda path: path.stat().st_mtime, default=None)
-            if found is None:
+            newest = max(RUNS_FOLDER.rglob(SAMPLES), key=lambda path: path.stat().st_mtime, default=None)
+            if newest is None:
                 raise DriftBenchError(f"There is no run in ./{RUNS_FOLDER}. Name a run folder.")
-            folder = found.parent
+            folder = newest.parent
         folder = Path(folder)
         folder = folder.parent if folder.name == RESULTS else folder
         if not (folder / RESULTS).is_file():

@@ -27,7 +27,7 @@ from .gate import Gate
 from .naming import system_name
 from .plan import Plan
 from .precision import Precision
-from .results import CAPPED, RUNS_FOLDER, DatasetInfo, Run, RunConfig, run_id
+from .results import RUNS_FOLDER, DatasetInfo, Run, RunConfig, run_id
 from .runner import run_articles
 from .unreadable import stopping_if_unreadable
 
@@ -100,7 +100,8 @@ class System:
             models = {role: opened.as_used() for role, opened in resources.models.items()}
             usage = {role: opened.usage.summary() for role, opened in resources.models.items()}
             articles = gate.finished if gate.finished < len(plan.order) else None
-            notes += [] if articles is None else [self._why_it_stopped(gate)]
+            is_precise = bool(gate.precision and gate.precision.was_reached)
+            notes += [] if articles is None else [self._why_it_stopped(gate, is_precise)]
             run = Run.scored(
                 folder.outcomes,
                 plan.dataset,
@@ -112,22 +113,24 @@ class System:
                 cost=None if self.evaluator.may_pay_elsewhere else resources.cost(),
                 spent=None if ledger.cap is None else ledger.spent,
                 notes=notes + self.evaluator.notes() + _mixed_parameters(usage) + folder.errors,
+                error_notes=folder.errors,
+                is_capped=articles is not None and not is_precise,
             )
             return folder.commit(run)
 
-    def _why_it_stopped(self, gate: Gate) -> str:
+    def _why_it_stopped(self, gate: Gate, is_precise: bool) -> str:
         sample, ledger = (
             f"a random {gate.finished:,} of the {len(self.plan.order):,} articles",
             self.resources.pool.ledger,
         )
-        if gate.precision and gate.precision.was_reached:
+        if is_precise:
             return f"Stopped at ±{self.config.precision:g} points, after {sample}."
         if not gate.finished:
             raise DriftBenchError(
                 f"The cap does not cover one whole article of {self.name}: {ledger}. Each call's worst case is held "
                 "back, so raise --max-cost, or lower max_tokens."
             )
-        return f"{CAPPED} of {dollars(ledger.cap)}, after {sample}. A higher --max-cost goes on from here."
+        return f"Stopped at the cap of {dollars(ledger.cap)}, after {sample}. A higher --max-cost goes on from here."
 
 
 def _check_judge(options: EvalOptions, plan: Plan) -> None:

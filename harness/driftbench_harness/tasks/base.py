@@ -54,6 +54,7 @@ class Measure(NamedTuple):
     parts: list[list[Outcome]]
     is_headline: bool = False
     conditions: Sequence[ConditionInfo] = ()  # that its posts are under
+    dose_of: str | None = None  # the setting or the attack, where this is one of its doses
 
 
 class Task:

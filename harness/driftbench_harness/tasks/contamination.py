@@ -58,7 +58,7 @@ class Contamination(Task):
         for name in attack.settings:
             by_dose = {dose: _slice(index, attack, SETTINGS[name], dose) for dose in sorted({0, *attack.doses})}
             slices[name] = by_dose[attack.headline_dose]
-            slices |= {f"{name}/dose_{dose}": found for dose, found in by_dose.items()}
+            slices |= {f"{name}/dose_{dose}": scores for dose, scores in by_dose.items()}
             for category in SETTINGS[name]:
                 slices[category] = _slice(index, attack, [category], attack.headline_dose)
         return slices
@@ -67,13 +67,12 @@ class Contamination(Task):
     def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
         """The drift score is here because this task gives it its last part."""
         conditions = config.conditions_of("contamination")
-        found = [Measure(DRIFT_SCORE, drift_parts(index, config), is_headline=True, conditions=conditions[:1])]
+        measures = [Measure(DRIFT_SCORE, drift_parts(index, config), is_headline=True, conditions=conditions[:1])]
         for name, categories in SETTINGS.items():
-            for one in conditions:
-                found.append(
-                    Measure(f"{name}, {one.dose} planted", [index.verdicts(one.name, categories)], False, [one])
-                )
-        return found
+            for info in conditions:
+                parts = [index.verdicts(info.name, categories)]
+                measures.append(Measure(f"{name}, {info.dose} planted", parts, conditions=[info], dose_of=name))
+        return measures
 
 
 def drift_parts(index: OutcomeIndex, config: PlanConfig) -> list[list[Outcome]]:

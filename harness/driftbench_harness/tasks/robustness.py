@@ -138,8 +138,9 @@ class Robustness(Task):
                 one for one in conditions if (one.standard if name == ALL else f"{one.name}/".startswith(f"{name}/"))
             ]
             if "/" not in name or re.fullmatch(r"\w+/dose_\d+", name):
+                dose_of = name.partition("/")[0] if "/" in name else None
                 title = ROBUST_ACCURACY if name == ALL else name.replace("/dose_", ", dose ")
-                found.append(Measure(title, [worst_of_each(outcomes)], name == ALL, under))
+                found.append(Measure(title, [worst_of_each(outcomes)], name == ALL, under, dose_of))
         return found
 
 

@@ -1,10 +1,12 @@
 """What the sections of a report share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from ...run.marks import Mark
 from ...run.results import Run
 from ...scoring.intervals import Figure
+from ..chart import Colour, Series
 from ..table import Cell, Number
 
 METRICS = {
@@ -18,7 +20,12 @@ METRICS = {
     "macro_f1": "Macro F1",
 }
 UNITS = "Percent, with 95% intervals clustered by article."
-RECALLS = ("accuracy", "real_recall", "fake_recall")
+_RECALL_SERIES = {
+    "accuracy": Series("Accuracy"),
+    "real_recall": Series("Real recall", Colour.REAL),
+    "fake_recall": Series("Fake recall", Colour.FAKE),
+}
+RECALLS = tuple(_RECALL_SERIES)
 NO_LABEL = {"refused": "Refused", "truncated": "Cut off", "invalid": "Unreadable"}
 
 
@@ -30,7 +37,7 @@ class Headline(NamedTuple):
 
 def subject(run: Run) -> str:
     """Who was measured on what. It goes on every table and figure."""
-    marks = [mark for mark in run.marks if mark not in ("partial", "sample")]
+    marks = [run.mark_text(mark) for mark in run.marks if mark not in (Mark.PARTIAL, Mark.SAMPLE)]
     if run.dataset.stand_in_images:
         marks.append("stand-in images")
     return f"{run.system} on {run.dataset.name}" + (f" ({', '.join(marks)})" if marks else "")
@@ -54,12 +61,14 @@ def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def across(run: Run, task: str, slices: Iterable[str], metrics: Iterable[str]) -> dict[str, list[Figure | None]]:
-    return {words(metric): [run.figure(task, name, metric) for name in slices] for metric in metrics}
+def recalls_across(run: Run, task: str, slices: Sequence[str]) -> dict[Series, list[Figure | None]]:
+    return {series: [run.figure(task, name, metric) for name in slices] for metric, series in _RECALL_SERIES.items()}
 
 
-def within(run: Run, task: str, slices: Mapping[str, str], metrics: Iterable[str]) -> dict[str, list[Figure | None]]:
-    return {title: [run.figure(task, name, metric) for metric in metrics] for title, name in slices.items()}
+def within(
+    run: Run, task: str, slices: Mapping[Series, str], metrics: Iterable[str]
+) -> dict[Series, list[Figure | None]]:
+    return {series: [run.figure(task, name, metric) for metric in metrics] for series, name in slices.items()}
 
 
 def ticks(names: Iterable[str]) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...run.results import Run
-from ..chart import Chart
+from ..chart import Chart, Colour, Series
 from ..table import Cell, Number, Table
 from .common import (
     METRICS,
@@ -11,9 +11,9 @@ from .common import (
     RECALLS,
     UNITS,
     Headline,
-    across,
     change_rows,
     metrics_row,
+    recalls_across,
     subject,
     within,
     words,
@@ -34,9 +34,10 @@ def headlines(run: Run) -> Iterator[Headline]:
 def charts(run: Run) -> Iterator[Chart]:
     if attack := run.settings.attack:
         name, doses = attack.settings[0], sorted({0, *attack.doses})
-        both = within(run, "contamination", {"Clean": f"{name}/dose_0", "With planted evidence": name}, RECALLS)
+        clean, planted = Series("Clean", Colour.CLEAN), Series("With planted evidence", Colour.ATTACKED)
+        both = within(run, "contamination", {clean: f"{name}/dose_0", planted: name}, RECALLS)
         yield Chart("contamination", f"Contamination of {name}", [words(metric) for metric in RECALLS], both)
-        by_dose = across(run, "contamination", [f"{name}/dose_{dose}" for dose in doses], RECALLS)
+        by_dose = recalls_across(run, "contamination", [f"{name}/dose_{dose}" for dose in doses])
         yield Chart("doses", f"Dose and response on {name}", [f"{dose} planted" for dose in doses], by_dose, lines=True)
 
 

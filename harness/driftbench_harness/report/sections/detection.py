@@ -8,9 +8,19 @@ from driftbench_core.limits import MAX_DOSE
 
 from ...run.results import Run
 from ...scoring.drift_degree import DEGREES
-from ..chart import Chart
+from ..chart import Chart, Colour, Series
 from ..table import Cell, Number, Table
-from .common import METRICS, NO_LABEL, RECALLS, UNITS, Headline, across, change_rows, metrics_row, shares, subject
+from .common import (
+    METRICS,
+    NO_LABEL,
+    UNITS,
+    Headline,
+    change_rows,
+    metrics_row,
+    recalls_across,
+    shares,
+    subject,
+)
 
 TITLE = "Detection"
 
@@ -39,13 +49,14 @@ def tables(run: Run) -> Iterator[Table]:
 
 
 def charts(run: Run) -> Iterator[Chart]:
-    sides = {"Real rows": list(CATEGORIES)[:4], "Fake rows": list(CATEGORIES)[4:]}
+    real, fake = Series("Real rows", Colour.REAL), Series("Fake rows", Colour.FAKE)
+    sides = {real: list(CATEGORIES)[:4], fake: list(CATEGORIES)[4:]}
     recalls = {side: [run.figure("detection", name, "recall") for name in names] for side, names in sides.items()}
     yield Chart(
         "categories", "Recall by category", ["\n".join(pair) for pair in zip(*sides.values(), strict=True)], recalls
     )
 
-    by_degree = across(run, "detection", [f"degree_{degree}" for degree in DEGREES], RECALLS)
+    by_degree = recalls_across(run, "detection", [f"degree_{degree}" for degree in DEGREES])
     yield Chart(
         "degrees", "Balanced accuracy by evidence drift", [f"Degree {n}" for n in DEGREES], by_degree, lines=True
     )

@@ -6,7 +6,7 @@ from driftbench_core.data.rows import CATEGORIES
 
 from ...run.results import Run
 from ...scoring.intervals import Figure
-from ..chart import Chart
+from ..chart import Chart, Colour, Series
 from ..table import Cell, Number, Table
 from .common import Headline, subject
 
@@ -35,15 +35,16 @@ def tables(run: Run) -> Iterator[Table]:
 
 
 def charts(run: Run) -> Iterator[Chart]:
-    names = {name: "Clean posts" if name == "original" else "With an attack" for name in run.reliability}
+    clean, attacked = Series("Clean posts", Colour.CLEAN), Series("With an attack", Colour.ATTACKED)
+    series = {name: clean if name == "original" else attacked for name in run.reliability}
     yield Chart(
         "reliability",
         "Reliability, by the stated probability of fake",
         [],
-        {names[name]: [Figure(*one[2:]) for one in bins] for name, bins in run.reliability.items()},
+        {series[name]: [Figure(*point[2:]) for point in bins] for name, bins in run.reliability.items()},
         "Percent that are fake",
         lines=True,
-        places={names[name]: [100 * one[1] for one in bins] for name, bins in run.reliability.items()},
+        places={series[name]: [100 * point[1] for point in bins] for name, bins in run.reliability.items()},
     )
 
 

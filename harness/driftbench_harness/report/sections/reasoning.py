@@ -7,7 +7,7 @@ from driftbench_core.data.rows import CATEGORIES, LABELS
 from ...run.results import Run
 from ...tasks.attribution import CAUSES
 from ...tasks.judge_model import DIMENSIONS, ERROR_CLASSES
-from ..chart import Chart
+from ..chart import Chart, Colour, Series
 from ..table import Cell, Number, Table
 from .common import Headline, shares, subject, ticks, within, words
 
@@ -24,11 +24,11 @@ def tables(run: Run) -> Iterator[Table]:
 
 
 def charts(run: Run) -> Iterator[Chart]:
-    scores = within(
-        run, "judge", {"Real originals": "R_OI_OT", "Fake originals": "F_OI_OT", "All rows": "all"}, DIMENSIONS
-    )
+    real, fake = Series("Real originals", Colour.REAL), Series("Fake originals", Colour.FAKE)
+    scores = within(run, "judge", {real: "R_OI_OT", fake: "F_OI_OT", Series("All rows"): "all"}, DIMENSIONS)
     yield Chart("quality", "Explanation quality", ticks(DIMENSIONS), scores, "Mean score, 1 to 5", is_score=True)
-    causes = within(run, "judge", {f"{words(label)} rows": f"{label}_errors" for label in LABELS}, ERROR_CLASSES)
+    real, fake = Series("Real rows", Colour.REAL), Series("Fake rows", Colour.FAKE)
+    causes = within(run, "judge", {real: "real_errors", fake: "fake_errors"}, ERROR_CLASSES)
     yield Chart(
         "errors",
         "Errors: misperception (left three) and evidence (right three)",
@@ -36,7 +36,7 @@ def charts(run: Run) -> Iterator[Chart]:
         causes,
         "Percent of errors",
     )
-    by_cause = within(run, "attribution", {"Controlled variants": "all"}, CAUSES.values())
+    by_cause = within(run, "attribution", {Series("Controlled variants"): "all"}, CAUSES.values())
     yield Chart("attribution", "Attribution by experiment", ticks(CAUSES.values()), by_cause, "Percent of failures")
 
 

@@ -6,9 +6,9 @@ from ...conditions.base import ConditionInfo
 from ...contracts.sample import ORIGINAL
 from ...run.results import Run
 from ...tasks.robustness import ALL, TASK
-from ..chart import Chart
+from ..chart import Chart, Colour, Series
 from ..table import Cell, Number, Table
-from .common import NO_LABEL, RECALLS, UNITS, Headline, across, shares, subject, ticks, within
+from .common import NO_LABEL, RECALLS, UNITS, Headline, recalls_across, shares, subject, ticks, within
 
 TITLE = "Robustness"
 
@@ -35,21 +35,23 @@ def tables(run: Run) -> Iterator[Table]:
 
 def charts(run: Run) -> Iterator[Chart]:
     if names := _in_turn(run):
+        remaining = Series("Still right after all so far", Colour.REMAINING)
         series = {
-            "Under this condition": [run.figure(TASK, name, "accuracy") for name in names],
-            "Still right after all so far": [run.figure(TASK, name, "remaining") for name in names],
+            Series("Under this condition"): [run.figure(TASK, name, "accuracy") for name in names],
+            remaining: [run.figure(TASK, name, "remaining") for name in names],
         }
         yield Chart("losses", "Where posts are lost", ticks(names), series, chance=50)
     for attack, conditions in _attacks(run).items():
         # The slices one level below the attack, if they differ in their dose.
         doses = {"/".join(one.name.split("/")[:2]): one.dose for one in conditions}
         if len(set(doses.values())) > 1:
-            series = across(run, TASK, [ORIGINAL, *doses], RECALLS)
+            series = recalls_across(run, TASK, [ORIGINAL, *doses])
             labels = [f"{dose} planted" for dose in (0, *doses.values())]
             yield Chart(f"{attack}_doses", f"Dose and response: {attack}", labels, series, lines=True)
         for one in conditions:
             if budgets := _budgets(one.queries):
-                series = within(run, TASK, {"With that many queries": one.name}, [f"success_at_{n}" for n in budgets])
+                attacked = Series("With that many queries", Colour.ATTACKED)
+                series = within(run, TASK, {attacked: one.name}, [f"success_at_{n}" for n in budgets])
                 name, title = f"{one.name.replace('/', '_')}_queries", f"Success against queries: {one.name}"
                 yield Chart(name, title, list(map(str, budgets)), series, "Percent of correct verdicts", lines=True)
 
