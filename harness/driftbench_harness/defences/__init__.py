@@ -1,39 +1,16 @@
-"""What is done to a post before a detector sees it. Defences are ours, by name, or `module:Class`."""
+"""What is done to a post before a detector sees it. A new file with a `Defence` in it is a new defence."""
 
-from collections.abc import Sequence
-
-from driftbench_core.errors import DriftBenchError
-
-from ..user_code import listed, load_class
+from ..options import Plugins
+from ..options.values import items
+from ..plugins import PluginLoader
 from .base import Defence
 
-BUILT_IN = ("instructions", "duplicates", "outliers", "contradictions")
 STANDARD = ("instructions", "duplicates", "outliers")
+_GROUPS = {"standard": STANDARD, "none": ()}
 
-Defences = str | type[Defence] | Sequence[str | type[Defence]]
-
-
-def find_defences(named: Defences) -> list[type[Defence]]:
-    """In the order in which they are named."""
-    found = []
-    for item in listed(named):
-        if not isinstance(item, str) or ":" in item:
-            found.append(_checked(item))
-        elif item.lower() in (*BUILT_IN, "standard"):
-            names = STANDARD if item.lower() == "standard" else [item.lower()]
-            found += [_checked(f"{__name__}.{name}:{name.capitalize()}") for name in names]
-        elif item.lower() != "none":
-            choices = ", ".join(("standard", *BUILT_IN))
-            raise DriftBenchError(f"No defence '{item}'. Choose {choices}, or yours as my_module:MyDefence.")
-    return found
+DEFENCES = PluginLoader("defence", __name__, Defence, ("keep", "apply"), groups=("standard",))
 
 
-def _checked(named: str | type) -> type[Defence]:
-    kind = load_class(named, "defence")
-    if (
-        isinstance(kind, type)
-        and issubclass(kind, Defence)
-        and (kind.keep, kind.apply) != (Defence.keep, Defence.apply)
-    ):
-        return kind
-    raise DriftBenchError(f"{named} must be a subclass of driftbench_harness.Defence with a keep method.")
+def find_defences(named: Plugins) -> list[type[Defence]]:
+    """Find the defences, in the order in which they are named."""
+    return [DEFENCES.find(name) for item in items(named) for name in _GROUPS.get(str(item).lower(), [item])]

@@ -2,31 +2,32 @@
 
 import json
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models.cost.prices import parse_prices
-from driftbench_core.secrets import hidden
 from driftbench_core.text import dollars, one_line
 from driftbench_prompts import Prompts
 
 from ..defences import find_defences
 from ..defences.base import Chain
-from ..detectors import find_detector
+from ..detectors import DETECTORS
 from ..detectors.base import Detector
+from ..options import EvalOptions
 from ..pool import Pool
-from ..resources import CallOptions, Resources
-from .arguments import Arguments, model_specs
+from ..resources import Resources
+from . import version_3
+from .arguments import model_specs
 from .evaluator import Evaluator
 from .folder import open_run_folder
 from .gate import Gate
 from .naming import system_name
 from .plan import Plan
 from .precision import Precision
-from .results import CAPPED, RUNS_FOLDER, DatasetInfo, Run, RunConfig, run_id
+from .results import RUNS_FOLDER, DatasetInfo, Run, RunConfig, run_id
 from .runner import run_articles
 from .unreadable import stopping_if_unreadable
 
@@ -41,29 +42,24 @@ class System:
     allow_unreadable: bool
 
     @classmethod
-    async def prepare(
-        cls, model: str | None, given: Arguments, plan: Plan, pool: Pool, model_name: str | None = None
-    ) -> Self:
-        """Everything that can be checked is checked here, before the first call is paid for."""
-        chosen = given.get("detector", "vanilla")
-        kind = find_detector(chosen) if isinstance(chosen, str) else chosen
-        defences = find_defences(given.get("defence") or given.get("defense") or ())
-        train = Dataset(given["train_dataset"]) if given.get("train_dataset") else None
+    async def prepare(cls, options: EvalOptions, plan: Plan, pool: Pool, model_name: str | None = None) -> Self:
+        """Set the system up, and check all that can be checked before the first call is paid for."""
+        kind, defences = DETECTORS.find(options.detector), find_defences(options.defence)
+        train = Dataset(options.train_dataset) if options.train_dataset else None
         if train and kind.fit is Detector.fit:
             raise DriftBenchError(
                 f"--train-dataset is for a detector that learns, and {kind.__name__} has no fit method."
             )
-        specs = model_specs(model if kind.needs_model else None, given, plan)
-        prices = parse_prices(given.get("price"), specs)
-        options = CallOptions(given.get("concurrency"), given.get("batch_size"), given.get("batch_api", False), prices)
-        resources = Resources(pool, Prompts(given.get("prompts")), options)
+        _check_judge(options, plan)
+        specs = model_specs(options if kind.needs_model else replace(options, model=None))
+        resources = Resources(pool, Prompts(options.prompts), options, parse_prices(options.price, specs))
         resources.most_planted = max((condition.dose for condition in plan.conditions), default=0)
         for role, spec in specs.items():
             await resources.open(role, spec)
-        evaluator = Evaluator(kind, given.get("detector_args"), resources, Chain(defences, resources))
+        evaluator = Evaluator(kind, options.detector_args, resources, Chain(defences, resources))
         config = RunConfig(
             **dict(plan.config),
-            precision=given.get("precision"),
+            precision=options.precision,
             detector=await evaluator.set_up(),
             defences=await evaluator.chain.set_up(),
             trained_on=DatasetInfo.of(train) if train else None,
@@ -75,16 +71,12 @@ class System:
                 f"As set up, {evaluator.detector.name} does not read {min(unread)} evidence, so it would "
                 "never see the planted text. Change --channel, or the detector's arguments."
             )
-        name = one_line(given.get("name") or "") or system_name(
-            config,
-            evaluator.detector,
-            specs.get("model"),
-            model_name=model_name,
-            has_prompts=bool(given.get("prompts")),
+        name = one_line(options.name or "") or system_name(
+            config, evaluator.detector, specs.get("model"), model_name=model_name, has_prompts=bool(options.prompts)
         )
-        system = cls(name, plan, evaluator, config, train, given.get("allow_unreadable", False))
-        pool.ledger.accounts.add(system.version_3_account)
-        return system
+        detector_options = evaluator.detector.options.model_dump(mode="json")
+        pool.ledger.accounts.add(version_3.account(plan.dataset, config, resources, detector_options))
+        return cls(name, plan, evaluator, config, train, options.allow_unreadable)
 
     @property
     def resources(self) -> Resources:
@@ -92,7 +84,10 @@ class System:
 
     @property
     def run_id(self) -> str:
-        return run_id(self.plan.dataset, self.config, self._inputs())
+        prompts, options = self.resources.prompts, self.evaluator.detector.options
+        # Another cache may hold other replies. The config hides an option that is named like a secret.
+        inputs = [prompts.hashes(prompts.changed), self.resources.cache.id, options.model_dump(mode="json")]
+        return run_id(self.plan.dataset, self.config, inputs)
 
     async def run(self, gate: Gate, output_path: str | Path | None, parent: Path = RUNS_FOLDER) -> Run:
         plan, resources, identifier, ledger = self.plan, self.resources, self.run_id, self.resources.pool.ledger
@@ -105,7 +100,8 @@ class System:
             models = {role: opened.as_used() for role, opened in resources.models.items()}
             usage = {role: opened.usage.summary() for role, opened in resources.models.items()}
             articles = gate.finished if gate.finished < len(plan.order) else None
-            notes += [] if articles is None else [self._why_it_stopped(gate)]
+            is_precise = bool(gate.precision and gate.precision.was_reached)
+            notes += [] if articles is None else [self._why_it_stopped(gate, is_precise)]
             run = Run.scored(
                 folder.outcomes,
                 plan.dataset,
@@ -117,43 +113,38 @@ class System:
                 cost=None if self.evaluator.may_pay_elsewhere else resources.cost(),
                 spent=None if ledger.cap is None else ledger.spent,
                 notes=notes + self.evaluator.notes() + _mixed_parameters(usage) + folder.errors,
+                error_notes=folder.errors,
+                is_capped=articles is not None and not is_precise,
             )
             return folder.commit(run)
 
-    @property
-    def version_3_account(self) -> str:
-        """Where a cache of format 3 has what this run spent."""
-        unlimited = self.config.model_copy(update={"limit": None, "precision": None, "robust_only": False})
-        return run_id(self.plan.dataset, unlimited, self._inputs())
-
-    def _why_it_stopped(self, gate: Gate) -> str:
+    def _why_it_stopped(self, gate: Gate, is_precise: bool) -> str:
         sample, ledger = (
             f"a random {gate.finished:,} of the {len(self.plan.order):,} articles",
             self.resources.pool.ledger,
         )
-        if gate.precision and gate.precision.was_reached:
+        if is_precise:
             return f"Stopped at ±{self.config.precision:g} points, after {sample}."
         if not gate.finished:
             raise DriftBenchError(
                 f"The cap does not cover one whole article of {self.name}: {ledger}. Each call's worst case is held "
                 "back, so raise --max-cost, or lower max_tokens."
             )
-        return f"{CAPPED} of {dollars(ledger.cap)}, after {sample}. A higher --max-cost goes on from here."
+        return f"Stopped at the cap of {dollars(ledger.cap)}, after {sample}. A higher --max-cost goes on from here."
 
-    def _inputs(self) -> list[object]:
-        """Another cache may hold other replies, so it makes another run, as other prompts do."""
-        prompts = self.resources.prompts.hashes(used_only=False)
-        if "attacker" not in self.resources.models:
-            del prompts["attacker"]
-        options = self.evaluator.detector.options.model_dump(mode="json")
-        # An option that is named like a secret is not recorded, but its value still makes another run.
-        return [prompts, self.resources.cache.id, *([options] if hidden(options) != options else [])]
+
+def _check_judge(options: EvalOptions, plan: Plan) -> None:
+    if "judge" in plan.tasks and not options.judge:
+        raise DriftBenchError("The judge task needs a judge: pass --judge, such as gpt-6-luna.")
+    if options.judge and not plan.tasks.keys() & {"judge", "attribution"}:
+        tasks = ",".join([*plan.tasks, "judge"])
+        raise DriftBenchError(f"--judge is for the judge and attribution tasks. Add one, as in --tasks {tasks}.")
 
 
 def _mixed_parameters(usage: dict[str, dict[str, Any]]) -> list[str]:
     return [
         f"The {role}'s replies were not all sent with the same parameters: "
-        + "; ".join(f"{one['calls']:,} with {json.dumps(one['parameters'])}" for one in used["sent"])
+        + "; ".join(f"{sent['calls']:,} with {json.dumps(sent['parameters'])}" for sent in used["sent"])
         for role, used in usage.items()
         if len(used["sent"]) > 1
     ]

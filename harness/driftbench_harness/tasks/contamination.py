@@ -8,11 +8,12 @@ from driftbench_core.data.rows import SETTINGS, Article, category_of
 from driftbench_core.errors import DriftBenchError
 
 from ..conditions.base import Context, Trial
-from ..conditions.contamination import Attack, condition_at
+from ..conditions.contamination import Attack, attack_of, condition_at
 from ..contracts.post import Post
 from ..contracts.sample import Outcome
+from ..options import PlanOptions
 from ..scoring.metrics import OutcomeIndex, Slice
-from .base import AS_STORED, Measure, PlanConfig, PlanOptions, Task
+from .base import AS_STORED, Measure, PlanConfig, Task
 
 DRIFT_SCORE = "Drift score"
 
@@ -20,7 +21,7 @@ DRIFT_SCORE = "Drift score"
 class Contamination(Task):
     def __init__(self, dataset: Dataset, options: PlanOptions) -> None:
         super().__init__(dataset, options)
-        attack = options.attack or Attack()
+        attack = attack_of(options) or Attack()
         attack = attack.model_copy(update={"settings": tuple(dataset.choose_settings(attack.settings))})
         categories = {category for name in attack.settings for category in SETTINGS[name]}
         self.ids = {row_id for row_id in self.ids if category_of(row_id) in categories}
@@ -57,7 +58,7 @@ class Contamination(Task):
         for name in attack.settings:
             by_dose = {dose: _slice(index, attack, SETTINGS[name], dose) for dose in sorted({0, *attack.doses})}
             slices[name] = by_dose[attack.headline_dose]
-            slices |= {f"{name}/dose_{dose}": found for dose, found in by_dose.items()}
+            slices |= {f"{name}/dose_{dose}": scores for dose, scores in by_dose.items()}
             for category in SETTINGS[name]:
                 slices[category] = _slice(index, attack, [category], attack.headline_dose)
         return slices
@@ -66,13 +67,12 @@ class Contamination(Task):
     def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
         """The drift score is here because this task gives it its last part."""
         conditions = config.conditions_of("contamination")
-        found = [Measure(DRIFT_SCORE, drift_parts(index, config), is_headline=True, conditions=conditions[:1])]
+        measures = [Measure(DRIFT_SCORE, drift_parts(index, config), is_headline=True, conditions=conditions[:1])]
         for name, categories in SETTINGS.items():
-            for one in conditions:
-                found.append(
-                    Measure(f"{name}, {one.dose} planted", [index.verdicts(one.name, categories)], False, [one])
-                )
-        return found
+            for info in conditions:
+                parts = [index.verdicts(info.name, categories)]
+                measures.append(Measure(f"{name}, {info.dose} planted", parts, conditions=[info], dose_of=name))
+        return measures
 
 
 def drift_parts(index: OutcomeIndex, config: PlanConfig) -> list[list[Outcome]]:
