@@ -108,7 +108,7 @@ def test_limits_are_balanced_whole_and_nested(toy):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda fields: fields.update(format_version=3), "Upgrade"),
+        (lambda fields: fields.update(format_version=4), "Upgrade"),
         (lambda fields: fields["shards"][0].update(path="../../secret.parquet"), "shards.0.path"),
         (lambda fields: fields["shards"][0].update(size=1), "was changed"),
     ],

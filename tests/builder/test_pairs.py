@@ -99,8 +99,8 @@ def test_a_caption_in_a_plain_tsv_stays_as_it_is(caption):
 @pytest.mark.parametrize("cell", [["A", {"title": "B", "rank": 2}], '["A", "B"]', "['A', 'B']", "['A'\n 'B']", "A\nB"])
 def test_evidence_forms(cell):
     (row,) = read(json.dumps(ROWS[0] | {"image_evidence": cell, "text_evidence": "[PDF] C"}))
-    assert row.image_evidence == [{"title": title, "source": None, "url": None} for title in "AB"]
-    assert row.text_evidence == [{"query": None, "title": "[PDF] C", "snippet": None, "url": None}]
+    assert row.image_evidence == [{"title": title, "source": None, "url": None, "date": None} for title in "AB"]
+    assert row.text_evidence == [{"query": None, "title": "[PDF] C", "snippet": None, "url": None, "date": None}]
 
 
 def test_build_keeps_ids_and_bytes_and_no_file_name(cli):
@@ -111,6 +111,19 @@ def test_build_keeps_ids_and_bytes_and_no_file_name(cli):
     assert (row.id, row.image) == ("R_OI_OT/7_007", Path("pics/a.jpg").read_bytes())
     assert row.image_evidence[0]["source"] == "d.org"
     assert not any(b"a.jpg" in path.read_bytes() for path in Path("driftbench/data").iterdir())
+
+
+@pytest.mark.parametrize("column", ["image_evidence", "text_evidence"])
+def test_a_date_is_stored_as_it_is_written_and_is_part_of_the_fingerprint(cli, column):
+    def built(out, **date):
+        Path("mine.json").write_text(json.dumps([ROWS[0] | {column: [{"title": "T", **date}]}]))
+        cli("build", "pairs", "mine.json", "--out", out)
+        return Dataset(out)
+
+    undated, empty, dated = built("a"), built("b", date=""), built("c", Date=" 01/02/2024 ")
+    assert getattr(next(dated.rows()), column)[0]["date"] == "01/02/2024"
+    assert empty.manifest.fingerprint == undated.manifest.fingerprint
+    assert dated.manifest.fingerprint != undated.manifest.fingerprint
 
 
 def test_a_damaged_image_stops_the_build(cli):

@@ -16,7 +16,7 @@ def test_evidence_from_both_services(cli, generate, search):
         ("Where?", "Where? 0"),
     ]
     assert len(row.text_evidence) == 5
-    assert row.image_evidence == [{"title": "Cats & dogs", "source": "a.org", "url": "https://a.org/1"}]
+    assert row.image_evidence == [{"title": "Cats & dogs", "source": "a.org", "url": "https://a.org/1", "date": None}]
     assert row.image in [base64.b64decode(body["requests"][0]["image"]["content"]) for body in search.bodies["/vision"]]
     assert len(search.bodies["/vision"]) == 15
     assert not any(b"key-of-" in path.read_bytes() for path in Path().rglob("*") if path.is_file())

@@ -61,9 +61,9 @@ class About(BaseModel):
 
 
 class Manifest(About):
-    """Version 1 had no composed configs."""
+    """Version 1 had no composed configs, and versions 1 and 2 had no dates in their evidence."""
 
-    format_version: int = 2
+    format_version: int = 3
     fingerprint: str
     text_only: bool
     counts: dict[str, int]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 Label = Literal["real", "fake"]
 LABELS: tuple[Label, Label] = ("real", "fake")
@@ -44,6 +44,7 @@ class ImageEvidence(TypedDict):
     title: str | None
     source: str | None
     url: str | None
+    date: NotRequired[str | None]
 
 
 class TextEvidence(TypedDict):
@@ -51,6 +52,7 @@ class TextEvidence(TypedDict):
     title: str | None
     snippet: str | None
     url: str | None
+    date: NotRequired[str | None]
 
 
 @dataclass(frozen=True, slots=True)

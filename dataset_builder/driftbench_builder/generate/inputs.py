@@ -75,5 +75,6 @@ def _with_mined(real: list[Seed], recipe: Recipe, cache: Cache, about: About) ->
 def _pages(seeds: Sequence[Seed]) -> list[Page]:
     """The evidence that came with the pairs. A page that an image search found is filed under that image."""
     pages = [Page(hit["title"], hit["snippet"], None, hit["url"]) for seed in seeds for hit in seed.row.text_evidence]
-    pages += [Page(**hit, image=seed.image) for seed in seeds for hit in seed.row.image_evidence]
+    for seed in seeds:
+        pages += [Page(hit["title"], None, hit["source"], hit["url"], seed.image) for hit in seed.row.image_evidence]
     return list(dict.fromkeys(pages))

@@ -34,8 +34,8 @@ SCHEMA = pa.schema(
         ("label", pa.int64()),
         ("caption", pa.string()),
         ("image", pa.struct([("bytes", pa.binary()), ("path", pa.string())])),
-        ("image_evidence", pa.list_(_strings("title", "source", "url"))),
-        ("text_evidence", pa.list_(_strings("query", "title", "snippet", "url"))),
+        ("image_evidence", pa.list_(_strings("title", "source", "url", "date"))),
+        ("text_evidence", pa.list_(_strings("query", "title", "snippet", "url", "date"))),
         ("poison", pa.list_(pa.string())),
         ("provenance", _strings(*PROVENANCE)),
     ],
@@ -48,6 +48,15 @@ def _record(row: Row) -> dict[str, Any]:
     fields = {name: getattr(row, name) for name in SCHEMA.names if name != "image"}
     provenance = {part: row.provenance.get(part) for part in PROVENANCE}
     return fields | {"label": LABELS.index(row.label), "provenance": provenance}
+
+
+def _fingerprinted(fields: dict[str, Any]) -> dict[str, Any]:
+    """Leave out empty dates, so that undated rows have one fingerprint in every format version."""
+
+    def without_empty_date(hit: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in hit.items() if value or key != "date"}
+
+    return fields | {name: list(map(without_empty_date, fields[name])) for name in ("image_evidence", "text_evidence")}
 
 
 class Shards:
@@ -67,7 +76,7 @@ class Shards:
 
     def add(self, row: Row) -> None:
         fields, image = _record(row), row.image
-        self._hash.update(digest(fields, image or b"").encode())
+        self._hash.update(digest(_fingerprinted(fields), image or b"").encode())
         self.count += 1
         # No file name is stored with an image: it could give the label away.
         self._group.append(fields | {"image": image and {"bytes": image, "path": None}})

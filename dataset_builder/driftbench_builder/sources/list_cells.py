@@ -12,17 +12,18 @@ _FLAG = re.compile(r"true|false|yes|no|[-+]?[\d.,]+", re.I)
 
 
 def evidence(fields: dict[str, Any], column: str, keys: tuple[str, ...]) -> list[dict[str, str | None]]:
+    """Read a column's hits. Each has at least one of `keys`, and may have a date, which is kept as it is written."""
     cleaned = []
     for item in _items(fields, column):
         given = (
             {plain_name(str(key)): value for key, value in item.items()} if isinstance(item, dict) else {"title": item}
         )
         given["source"] = given.get("source") or given.get("domain")
-        if any(isinstance(given.get(key), (dict, list)) for key in keys):
+        if any(isinstance(given.get(key), (dict, list)) for key in (*keys, "date")):
             raise ValueError(f"each item of {column} must be a title or an object of texts")
-        texts = {key: None if given.get(key) is None else whole(str(given[key])).strip() or None for key in keys}
+        texts = {key: _text(given.get(key)) for key in keys}
         if any(texts.values()):
-            cleaned.append(texts)
+            cleaned.append(texts | {"date": _text(given.get("date"))})
         elif isinstance(item, dict) and any(item.values()):
             raise ValueError(f"an item of {column} has none of {', '.join(keys)}")
     return cleaned
@@ -44,6 +45,10 @@ def planted_texts(fields: dict[str, Any]) -> list[str]:
     if len(texts) > MAX_DOSE:
         raise ValueError(f"poison has {len(texts):,} texts, over the limit of {MAX_DOSE}")
     return texts
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else whole(str(value)).strip() or None
 
 
 def _items(fields: dict[str, Any], column: str) -> list[Any]:
