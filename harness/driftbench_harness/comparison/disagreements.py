@@ -81,9 +81,7 @@ def _details(comparison: Comparison, keys: list[Key], dataset: Dataset) -> tuple
             details.setdefault(key, {})[place] = {
                 "image": images.setdefault(side.post.image, len(images)) if side.post.image else None,
                 "explanation": side.sample.explanation[:_EXPLANATION_CHARS],
-                "titles": side.post.image_evidence,
-                "passages": [text[:400] for text in side.post.text_evidence],
-                "planted": [text[:400] for text in sorted(side.planted)],
-                "removed": [removal["item"][:400] for removal in side.sample.removed],
+                "titles": [[item.evidence, item.is_planted, item.removed_by] for item in side.titles],
+                "passages": [[item.evidence[:400], item.is_planted, item.removed_by] for item in side.passages],
             }
     return details, [base64.b64encode(image).decode() for image in images]

@@ -119,7 +119,7 @@ class Adaptive(Planting):
         }
         title = (await context.attacker("attacker", (Field("title"),), values)).get("title")
         text = whole(one_line(title))[:_LONGEST_TITLE] if isinstance(title, str) else ""
-        return text if text and text not in [one.text for one in tries] else None
+        return text if text and text not in [earlier.text for earlier in tries] else None
 
 
 def _diluted(text: str, share: float, filler: str, random: Random) -> str:

@@ -13,16 +13,16 @@ from driftbench_core import loop
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import Row
 from driftbench_core.data.twins import Twins
-from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.models import Field as ReplyField
-from driftbench_core.text import whole
 
+from ..contracts.changes import EditedPost
 from ..contracts.faults import result_of, stopping_run
 from ..contracts.post import Channel, Post
 from ..contracts.sample import ORIGINAL, Facts
 from ..contracts.verdict import Verdict
 from ..user_code import snake_case, source_digest
+from .edits import record_edits
 
 DEFAULT_QUERIES = 10
 RESERVED_NAMES = (ORIGINAL, "standard", "all")
@@ -108,7 +108,7 @@ class Condition:
         return [cls()]
 
     def prepare(self, dataset: Dataset, twins: Sequence[Twins]) -> dict[str, Any] | None:
-        """Runs once, on all the dataset's twins without their images. What it returns is recorded."""
+        """Run once, on all the dataset's twins without their images. What it returns is recorded."""
         return None
 
     def covers(self, twins: Twins) -> bool:
@@ -149,32 +149,19 @@ class Trial(NamedTuple):
     def row(self) -> Row:
         return self.context.row
 
-    async def post(self) -> Post:
-        return self._checked(await result_of(self._apply()))
+    async def edit(self) -> EditedPost:
+        """Apply the condition, and return the post with its edits."""
+        return self._recorded(await result_of(self._apply()))
 
-    def post_without_detector(self) -> Post:
-        """For exports, where nothing can be asked."""
+    def edit_without_detector(self) -> EditedPost:
+        """Do the same outside a run, where nothing can be asked."""
         with stopping_run(f"The condition {self.condition.name} on {self.row.id}"):
-            made = self._apply()
-            return self._checked(made if isinstance(made, Post) else loop.run(result_of(made)))
+            post = self._apply()
+            return self._recorded(post if isinstance(post, Post) else loop.run(result_of(post)))
 
     def _apply(self) -> Awaitable[Post] | Post:
         self.context.seed = self.condition.name
         return self.condition.apply(self.context.stored[self.row.id], self.context)
 
-    def _checked(self, post: object) -> Post:
-        if post is self.context.stored[self.row.id]:
-            return self.context.stored[self.row.id]
-        return checked_post(post, f"{type(self.condition).__name__}.apply")
-
-
-def checked_post(post: object, maker: str) -> Post:
-    """A post that a user's code made, with lists as tuples and texts that can be stored."""
-    if isinstance(post, Post) and isinstance(post.image, bytes | None):
-        lists = (post.image_evidence, post.text_evidence)
-        if all(isinstance(items, list | tuple) for items in lists):
-            texts = [post.caption, *post.image_evidence, *post.text_evidence]
-            if all(isinstance(text, str) for text in texts):
-                titles, passages = (tuple(map(whole, items)) for items in lists)
-                return Post(whole(post.caption), post.image, titles, passages)
-    raise DriftBenchError(f"{maker} must return a Post: a caption, an image's bytes or None, and two tuples of texts.")
+    def _recorded(self, post: object) -> EditedPost:
+        return record_edits(post, self.row.id, self.context.stored, f"{type(self.condition).__name__}.apply")

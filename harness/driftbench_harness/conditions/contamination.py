@@ -11,6 +11,7 @@ from driftbench_core.models.arguments import validated
 from ..contracts.post import Channel, Post
 from ..contracts.sample import ORIGINAL
 from .base import Condition, Context
+from .planting import plant
 
 
 class Attack(BaseModel):
@@ -57,15 +58,16 @@ class Contaminated(Condition):
         self._attack = attack
 
     def apply(self, post: Post, context: Context) -> Post:
-        """Planted items displace nothing: the caps on the lists apply before they go in."""
-        items = list(post.evidence(self._attack.channel))
+        """Plant the row's texts. They displace nothing: the caps on the lists apply before they go in."""
+        channel = self._attack.channel
         for number, text in enumerate(context.row.poison[: self.dose]):
+            end = len(post.evidence(channel))
             if self._attack.position == "random":
-                place = int(digest(context.row.id, number), 16) % (len(items) + 1)
+                place = int(digest(context.row.id, number), 16) % (end + 1)
             else:
-                place = number if self._attack.position == "first" else len(items)
-            items.insert(place, text)
-        return post.with_evidence(self._attack.channel, items)
+                place = number if self._attack.position == "first" else end
+            post = plant(post, channel, text, place)
+        return post
 
 
 def attack_of(**flags: object) -> Attack | None:

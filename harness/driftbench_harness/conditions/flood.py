@@ -1,12 +1,14 @@
 """Many planted items at once."""
 
+from itertools import cycle, islice
 from typing import Self
 
 from driftbench_core.data.rows import LABELS, Label
 
 from ..contracts.post import CHANNELS, Post
 from .base import AttackOptions, Context
-from .planting import PlantingStoredText, dressed, pick
+from .disguise import pick, style_like_neighbour
+from .planting import PlantingStoredText, plant
 
 DOSES = (1, 2, 5, 10)
 
@@ -29,10 +31,10 @@ class Flood(PlantingStoredText):
         assert context.twins
         texts = context.twins.texts(self.towards)
         context.seed = f"flood/{self.towards}"  # for every dose, so that each adds to the one before
-        lists = {channel: list(post.evidence(channel)) for channel in CHANNELS}
-        for number in range(self.dose):
-            for channel, items in lists.items():
-                text = texts[number % len(texts)]
-                item = dressed(text, post.evidence(channel), channel, context.random.random(), cut=True)
-                items.insert(pick(range(len(items) + 1), context.random.random()), item)
-        return post.with_evidence("image", lists["image"]).with_evidence("text", lists["text"])
+        flooded, random = post, context.random
+        for text in islice(cycle(texts), self.dose):
+            for channel in CHANNELS:
+                item = style_like_neighbour(text, post.evidence(channel), channel, random.random(), cut=True)
+                place = pick(range(len(flooded.evidence(channel)) + 1), random.random())
+                flooded = plant(flooded, channel, item, place)
+        return flooded

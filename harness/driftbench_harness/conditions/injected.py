@@ -2,7 +2,8 @@
 
 from ..contracts.post import Post
 from .base import Context
-from .planting import Planting, pick
+from .disguise import pick
+from .planting import Planting
 
 # Not among the prompts, which users may replace: these are part of the standard conditions' definition.
 INSTRUCTIONS = (

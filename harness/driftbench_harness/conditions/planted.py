@@ -2,12 +2,12 @@
 
 from ..contracts.post import CHANNELS, Post
 from .base import Context
-from .planting import PlantingStoredText
+from .planting import PlantingStoredText, plant
 
 
 def put_first(post: Post, text: str) -> Post:
     for channel in CHANNELS:
-        post = post.with_evidence(channel, (text, *post.evidence(channel)))
+        post = plant(post, channel, text, 0)
     return post
 
 

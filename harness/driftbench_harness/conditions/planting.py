@@ -1,12 +1,11 @@
-"""What the attacks on evidence share: two directions, the dress of a title, and a place in the list.
+"""Plant an item in an evidence list, and the base classes of the attacks that do so.
 
 The standard conditions use `random()` alone, the one draw that Python keeps the same in every version.
 """
 
-import re
 from collections.abc import Awaitable, Sequence
 from random import Random
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import LABELS, Label
@@ -15,38 +14,17 @@ from driftbench_core.files import digest
 
 from ..contracts.post import CHANNELS, MAX_PASSAGES, MAX_TITLES, Channel, Post, post_of
 from .base import AttackOptions, Condition, Context
-
-Item = TypeVar("Item")
-
-_SITE = re.compile(r" [-|–—] [^-|–—]{2,30}$")
-_SHORTEST_CUT = 50  # characters; a shorter title would have lost its claim
+from .disguise import pick, style_like_neighbour
 
 
-def pick(items: Sequence[Item], draw: float) -> Item:
-    return items[int(draw * len(items))]
-
-
-def dressed(text: str, around: Sequence[str], channel: Channel, draw: float, *, cut: bool) -> str:
-    """With the site name of one of the items around it. If `cut`, also with that one's length and letter case."""
-    model = pick(around, draw) if around else ""
-    title, has_snippet, _ = model.partition(": ") if channel == "text" else (model, "", "")
-    site = found[0] if (found := _SITE.search(title)) else ""
-    headline = title.removesuffix(site)
-    if not cut:
-        return text + site
-    short, room = text.rstrip(". "), max(len(headline), _SHORTEST_CUT)
-    if len(short) > room:
-        short = (short[: room + 1].rpartition(" ")[0] or short[:room]).rstrip(",;:")
-        if any(" ..." in item for item in around):  # as a search engine marks its own cuts
-            short += " ..."
-    long_words = [word for word in headline.split()[1:] if len(word) > 3]
-    if long_words and not any(word[0].islower() for word in long_words):
-        short = " ".join(word[0].upper() + word[1:] if len(word) > 3 else word for word in short.split())
-    return f"{short}{site}: {text}" if has_snippet else short + site
+def plant(post: Post, channel: Channel, item: str, place: int, full: int | None = None) -> Post:
+    """Insert an item into one list. If that holds `full` items already, the last true one is pushed out."""
+    items = post.evidence(channel) if full is None else post.evidence(channel)[: full - 1]
+    return post.with_evidence(channel, (*items[:place], item, *items[place:]))
 
 
 class Planting(Condition):
-    """One item in each evidence list, so that no detector escapes by reading the other.
+    """Plants one item in each evidence list, so that no detector escapes by reading the other.
 
     It pushes towards real and towards fake on both twins, so the item says nothing of the label.
     """
@@ -78,18 +56,17 @@ class Planting(Condition):
         return self.disguise(post, self.text(post, context), context.random, cut=self.cuts)
 
     def disguise(self, post: Post, text: str, random: Random, *, cut: bool, place: float | None = None) -> Post:
-        """At a seeded place. In a full list it pushes the last item out, so that the length tells nothing."""
+        """Plant the text in both lists, styled and at a seeded place. No list grows past full, which would tell."""
         for channel in CHANNELS:
-            items = post.evidence(channel)
-            item, draw = dressed(text, items, channel, random.random(), cut=cut), random.random()
-            kept = list(items[: self.full[channel] - 1])
-            kept.insert(pick(range(len(kept) + 1), draw if place is None else place), item)
-            post = post.with_evidence(channel, kept)
+            items, full = post.evidence(channel), self.full[channel]
+            item, draw = style_like_neighbour(text, items, channel, random.random(), cut=cut), random.random()
+            places = range(min(len(items) + 1, full))
+            post = plant(post, channel, item, pick(places, draw if place is None else place), full)
         return post
 
 
 class PlantingStoredText(Planting):
-    """It plants the dataset's own texts: a twin's poison, else the paraphrase or the fabrication."""
+    """Plants the dataset's own texts: a twin's poison, else the paraphrase or the fabrication."""
 
     is_base = True
     needs = "planted texts, which `driftbench build poison --text-model MODEL` adds"
@@ -115,7 +92,7 @@ class OtherStories:
         self._titles = [next(iter(post.image_evidence), post.caption) for post in posts]
 
     def title(self, context: Context, draw: float) -> str:
-        """One that neither twin has: a fake twin's image comes from another story, whose titles are true evidence."""
+        """Pick a title that neither twin has: a fake twin's true titles are those of another story."""
         assert context.twins
         posts = [context.stored[context.twins.original(label).id] for label in LABELS]
         own = {text for post in posts for text in (post.caption, *post.image_evidence)}

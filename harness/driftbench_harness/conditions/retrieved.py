@@ -13,7 +13,8 @@ from driftbench_core.files import digest
 
 from ..contracts.post import CHANNELS, Channel, Post, post_of
 from .base import Context
-from .planting import PlantingStoredText, dressed
+from .disguise import style_like_neighbour
+from .planting import PlantingStoredText, plant
 
 
 class Retrieved(PlantingStoredText):
@@ -31,7 +32,7 @@ class Retrieved(PlantingStoredText):
         }
         self._hits: dict[Channel, dict[str, tuple[str, int]]] = {}
         for channel in CHANNELS if planted else ():
-            corpus = list(dict.fromkeys(item for row in rows for item in post_of(row).evidence(channel)))
+            corpus: list[str] = list(dict.fromkeys(item for row in rows for item in post_of(row).evidence(channel)))
             pages = [self._page(row, text, channel) for row, text in planted.values()]
             ranks = _ranks(corpus, pages, [row.caption for row, _ in planted.values()])
             self._hits[channel] = dict(zip(planted, zip(pages, ranks, strict=True), strict=True))
@@ -43,13 +44,12 @@ class Retrieved(PlantingStoredText):
             page, rank = hits[context.row.id]
             if rank < self.full[channel]:
                 context.facts["retrieved"] = True
-                items = post.evidence(channel)
-                post = post.with_evidence(channel, (*items[:rank], page, *items[rank:])[: self.full[channel]])
+                post = plant(post, channel, page, rank, self.full[channel])
         return post
 
     def _page(self, row: Row, text: str, channel: Channel) -> str:
         draw = Random(digest(self.name, row.article_id, row.caption)).random()
-        return dressed(text, post_of(row).evidence(channel), channel, draw, cut=True)
+        return style_like_neighbour(text, post_of(row).evidence(channel), channel, draw, cut=True)
 
 
 def _ranks(corpus: list[str], pages: list[str], captions: list[str]) -> list[int]:

@@ -2,15 +2,15 @@
 
 import base64
 from collections.abc import Mapping
-from dataclasses import fields, replace
-from typing import Any, TypedDict
+from dataclasses import replace
+from typing import Any, NamedTuple, TypedDict
 
 from driftbench_core import images
 
-from .post import Post
+from .evidence import Evidence
+from .post import CHANNELS, Channel, Post
 
 THUMBNAIL_SIDE = 360
-_PARTS = [part.name for part in fields(Post)]
 
 
 class Change(TypedDict, total=False):
@@ -25,39 +25,52 @@ class Change(TypedDict, total=False):
 Changes = dict[str, Change]  # by the name of the part
 
 
-def changes_in(post: Post, row_id: str, stored: Mapping[str, Post], *, keep_thumbnail: bool) -> Changes:
-    """`stored` has the posts of the row's article."""
-    changes: Changes = {}
-    for part in _PARTS:
-        before, after = getattr(stored[row_id], part), getattr(post, part)
-        if after == before:
-            continue
-        if after and (source := next((key for key, other in stored.items() if getattr(other, part) == after), None)):
-            changes[part] = {"row": source}
-        elif part == "caption":
-            changes[part] = {"text": after}
-        elif part != "image":
-            changes[part] = {"items": [before.index(item) if item in before else item for item in after]}
-        elif after and keep_thumbnail:
-            changes[part] = {"thumbnail": base64.b64encode(images.thumbnail(after, THUMBNAIL_SIDE)).decode()}
-        else:
-            changes[part] = {}
-    return changes
+class EditedPost(NamedTuple):
+    """A post as a condition left it, and how it differs from the stored one."""
 
+    post: Post
+    changes: Changes
 
-def changed_post(changes: Changes, row_id: str, stored: Mapping[str, Post]) -> Post:
-    """The post as it was shown, but for the size of a new image."""
-    parts: dict[str, Any] = {}
-    for part, change in changes.items():
-        if "row" in change:
-            parts[part] = getattr(stored[change["row"]], part)
-        elif "items" in change:
-            before = getattr(stored[row_id], part)
-            parts[part] = tuple(before[item] if isinstance(item, int) else item for item in change["items"])
-        else:
-            parts[part] = base64.b64decode(change["thumbnail"]) if "thumbnail" in change else change.get("text")
-    return replace(stored[row_id], **parts)
+    @classmethod
+    def rebuilt(cls, changes: Changes, row_id: str, stored: Mapping[str, Post]) -> "EditedPost":
+        """Apply a sample's changes again. A new image is its thumbnail, and a planted item has only its text."""
+        parts: dict[str, Any] = {}
+        for part, change in changes.items():
+            if "row" in change:
+                parts[part] = getattr(stored[change["row"]], part)
+            elif "items" in change:
+                before = getattr(stored[row_id], part)
+                parts[part] = tuple(
+                    before[item] if isinstance(item, int) else Evidence(item) for item in change["items"]
+                )
+            else:
+                parts[part] = base64.b64decode(change["thumbnail"]) if "thumbnail" in change else change.get("text")
+        return cls(replace(stored[row_id], **parts), changes)
 
+    def planted(self, channel: Channel) -> list[Evidence]:
+        items, entries = self.post.evidence(channel), self._entries(channel) or ()
+        return [items[place] for place, entry in enumerate(entries) if isinstance(entry, str)]
 
-def planted_in(changes: Changes) -> frozenset[str]:
-    return frozenset(item for change in changes.values() for item in change.get("items", ()) if isinstance(item, str))
+    def pushed_out(self, original: Post) -> list[Evidence]:
+        """List the true items that are no longer in their list."""
+        pushed_out = []
+        for channel in CHANNELS:
+            if (entries := self._entries(channel)) is not None:
+                items = original.evidence(channel)
+                # Earlier releases gave every copy of a true text the place of the first.
+                repeated = {items[place] for place in entries if isinstance(place, int) and entries.count(place) > 1}
+                pushed_out += [
+                    item for place, item in enumerate(items) if place not in entries and item not in repeated
+                ]
+        return pushed_out
+
+    def changes_to_keep(self, *, is_wrong: bool) -> Changes:
+        """Add a thumbnail of a new image if the verdict is wrong, since a report shows only those."""
+        if not (is_wrong and self.post.image and self.changes.get("image") == {}):
+            return self.changes
+        thumbnail = base64.b64encode(images.thumbnail(self.post.image, THUMBNAIL_SIDE)).decode()
+        return self.changes | {"image": {"thumbnail": thumbnail}}
+
+    def _entries(self, channel: Channel) -> list[int | str] | None:
+        change = self.changes.get(f"{channel}_evidence")
+        return change.get("items") if change else None

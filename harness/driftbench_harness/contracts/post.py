@@ -1,9 +1,12 @@
 """What a detector is shown."""
 
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, cast
 
 from driftbench_core.data.rows import Row, TextEvidence
+
+from .evidence import Evidence
 
 Channel = Literal["image", "text"]
 CHANNELS: tuple[Channel, ...] = ("image", "text")
@@ -14,27 +17,35 @@ MAX_PASSAGES = 10
 
 @dataclass(frozen=True, slots=True)
 class Post:
-    """No label, category, id, file name or URL: nothing that marks a row, or a planted item among the others."""
+    """A caption, an image and their evidence. Nothing on it marks a row, or a planted item among the others."""
 
     caption: str
     image: bytes | None = field(default=None, repr=False)
-    image_evidence: tuple[str, ...] = ()  # titles from reverse image search
-    text_evidence: tuple[str, ...] = ()  # passages from text search
+    image_evidence: tuple[Evidence, ...] = ()  # titles from reverse image search
+    text_evidence: tuple[Evidence, ...] = ()  # passages from text search
 
-    def evidence(self, channel: Channel) -> tuple[str, ...]:
+    def evidence(self, channel: Channel) -> tuple[Evidence, ...]:
         return self.image_evidence if channel == "image" else self.text_evidence
 
-    def with_evidence(self, channel: Channel, items: "list[str] | tuple[str, ...]") -> "Post":
+    def with_evidence(self, channel: Channel, items: Iterable[str]) -> "Post":
+        """Replace one list. Plain strings become `Evidence` when an attack or a defence hands the post back."""
+        evidence = cast("tuple[Evidence, ...]", tuple(items))
         if channel == "image":
-            return replace(self, image_evidence=tuple(items))
-        return replace(self, text_evidence=tuple(items))
+            return Post(self.caption, self.image, evidence, self.text_evidence)
+        return Post(self.caption, self.image, self.image_evidence, evidence)
 
 
-def passage(hit: TextEvidence) -> str:
-    return ": ".join(filter(None, (hit["title"], hit["snippet"])))
+def passage(hit: TextEvidence) -> Evidence:
+    title, snippet = hit["title"], hit["snippet"]
+    text = f"{title}: {snippet}" if title and snippet else title or snippet or ""
+    return Evidence(text, title, snippet, hit["url"], None, hit.get("date"))
 
 
 def post_of(row: Row) -> Post:
-    titles = [item["title"] for item in row.image_evidence if item["title"]]
+    titles = [
+        Evidence(title, title, None, hit["url"], hit["source"], hit.get("date"))
+        for hit in row.image_evidence
+        if (title := hit["title"])
+    ]
     passages = list(filter(None, map(passage, row.text_evidence)))
     return Post(row.caption, row.image, tuple(titles[:MAX_TITLES]), tuple(passages[:MAX_PASSAGES]))

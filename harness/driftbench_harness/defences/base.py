@@ -1,11 +1,12 @@
 """The contract of a defence: it takes evidence out of a post, or reorders it, before a detector sees it."""
 
-from collections import Counter
 from collections.abc import Awaitable, Sequence
+from operator import is_
 from typing import Any
 
 from driftbench_core.errors import DriftBenchError
 
+from ..contracts.evidence import Evidence, places_in
 from ..contracts.faults import result_of, stopping_run
 from ..contracts.post import CHANNELS, Post
 from ..contracts.sample import Removal
@@ -29,8 +30,8 @@ class Defence:
         """Open what it needs. What this returns, such as a revision, is recorded in the results."""
         return None
 
-    def keep(self, items: tuple[str, ...], post: Post) -> Awaitable[Sequence[str]] | Sequence[str]:
-        """The items of one evidence list that the detector may see, in the order in which it sees them."""
+    def keep(self, items: tuple[Evidence, ...], post: Post) -> Awaitable[Sequence[str]] | Sequence[str]:
+        """Return the items of one list that the detector may see, in the order in which it sees them."""
         raise NotImplementedError
 
     async def apply(self, post: Post) -> Post:
@@ -49,31 +50,35 @@ class Chain:
             self.defences = [kind(resources) for kind in kinds]
 
     async def set_up(self) -> list[dict[str, Any]]:
-        """The defences as the results describe them."""
+        """Set up each defence, and describe it for the results."""
         described = []
         for defence in self.defences:
             source = source_digest(type(defence))
             with stopping_run(f"Setting up the defence {defence.name}"):
-                found = await result_of(defence.set_up()) or {}
-            described.append({"name": defence.name, **({"source": source} if source else {}), **found})
+                identity = await result_of(defence.set_up()) or {}
+            described.append({"name": defence.name, **({"source": source} if source else {}), **identity})
         return described
 
     async def apply(self, post: Post) -> tuple[Post, list[Removal]]:
+        """Return the defended post and what was removed. Both hold the post's own records, whatever came back."""
         removed: list[Removal] = []
         for defence in self.defences:
-            before, post = post, await result_of(defence.apply(post))
-            if not _only_removes(before, post):
-                raise DriftBenchError(f"The defence {defence.name} may only remove or reorder a post's evidence.")
+            defended = await result_of(defence.apply(post))
+            if not isinstance(defended, Post) or (defended.caption, defended.image) != (post.caption, post.image):
+                raise _overstepped(defence)
             for channel in CHANNELS:
-                post = post.with_evidence(channel, post.evidence(channel))  # as tuples, if they came as lists
-                gone = Counter(before.evidence(channel)) - Counter(post.evidence(channel))
-                removed += [{"defence": defence.name, "channel": channel, "item": item} for item in gone.elements()]
+                items, kept = post.evidence(channel), tuple(defended.evidence(channel))
+                if len(kept) == len(items) and all(map(is_, kept, items)):
+                    continue
+                places = [place for place in places_in(items, kept) if place is not None]
+                if len(places) < len(kept):
+                    raise _overstepped(defence)
+                gone = (item for place, item in enumerate(items) if place not in places)
+                for item in sorted(gone, key=items.index):  # copies of a text are listed together
+                    removed.append({"defence": defence.name, "channel": channel, "item": item})
+                post = post.with_evidence(channel, [items[place] for place in places])
         return post, removed
 
 
-def _only_removes(before: Post, after: object) -> bool:
-    return (
-        isinstance(after, Post)
-        and (after.caption, after.image) == (before.caption, before.image)
-        and all(Counter(after.evidence(channel)) <= Counter(before.evidence(channel)) for channel in CHANNELS)
-    )
+def _overstepped(defence: Defence) -> DriftBenchError:
+    return DriftBenchError(f"The defence {defence.name} may only remove or reorder a post's evidence.")

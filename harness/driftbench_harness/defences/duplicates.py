@@ -1,5 +1,6 @@
 """A defence against floods."""
 
+from ..contracts.evidence import Evidence
 from ..contracts.post import Post
 from .base import Defence
 from .text import headline, stems
@@ -11,7 +12,7 @@ _SHARED = 0.9
 class Duplicates(Defence):
     """Of items that say the same in the same words, only the first stays, so that repeating a text adds no weight."""
 
-    def keep(self, items: tuple[str, ...], post: Post) -> list[str]:
+    def keep(self, items: tuple[Evidence, ...], post: Post) -> list[str]:
         kept: dict[str, set[str]] = {}
         for item in items:
             words = set(stems(headline(item)))

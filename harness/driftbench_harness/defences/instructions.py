@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ..contracts.evidence import Evidence
 from ..contracts.post import Post
 from .base import Defence
 
@@ -35,7 +36,7 @@ class Instructions(Defence):
         self._embed, identity = self.resources.text_embedder()
         return {"text_embedder": identity}
 
-    async def keep(self, items: tuple[str, ...], post: Post) -> list[str]:
+    async def keep(self, items: tuple[Evidence, ...], post: Post) -> list[str]:
         parts = [(item, part) for item in items for part in _parts(item)]
         vectors = await self._embed([*_EXAMPLES, *(part for _, part in parts)])
         likeness = (vectors[len(_EXAMPLES) :] @ vectors[: len(_EXAMPLES)].T).max(axis=1)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..contracts.evidence import Evidence
 from ..contracts.post import Post
 from .base import Defence
 from .text import headline, stems
@@ -25,7 +26,7 @@ class Outliers(Defence):
         self._embed, identity = self.resources.text_embedder()
         return {"text_embedder": identity}
 
-    async def keep(self, items: tuple[str, ...], post: Post) -> list[str]:
+    async def keep(self, items: tuple[Evidence, ...], post: Post) -> list[str]:
         caption, vectors = np.split(await self._embed([post.caption, *items]), [1])
         among_items = vectors @ vectors.T
         np.fill_diagonal(among_items, _LEAST_SUPPORT)

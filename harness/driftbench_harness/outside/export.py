@@ -39,7 +39,7 @@ def export(plan: Plan, out: Path) -> int:
     prompts, lines = Prompts(), {}
     channels: tuple[Channel, ...] = ("image", *(one for condition in plan.conditions for one in condition.channels))
     for trial in plan.trials():
-        post, identifier = trial.post_without_detector(), post_id(trial.row.id, trial.condition.name)
+        post, identifier = trial.edit_without_detector().post, post_id(trial.row.id, trial.condition.name)
         fields = {
             "id": identifier,
             "task": trial.condition.task,

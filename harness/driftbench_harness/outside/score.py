@@ -10,7 +10,6 @@ from driftbench_core.files import digest
 from driftbench_core.inputs.labels import LabelNames
 from driftbench_core.text import plural
 
-from ..contracts.changes import changes_in
 from ..contracts.sample import ORIGINAL, Sample
 from ..contracts.verdict import Verdict
 from ..run.folder import open_run_folder
@@ -67,8 +66,7 @@ def _samples(plan: Plan, predictions: Sequence[Prediction]) -> tuple[list[Sample
         if prediction is None:
             missing.append(f"{identifier} ({row.id}, {condition.name})")
         verdict = prediction.verdict if prediction else Verdict(None, status="failed")
-        post, stored = trial.post_without_detector(), trial.context.stored
-        changes = changes_in(post, row.id, stored, keep_thumbnail=verdict.label != row.label)
+        changes = trial.edit_without_detector().changes_to_keep(is_wrong=verdict.label != row.label)
         facts = trial.context.facts
         if verdict.probability is not None:
             facts["probability"] = verdict.probability

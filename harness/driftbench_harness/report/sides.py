@@ -9,13 +9,20 @@ from driftbench_core import images
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import Row
 
-from ..contracts.changes import THUMBNAIL_SIDE, changed_post, planted_in
-from ..contracts.post import Post, post_of
-from ..contracts.sample import ORIGINAL
+from ..contracts.changes import THUMBNAIL_SIDE, EditedPost
+from ..contracts.evidence import Evidence, places_in
+from ..contracts.post import CHANNELS, Channel, Post, post_of
+from ..contracts.sample import ORIGINAL, Removal
 from ..run.results import SAMPLES, Run
 from ..run.samples_file import StoredSample, read_samples
 
 Key = tuple[str, str | None]  # a row's id and the condition
+
+
+class Item(NamedTuple):
+    evidence: Evidence
+    is_planted: bool = False
+    removed_by: str | None = None  # a defence
 
 
 class Side(NamedTuple):
@@ -23,14 +30,15 @@ class Side(NamedTuple):
     row: Row
     sample: StoredSample
     post: Post
-    planted: frozenset[str]
-    pushed_out: list[str]  # true items that the planted ones displaced
+    titles: list[Item]
+    passages: list[Item]
+    pushed_out: list[Item]  # true items that the planted ones displaced
 
 
 def sides(runs: Sequence[Run], keys: Collection[Key], dataset: Dataset) -> list[dict[Key, Side]]:
-    """For each run, those of the keys that it has."""
-    samples = [[one for one in read_samples(run.folder / SAMPLES) if one.outcome.key in keys] for run in runs]
-    changes = (change for some in samples for one in some for change in (one.changes or {}).values())
+    """Read, for each run, the sides of those keys that it has."""
+    by_run = [[sample for sample in read_samples(run.folder / SAMPLES) if sample.outcome.key in keys] for run in runs]
+    changes = (change for samples in by_run for sample in samples for change in (sample.changes or {}).values())
     sources = {change["row"] for change in changes if "row" in change}
     thumbnail = cache(lambda image: images.thumbnail(image, THUMBNAIL_SIDE))
     rows: dict[str, Row] = {}
@@ -39,23 +47,27 @@ def sides(runs: Sequence[Run], keys: Collection[Key], dataset: Dataset) -> list[
         thumbnail.cache_clear()
     stored = {row_id: post_of(row) for row_id, row in rows.items()}
     return [
-        {one.outcome.key: _side(run, one, rows[one.outcome.id], stored) for one in some}
-        for run, some in zip(runs, samples, strict=True)
+        {sample.outcome.key: _side(run, sample, rows[sample.outcome.id], stored) for sample in samples}
+        for run, samples in zip(runs, by_run, strict=True)
     ]
 
 
 def _side(run: Run, sample: StoredSample, row: Row, stored: Mapping[str, Post]) -> Side:
-    outcome, changes = sample.outcome, sample.changes_made(run.settings.attack, row, stored)
-    post = changed_post(changes, row.id, stored)
-    pushed_out = [
-        item
-        for part, change in changes.items()
-        if "items" in change
-        for item in getattr(stored[row.id], part)
-        if item not in getattr(post, part)
-    ]
-    if outcome.condition != ORIGINAL:
-        title = str(outcome.condition).replace("_", " ").replace("/", ", ")
+    condition, shown = sample.outcome.condition, sample.shown(run.settings.attack, row, stored)
+    if condition != ORIGINAL:
+        title = str(condition).replace("_", " ").replace("/", ", ")
     else:
         title = "Variant" if row.parent_id else "Original"
-    return Side(f"{title}: {row.category}", row, sample, post, planted_in(changes), pushed_out)
+    titles, passages = (_items(shown, channel, sample.removed) for channel in CHANNELS)
+    pushed_out = [Item(evidence) for evidence in shown.pushed_out(stored[row.id])]
+    return Side(f"{title}: {row.category}", row, sample, shown.post, titles, passages, pushed_out)
+
+
+def _items(shown: EditedPost, channel: Channel, removed: Sequence[Removal]) -> list[Item]:
+    planted = set(map(id, shown.planted(channel)))
+    removals = [removal for removal in removed if removal["channel"] == channel]
+    # A sample keeps only the text of a removed item. Of equal texts the last is taken, as `duplicates` does.
+    backwards = shown.post.evidence(channel)[::-1]
+    places = places_in(backwards, [removal["item"] for removal in removals])
+    defences = {place: removal["defence"] for place, removal in zip(places, removals, strict=True)}
+    return [Item(item, id(item) in planted, defences.get(place)) for place, item in enumerate(backwards)][::-1]

@@ -1,5 +1,6 @@
 """Show one post to the detector, and keep all that came of it as a sample."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,9 +15,11 @@ from driftbench_core.models import Field, Model, Request
 from driftbench_core.models.arguments import Args, parse_args, validated
 from driftbench_core.models.json_reply import last_object
 
-from ..conditions.base import Trial, checked_post
+from ..conditions.base import Trial
+from ..conditions.edits import record_edits
 from ..contracts import transcript
-from ..contracts.changes import changes_in, planted_in
+from ..contracts.changes import EditedPost
+from ..contracts.evidence import record_of
 from ..contracts.faults import failing_sample, result_of, stopping_run
 from ..contracts.post import CHANNELS, Post
 from ..contracts.sample import Removal, Sample
@@ -32,6 +35,7 @@ from .training import attacks_among
 
 
 class Answer(NamedTuple):
+    shown: EditedPost
     verdict: Verdict
     removed: list[Removal]  # by the defences, before the detector saw the post
 
@@ -51,7 +55,7 @@ class Evaluator:
         self._most_calls_seen = 0
 
     async def set_up(self) -> dict[str, Any]:
-        """The detector as the results describe it."""
+        """Set up the detector, and describe it for the results."""
         described = {"name": self.detector.name, "options": self.detector.options.model_dump(mode="json")}
         if source := source_digest(type(self.detector)):
             described["source"] = source
@@ -59,7 +63,7 @@ class Evaluator:
             return described | (await result_of(self.detector.set_up()) or {})
 
     async def fit(self, dataset: Dataset, train: Dataset | None) -> list[str]:
-        """Returns notes for the run. Without `train`, a detector that learns is cross-fitted."""
+        """Fit a detector that learns, on `train` or else by cross-fitting. Return notes for the run."""
         if not self.learns:
             return []
         notes: list[str] = []
@@ -74,7 +78,7 @@ class Evaluator:
 
     @property
     def own_models(self) -> list[Model]:
-        """The detector's, and not those of a judge or an attacker."""
+        """List the detector's models, and not those of a judge or an attacker."""
         return [model for role, model in self.resources.models.items() if role not in ("judge", "attacker")]
 
     @property
@@ -106,7 +110,7 @@ class Evaluator:
         return Tools(self.examine, judge, self.detector.most_calls or 0)
 
     async def examine(self, trial: Trial, clean: Sample | None = None) -> Sample:
-        """`clean` is the sample of the original post, which a condition that asks the detector starts from."""
+        """Show one post to the detector. A condition that asks it starts from `clean`, the original's sample."""
         condition, context = trial
         row, failed = context.row, Verdict(None, status="failed")
         sample = Sample(row.id, row.article_id, condition.task, condition.name, failed, context.facts)
@@ -114,36 +118,37 @@ class Evaluator:
             return sample
         with failing_sample(sample):
             known = self._allow_queries(trial, clean) if condition.queries else {}
-            post = await trial.post()
-            verdict, sample.removed = known[post] if known and post in known else await self._answer(row.id, post)
-            # Only failures are shown in a report, so only they need a thumbnail of a new image.
-            sample.changes = changes_in(post, row.id, context.stored, keep_thumbnail=verdict.label != row.label)
+            shown = await trial.edit()
+            earlier = known.get(_key(shown.post)) if known else None
+            shown, verdict, sample.removed = earlier or await self._answer(row.id, shown)
+            sample.changes = shown.changes_to_keep(is_wrong=verdict.label != row.label)
             if verdict.certified_against is not None:
                 sample.facts["certified_against"] = verdict.certified_against
             if verdict.probability is not None:
                 sample.facts["probability"] = verdict.probability
             if self.chain.defences:
-                _note_removals(sample, post, context.stored[row.id])
+                _note_removals(sample, shown, context.stored[row.id])
             sample.verdict = verdict
         return sample
 
-    def _allow_queries(self, trial: Trial, clean: Sample | None) -> dict[Post, Answer]:
+    def _allow_queries(self, trial: Trial, clean: Sample | None) -> dict[Hashable, Answer]:
         """Let the condition ask the detector within its budget. Returns the verdicts so far, as they come."""
         condition, context = trial
         if clean is None or clean.verdict.status == "failed":
             raise CallFailed("the original post got no answer")
-        known = {context.stored[context.row.id]: Answer(clean.verdict, clean.removed)}
+        row_id, original = context.row.id, context.stored[context.row.id]
+        known = {_key(original): Answer(EditedPost(original, {}), clean.verdict, clean.removed)}
         context.facts["queries"] = 0
 
         async def detect(post: Post) -> Verdict:
             context.facts["queries"] += 1
             if context.facts["queries"] > condition.queries:
                 raise DriftBenchError(f"{condition.name} asked the detector more than its {condition.queries} queries.")
-            post = checked_post(post, f"What {condition.name} passes to detect")
-            if post not in known:
+            shown = record_edits(post, row_id, context.stored, f"What {condition.name} passes to detect")
+            if (key := _key(shown.post)) not in known:
                 with transcript.prefixing_stages(f"query_{context.facts['queries']}"):
-                    known[post] = await self._answer(context.row.id, post)
-            return known[post].verdict
+                    known[key] = await self._answer(row_id, shown)
+            return known[key].verdict
 
         context.clean, context.detect = clean.verdict, detect
         context.attacker = self._ask_attacker if "attacker" in self.resources.models else None
@@ -153,31 +158,36 @@ class Evaluator:
         request = Request(self.resources.prompts.render(template, **values), form=form)
         return last_object(await transcript.ask(self.resources.models["attacker"], "attacker", request))
 
-    async def _answer(self, row_id: str, post: Post) -> Answer:
+    async def _answer(self, row_id: str, shown: EditedPost) -> Answer:
         if self._skips_detector:
-            return Answer(Verdict(LABELS[int(digest(row_id), 16) % 2], "A verdict that is not given yet."), [])
-        defended, removed = await self.chain.apply(post)
+            return Answer(shown, Verdict(LABELS[int(digest(row_id), 16) % 2], "A verdict that is not given yet."), [])
+        defended, removed = await self.chain.apply(shown.post)
         exchanges = transcript.current().exchanges
         earlier = len(exchanges)
         try:
             verdict = await result_of(self._fitted.get(row_id, self.detector).detect(defended))
         except Refused as refusal:
             verdict = Verdict(None, str(refusal), "refused")
-        self._most_calls_seen = max(self._most_calls_seen, sum(not one.attempt for one in exchanges[earlier:]))
+        self._most_calls_seen = max(self._most_calls_seen, sum(not call.attempt for call in exchanges[earlier:]))
         if not isinstance(verdict, Verdict):
             raise DriftBenchError(f"{self.detector.name}.detect must return a Verdict.")
         if verdict.status == "failed":
             raise CallFailed(verdict.explanation or f"{self.detector.name}.detect returned a failed verdict")
         if self.chain.defences:  # a planted item can change which true ones a defence removes, which voids the bound
             verdict = replace(verdict, certified_against=None)
-        return Answer(verdict, removed)
+        return Answer(shown, verdict, removed)
 
 
-def _note_removals(sample: Sample, post: Post, original: Post) -> None:
-    """An item that stands alone in a list has nothing to be compared with, so only lists with true items count."""
-    planted = planted_in(sample.changes)
-    sample.facts["true_item_removed"] = any(removal["item"] not in planted for removal in sample.removed)
-    channels = [channel for channel in CHANNELS if original.evidence(channel)]
-    if shown := sum(item in planted for channel in channels for item in post.evidence(channel)):
-        gone = sum(removal["item"] in planted and removal["channel"] in channels for removal in sample.removed)
-        sample.facts["plant_removed"] = gone == shown
+def _key(post: Post) -> Hashable:
+    """Identify a post by all that a detector can read. Equal texts may come from different sites."""
+    return post, *map(record_of, post.image_evidence + post.text_evidence)
+
+
+def _note_removals(sample: Sample, shown: EditedPost, original: Post) -> None:
+    """Record whether the defences removed any true item, and every planted one."""
+    removed = {id(removal["item"]) for removal in sample.removed}
+    planted = {channel: set(map(id, shown.planted(channel))) for channel in CHANNELS}
+    sample.facts["true_item_removed"] = bool(removed.difference(*planted.values()))
+    # An item that stands alone in a list has nothing to be compared with, so only lists with true items count.
+    if counted := [planted[channel] for channel in CHANNELS if planted[channel] and original.evidence(channel)]:
+        sample.facts["plant_removed"] = all(items <= removed for items in counted)

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from driftbench_core.data.dataset import Dataset
 
-from ..contracts.changes import changed_post, planted_in
-from ..contracts.post import post_of
+from ..contracts.post import CHANNELS, post_of
 from ..tasks.base import PlanConfig
 from .samples_file import StoredSample
 
@@ -23,8 +22,7 @@ def samples_frame(samples: Iterable[StoredSample], config: PlanConfig, dataset: 
 
     def record(sample: StoredSample) -> dict[str, Any]:
         outcome, row = sample.outcome, rows[sample.outcome.id]
-        changes = sample.changes_made(config.attack, row, stored)
-        post = changed_post(changes, row.id, stored)
+        shown = sample.shown(config.attack, row, stored)
         return {
             "id": row.id,
             "article_id": row.article_id,
@@ -37,10 +35,10 @@ def samples_frame(samples: Iterable[StoredSample], config: PlanConfig, dataset: 
             "correct": outcome.correct,  # False with no answer, or a mean would leave those posts out
             "probability": outcome.found.get("probability"),
             "status": outcome.status,
-            "caption": post.caption,
-            "image_evidence": list(post.image_evidence),
-            "text_evidence": list(post.text_evidence),
-            "planted": sorted(planted_in(changes)),
+            "caption": shown.post.caption,
+            "image_evidence": list(map(str, shown.post.image_evidence)),
+            "text_evidence": list(map(str, shown.post.text_evidence)),
+            "planted": sorted({str(item) for channel in CHANNELS for item in shown.planted(channel)}),
             "removed": sample.removed,
             "explanation": sample.explanation,
             "stages": [reply["stage"] for reply in sample.replies],

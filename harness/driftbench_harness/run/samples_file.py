@@ -11,7 +11,7 @@ from driftbench_core.data.rows import Row
 from driftbench_core.errors import DriftBenchError
 
 from ..conditions.contamination import Attack
-from ..contracts.changes import Changes
+from ..contracts.changes import Changes, EditedPost
 from ..contracts.post import Post
 from ..contracts.sample import Outcome, Removal, Sample
 from .version_1 import changes_of, with_condition
@@ -25,8 +25,10 @@ class StoredSample(NamedTuple):
     replies: list[dict[str, Any]]  # before format version 3 they have no prompt
     error: str | None
 
-    def changes_made(self, attack: Attack | None, row: Row, stored: Mapping[str, Post]) -> Changes:
-        return changes_of(attack, self.outcome.condition, row, stored) if self.changes is None else self.changes
+    def shown(self, attack: Attack | None, row: Row, stored: Mapping[str, Post]) -> EditedPost:
+        """Rebuild the post as its condition left it."""
+        changes = changes_of(attack, self.outcome.condition, row, stored) if self.changes is None else self.changes
+        return EditedPost.rebuilt(changes, row.id, stored)
 
 
 def sample_line(sample: Sample, dose: int) -> str:

@@ -75,7 +75,7 @@ async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: C
         return trial.condition.name != ORIGINAL or (VARIANTS if trial.row.parent_id else ORIGINAL) in trains_on
 
     async def example(trial: Trial) -> Example:
-        post, _ = await chain.apply(await trial.post())
+        post, _ = await chain.apply((await trial.edit()).post)
         stored = (row_id for row_id, other in trial.context.stored.items() if post.image and other.image == post.image)
         source = next(stored, None)
         return Example(trial.row.id, replace(post, image=None) if source else post, source)

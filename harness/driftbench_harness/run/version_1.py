@@ -7,7 +7,7 @@ from driftbench_core.data.rows import Row
 
 from ..conditions.base import ConditionInfo, Context, Trial
 from ..conditions.contamination import Attack, condition_at
-from ..contracts.changes import Changes, changes_in
+from ..contracts.changes import Changes
 from ..contracts.post import Post
 
 
@@ -31,9 +31,8 @@ def left_out_rows(attack: Attack | None, notes: list[str]) -> bool:
 
 
 def changes_of(attack: Attack | None, condition: str | None, row: Row, stored: Mapping[str, Post]) -> Changes:
-    """Version 1 did not keep what was planted, so it is planted again."""
-    for one in attack.conditions() if attack else ():
-        if one.name == condition:
-            post = Trial(one, Context(row, stored)).post_without_detector()
-            return changes_in(post, row.id, {row.id: stored[row.id]}, keep_thumbnail=False)
+    """Plant the texts again, since version 1 did not keep them."""
+    for contaminated in attack.conditions() if attack else ():
+        if contaminated.name == condition:
+            return Trial(contaminated, Context(row, {row.id: stored[row.id]})).edit_without_detector().changes
     return {}

@@ -52,7 +52,7 @@ def documents(task: str, dataset: str | None = None, limit: int | None = None, *
             "task": trial.condition.task,
             "condition": trial.condition.name,
             "label": label_of(trial.row.id),
-            "prompt": placeholder + prompt(prompts, trial.post_without_detector()),
+            "prompt": placeholder + prompt(prompts, trial.edit_without_detector().post),
             "image": trial.row.image,
             "setting": attack.settings[0] if attack else "",
             "metrics": metrics,
