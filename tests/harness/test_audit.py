@@ -45,7 +45,7 @@ def test_each_planted_shortcut_is_found_by_its_own_probe(cli):
         in Path("driftbench/README.md").read_text()
     )
     assert Dataset().manifest.fingerprint == fingerprint
-    explained = {one.setting: one for one in findings()}
+    explained = {one.setting: one for one in findings() if one.probe != "evidence_sites"}
     assert {name: one.probe for name, one in explained.items()} == dict(zip(found, probes, strict=False))
     assert [(one.name, one.points_to, one.real, one.fake) for one in explained["OI_DT"].features][-1] == (
         "!",
@@ -95,6 +95,30 @@ def test_a_probe_below_chance_is_reported(cli):
     write_posts(lambda n, is_fake: (f"story{(n + 1) % 30 if is_fake else n}", None, []))
     assert audited(cli)["OI_OT"]["caption_only"] < 0.3
     assert [(one.standing, "near-copies" in one.remedy) for one in findings()] == [("below", True)]
+
+
+@pytest.mark.parametrize(
+    ("probe", "real", "fake"),
+    [
+        ("evidence_sites", {"source": "coast.example"}, {}),
+        ("evidence_sites", {"url": "https://coast.example/news/1"}, {"url": "https://coast.example/hoax/1"}),
+        ("evidence_dates", {"date": "2019-05-01"}, {"date": "2024-05-01"}),
+    ],
+)
+def test_a_site_or_a_date_that_gives_the_label_away_is_found(cli, probe, real, fake):
+    def row(number, category):
+        hit = {"title": "A page", "source": None, "url": None} | (fake if category[0] == "F" else real)
+        return Row(category, f"{number:03}", f"{category[0]}{number}", f"Story {number}", None, [hit])
+
+    rows = (row(number, category) for number in range(30) for category in ("R_OI_OT", "F_OI_OT"))
+    write(rows, About(name="d", source="pairs"), Path("driftbench"))
+    figures = audited(cli)["OI_OT"]
+    assert figures[probe] == 1
+    assert figures.keys() & {"evidence_sites", "evidence_dates"} == {probe}
+    (finding,) = findings()
+    assert finding.probe == probe
+    assert "build filtered" not in finding.remedy
+    assert Path("driftbench/README.md").read_text().count("Accuracy from the evidence's") == 1
 
 
 def test_overlap_is_a_baseline_and_no_shortcut(cli):

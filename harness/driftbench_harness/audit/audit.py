@@ -20,7 +20,7 @@ from .embeddings import Embeddings, open_embeddings
 from .features import Features
 from .findings import Finding, surest_rows, telling_features
 from .flaws import flaws
-from .probes import BASELINE, BLIND, Probe
+from .probes import BASELINE, BLIND, SOURCES, Probe
 from .remedies import remedy
 from .results import Audit
 from .traits import Traits, of_categories, read_traits
@@ -86,7 +86,7 @@ def _shuffled(rows: Sequence[Traits]) -> list[Traits]:
 
 
 def _probed(validation: CrossValidation, embeddings: Embeddings) -> Iterator[tuple[Probe, Features, Margins]]:
-    for probe in (*BLIND, BASELINE) if validation.is_possible else ():
+    for probe in (*BLIND, *SOURCES, BASELINE) if validation.is_possible else ():
         if features := probe.encode(validation.rows, probe.part, embeddings):
             yield probe, features, validation.margins(probe, features.matrix)
 

@@ -12,6 +12,7 @@ from .traits import Part, Traits
 
 # Punctuation counts as words: original NewsCLIPpings captions have none, and rewritten ones do.
 _TOKEN = re.compile(r"\w+|[^\w\s]")
+_WORD = re.compile(r"\w+")
 _CONTENT_WORD = re.compile(r"\w{3,}")
 
 
@@ -26,11 +27,21 @@ Encoder = Callable[[Sequence[Traits], Part, Embeddings], Features | None]  # Non
 def words(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
     def tokens(row: Traits) -> list[str]:
         items = row.texts(part)
-        found = _TOKEN.findall(" ".join(items).lower())
+        terms = _TOKEN.findall(" ".join(items).lower())
         # The number of items is a word too: merely finding evidence can give the label away.
-        return found if part == "caption" else [f"(items found: {len(items)})", *found]
+        return terms if part == "caption" else [f"(items found: {len(items)})", *terms]
 
     return _counts(rows, analyzer=tokens)
+
+
+def sources(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
+    """Count each site, URL or date and its words, such as a year. How many a row has counts too."""
+
+    def tokens(row: Traits) -> list[str]:
+        values = [value.lower() for value in row.texts(part)]
+        return [f"({part} given: {len(values)})", *values, *_WORD.findall(" ".join(values))]
+
+    return _counts(rows, analyzer=tokens) if any(row.texts(part) for row in rows) else None
 
 
 def word_pairs(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
@@ -89,13 +100,13 @@ def overlap(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | Non
 
     def measure(row: Traits) -> dict[str, float]:
         own = set(_CONTENT_WORD.findall(row.caption.casefold())) - ENGLISH_STOP_WORDS
-        found: dict[str, float] = {}
+        shares: dict[str, float] = {}
         for name, items in [("title", row.image_evidence), ("passage", row.text_evidence)]:
             shared = [own.intersection(_CONTENT_WORD.findall(item.casefold())) for item in items]
-            found[f"in the best {name}"] = max(map(len, shared), default=0) / (len(own) or 1)
-            found[f"in any {name}"] = len(set().union(*shared)) / (len(own) or 1)
-            found[f"has a {name}"] = bool(items)
-        return found
+            shares[f"in the best {name}"] = max(map(len, shared), default=0) / (len(own) or 1)
+            shares[f"in any {name}"] = len(set().union(*shared)) / (len(own) or 1)
+            shares[f"has a {name}"] = bool(items)
+        return shares
 
     return _measurements([measure(row) for row in rows])
 

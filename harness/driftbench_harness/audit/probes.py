@@ -81,6 +81,11 @@ BLIND = (
     Probe("image_file", "Image size and format", "image_file", features.file_properties, _forest),
     Probe("image_embedding", "Image embedding", "image", features.embedding, _logistic),
 )
+# These read what no built-in detector does. They run where a dataset has such fields, and filter nothing.
+SOURCES = (
+    Probe("evidence_sites", "Evidence sites and URLs", "sites", features.sources, _tfidf_logistic),
+    Probe("evidence_dates", "Evidence dates", "dates", features.sources, _tfidf_logistic),
+)
 # Comparing a caption with its evidence is the task itself, so this one is no shortcut and filters nothing.
 BASELINE = Probe("overlap", "Baseline: overlap", "caption_and_evidence", features.overlap, _scaled_logistic)
 

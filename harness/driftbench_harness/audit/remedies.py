@@ -13,6 +13,8 @@ _AT_THE_SOURCE: dict[Part, str] = {
     "caption": "Use each caption under both labels, as `eval --tasks robustness` does",
     "image_evidence": _EVIDENCE,
     "text_evidence": _EVIDENCE,
+    "sites": _EVIDENCE,
+    "dates": _EVIDENCE,
     "image_file": "Save the images of both classes at one size, format and quality",
     "image": "Take the images of both classes from one source, or use each image under both labels",
 }
@@ -25,6 +27,8 @@ _BELOW_CHANCE = (
 def remedy(part: Part, accuracy: Figure, setting: str, dataset: Dataset) -> str:
     if accuracy.value < CHANCE:
         return _BELOW_CHANCE
+    if part in ("sites", "dates"):  # `build filtered` does not read them
+        return f"{_AT_THE_SOURCE[part]}; or leave the {part} out of the dataset."
     if accuracy.value <= CHANCE + TOLERANCE:
         return f"{_AT_THE_SOURCE[part]}. The signal is too slight for `build filtered` to spend rows on."
     if setting not in dataset.settings:  # only whole settings can be filtered

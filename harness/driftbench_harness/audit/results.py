@@ -11,9 +11,9 @@ from ..report.table import Cell, Number, Table
 from ..run.results import DatasetInfo
 from ..scoring.intervals import Figure
 from .findings import Finding
-from .probes import BASELINE, BLIND
+from .probes import BASELINE, BLIND, SOURCES
 
-_TITLES = {probe.key: probe.title for probe in (*BLIND, BASELINE)}
+_TITLES = {probe.key: probe.title for probe in (*BLIND, *SOURCES, BASELINE)}
 
 
 class Audit(BaseModel):

@@ -9,9 +9,12 @@ from driftbench_core.data.rows import Label, Row, category_of
 from driftbench_core.files import digest
 from driftbench_core.retrieval.sites import is_fact_check
 
+from ..contracts.evidence import Evidence
 from ..contracts.post import post_of
 
-Part = Literal["caption", "image_evidence", "text_evidence", "image_file", "image", "caption_and_evidence"]
+Part = Literal[
+    "caption", "image_evidence", "text_evidence", "sites", "dates", "image_file", "image", "caption_and_evidence"
+]
 
 _FORMATS = ("JPEG", "PNG", "WEBP")
 
@@ -21,14 +24,19 @@ class Traits(NamedTuple):
     article: str
     label: Label
     caption: str
-    image_evidence: tuple[str, ...]
-    text_evidence: tuple[str, ...]
+    image_evidence: tuple[Evidence, ...]
+    text_evidence: tuple[Evidence, ...]
     image_file: dict[str, float] | None
     image: str | None  # its digest
     fact_checked: bool
 
     def texts(self, part: Part) -> tuple[str, ...]:
-        """The items of a list of evidence, or else the caption."""
+        """Return the items of one list, the sites or the dates of both lists, or else the caption."""
+        items = self.image_evidence + self.text_evidence
+        if part == "sites":
+            return tuple(filter(None, (address for item in items for address in (item.site, item.url))))
+        if part == "dates":
+            return tuple(item.date for item in items if item.date)
         evidence = {"image_evidence": self.image_evidence, "text_evidence": self.text_evidence}
         return evidence.get(part, (self.caption,))
 
