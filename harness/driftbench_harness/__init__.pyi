@@ -2,6 +2,7 @@ from .comparison.files import compare as compare
 from .conditions.base import Condition as Condition
 from .conditions.base import Context as Context
 from .conditions.contamination import Attack as Attack
+from .contracts.evidence import Evidence as Evidence
 from .contracts.post import Post as Post
 from .contracts.verdict import Verdict as Verdict
 from .defences.base import Defence as Defence
