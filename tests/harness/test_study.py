@@ -2,6 +2,7 @@ import asyncio
 import json
 import shutil
 import subprocess
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -97,7 +98,8 @@ def test_a_study_in_batches_under_a_cap(services, monkeypatch):
     assert 1.2 < result.spent == pytest.approx(spent)
     assert spent <= 1.5
     articles = [run.settings.articles for run in result.runs]
-    assert (len(articles), max(articles) - min(articles) <= 2, all(map(paid_once, services))) == (6, True, True)
+    assert (len(articles), all(map(paid_once, services))) == (6, True)
+    assert max(articles) - min(articles) <= 3  # cheap systems use what is too little for a dear call's worst case
 
 
 @pytest.mark.parametrize("failing", ["model", "judge"])
@@ -223,3 +225,14 @@ def test_a_bad_file_is_refused(cli, toy, text, message):
 def test_make_study():
     printed = subprocess.check_output(["make", "-n", "-C", ROOT, "study", "STUDY=a b.toml", "MAX_COST=5"], text=True)
     assert "study 'a b.toml' --max-cost '5'" in " ".join(printed.split())
+
+
+def test_a_slow_upload_does_not_stop_another_model_at_the_cap(services, monkeypatch):
+    """A batch holds nearly the whole cap from before its upload, and frees most of that."""
+    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
+    toy_dataset(Path("driftbench"), 12, images=False)
+    services[1].on_create = lambda batch: time.sleep(0.2)
+    file = study_file(services[1:], "batch_api = true\nmax_cost = 0.2")
+    Path(file).write_text(Path(file).read_text() + "batch_api = false\n")
+    services[2].script = lambda call: time.sleep(0.01) or completion(any_stage(call), tokens=(300, 60))
+    assert study(file).runs[1].settings.articles >= 6

@@ -197,6 +197,7 @@ class BatchQueue:
         with self._batches.drafting(self._account) as batch:
             if not (lines := self._claim_lines(batch)):
                 return False
+            self._ledger.collectors.add(self)  # or other models would stop at the cap during the upload
             try:
                 await self._batches.submit(batch, list(lines.values()))
             except RateLimited:
