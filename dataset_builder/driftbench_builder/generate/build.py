@@ -25,7 +25,7 @@ from driftbench_prompts import Prompts
 
 from ..output.writer import write
 from ..sources.seeds import Seed
-from .dry_run import DryRunPipeline, Estimate
+from .dry_run import BuildForecast, DryRunPipeline
 from .fidelity import TextCheck
 from .images.stage import Hardware, ImageStage
 from .pipeline import Pipeline
@@ -61,7 +61,7 @@ class Build:
     max_cost: float | None = None
     usage: Usage = field(default_factory=Usage, init=False)  # of the text model, once the build has run
 
-    def dry_run(self) -> Estimate:
+    def dry_run(self) -> BuildForecast:
         """Count what is not in the cache, and collect every problem that would stop the build."""
         problems = list(self._image_stage.problems)
 
@@ -95,7 +95,7 @@ class Build:
         if pipeline.uncached_images:
             passes(self._image_stage.check)
         rows = sum(len(draft.categories) for draft in pipeline.drafts)
-        return Estimate(
+        return BuildForecast(
             rows=rows,
             text_calls=len(model.forecast.unpaid),
             searches=sum(len(service.unpaid) for service in retriever.services),

@@ -15,7 +15,7 @@ from .texts import PLACEHOLDER
 
 
 @dataclass
-class Estimate:
+class BuildForecast:
     """What a build still has to pay for, and the problems that would stop it."""
 
     rows: int

@@ -24,7 +24,7 @@ VARIANTS = "variants"
 _ARTICLES_AT_A_TIME = 32
 
 
-class Example(NamedTuple):
+class TrainingPost(NamedTuple):
     row_id: str
     post: Post  # without its image, if that is a stored row's
     image_of: str | None  # that row's id
@@ -35,13 +35,13 @@ class Examples:
     """`(post, label)` pairs. Their images are read from disk on each pass, so that they never pile up."""
 
     dataset: Dataset
-    examples: Sequence[Example]
+    examples: Sequence[TrainingPost]
 
     def __len__(self) -> int:
         return len(self.examples)
 
     def __iter__(self) -> Iterator[tuple[Post, Label]]:
-        by_image: dict[str | None, list[Example]] = defaultdict(list)
+        by_image: dict[str | None, list[TrainingPost]] = defaultdict(list)
         for example in self.examples:
             by_image[example.image_of].append(example)
         with progress("Fitting", len(self), "posts", leave=False) as bar:
@@ -69,18 +69,18 @@ async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: C
     plan = Plan(dataset, with_attacks if is_attacked else PlanOptions("detection"))
     if asking := [condition.name for condition in plan.conditions if condition.queries]:
         raise DriftBenchError(f"A detector cannot train on {asking[0]}, which needs it fitted already.")
-    examples: list[Example] = []
+    examples: list[TrainingPost] = []
 
     def is_wanted(trial: Trial) -> bool:
         return trial.condition.name != ORIGINAL or (VARIANTS if trial.row.parent_id else ORIGINAL) in trains_on
 
-    async def example(trial: Trial) -> Example:
+    async def example(trial: Trial) -> TrainingPost:
         post, _ = await chain.apply((await trial.edit()).post)
         stored = (row_id for row_id, other in trial.context.stored.items() if post.image and other.image == post.image)
         source = next(stored, None)
-        return Example(trial.row.id, replace(post, image=None) if source else post, source)
+        return TrainingPost(trial.row.id, replace(post, image=None) if source else post, source)
 
-    async def work(planned: PlannedArticle) -> list[Example]:
+    async def work(planned: PlannedArticle) -> list[TrainingPost]:
         bar.update(len(planned.stored))
         return await loop.together(map(example, filter(is_wanted, planned.trials)))
 

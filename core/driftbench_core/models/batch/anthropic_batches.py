@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from ...calls.failures import Transient
 from ..api.connection import Connection
-from .service import EXPIRED_STATUS, OpenBatch, Row, State
+from .service import EXPIRED_STATUS, OpenBatch, ResultLine, State
 
 # The compatible API ignores these, and the native one would reject them.
 _IGNORED = (
@@ -73,18 +73,20 @@ class AnthropicBatches:
             return State.RUNNING, ""
         return State.CANCELLED if batch.request_counts.canceled else State.ENDED, ""
 
-    async def rows(self, batch_id: str) -> AsyncIterator[Row]:
+    async def rows(self, batch_id: str) -> AsyncIterator[ResultLine]:
         due = (await self._batches.retrieve(batch_id)).request_counts.succeeded
         async for row in await self._batches.results(batch_id):
             result: Any = row.result.to_dict(mode="json", warnings=False)
             if result["type"] == "succeeded":
                 due -= 1
-                yield Row(row.custom_id, 200, _completion(result["message"]))
+                yield ResultLine(row.custom_id, 200, _completion(result["message"]))
             elif result["type"] == "errored":
                 error = result["error"]["error"]
-                yield Row(row.custom_id, _ERROR_STATUSES.get(error["type"], 500), {"error": error})
+                yield ResultLine(row.custom_id, _ERROR_STATUSES.get(error["type"], 500), {"error": error})
             else:
-                yield Row(row.custom_id, EXPIRED_STATUS, {"error": {"message": f"The request was {result['type']}."}})
+                yield ResultLine(
+                    row.custom_id, EXPIRED_STATUS, {"error": {"message": f"The request was {result['type']}."}}
+                )
         if due > 0:
             raise Transient("they lack some replies.")
 

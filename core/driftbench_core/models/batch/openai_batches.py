@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from ...calls.failures import Transient
 from ..api.connection import Connection
-from .service import EXPIRED_STATUS, OpenBatch, Row, State
+from .service import EXPIRED_STATUS, OpenBatch, ResultLine, State
 
 _ENDPOINT = "/v1/chat/completions"
 _MARK = "driftbench"
@@ -70,7 +70,7 @@ class OpenAiBatches:
             return State.QUEUE_FULL, ""
         return _STATES.get(batch.status, State.RUNNING), next((str(error.message) for error in errors), "")
 
-    async def rows(self, batch_id: str) -> AsyncIterator[Row]:
+    async def rows(self, batch_id: str) -> AsyncIterator[ResultLine]:
         batch = await self._client.batches.retrieve(batch_id)
         for row in (replies := await self._read(batch.output_file_id)):
             yield row
@@ -87,12 +87,12 @@ class OpenAiBatches:
         for file_id in filter(None, [batch.input_file_id, batch.output_file_id, batch.error_file_id]):
             await self._client.files.delete(file_id)
 
-    async def _read(self, file_id: str | None) -> list[Row]:
+    async def _read(self, file_id: str | None) -> list[ResultLine]:
         # As bytes: a text would also be split at the Unicode separators that a reply may hold.
         content = (await self._client.files.content(file_id)).content if file_id else b""
         return [
-            Row(row["custom_id"], response["status_code"], response.get("body"))
+            ResultLine(row["custom_id"], response["status_code"], response.get("body"))
             if (response := row.get("response"))
-            else Row(row["custom_id"], EXPIRED_STATUS, {"error": row.get("error")})
+            else ResultLine(row["custom_id"], EXPIRED_STATUS, {"error": row.get("error")})
             for row in map(json.loads, filter(bytes.strip, content.splitlines()))
         ]

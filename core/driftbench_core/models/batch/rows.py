@@ -17,7 +17,7 @@ from ..cost.prices import BATCH
 from ..reply_store import ReplyStore, encoded
 from ..token_cap import TokenCap
 from ..usage import Usage
-from .service import OpenBatch, Row
+from .service import OpenBatch, ResultLine
 
 ATTEMPTS = 3  # batches that a request may be in
 _HEADROOM = 3  # a cut-off row is paid for twice, so the token cap is kept this many times above what replies use
@@ -54,7 +54,9 @@ class RowReader:
         body = await self.backend.body(request, self.backend.parameters, self.token_cap.tokens)
         return {name: value for name, value in body.items() if name != TIER}
 
-    async def read(self, batch: OpenBatch, keys: set[str], sources: list[AsyncIterator[Row]]) -> DriftBenchError | None:
+    async def read(
+        self, batch: OpenBatch, keys: set[str], sources: list[AsyncIterator[ResultLine]]
+    ) -> DriftBenchError | None:
         """Store the rows of these keys, and take them out of the set. Returns any error that stops the run."""
         stop, has_fitted, was_cut_off = None, False, False
         is_current = batch.parameters == self.parameters  # else it shows nothing about these

@@ -43,7 +43,7 @@ class State(Enum):
     REJECTED = auto()
 
 
-class Row(NamedTuple):
+class ResultLine(NamedTuple):
     """One result, as the chat API would have answered."""
 
     key: str
@@ -73,7 +73,7 @@ class BatchService(Protocol):
     async def status(self, batch_id: str) -> tuple[State, str]:
         """With the reason for a rejection."""
 
-    def rows(self, batch_id: str) -> AsyncIterator[Row]:
+    def rows(self, batch_id: str) -> AsyncIterator[ResultLine]:
         """Raises unless every row that was billed is among them."""
 
     async def delete(self, batch_id: str) -> None:
