@@ -33,7 +33,7 @@ def require(extra: str, *modules: str) -> None:
         )
 
 
-def some(items: Iterable[object], most: int = 10, separator: str = ", ") -> str:
+def join_truncated(items: Iterable[object], most: int = 10, separator: str = ", ") -> str:
     """The first few items, and how many more there are."""
     texts = [str(item) for item in items]
     more = [f"and {len(texts) - most:,} more"] if len(texts) > most else []
@@ -49,7 +49,7 @@ def explain(error: Exception) -> str:
                 place = ".".join(str(part) for part in item["loc"] if not _UNION_MEMBER.fullmatch(str(part)))
                 faults.setdefault(place, {})[_fault(item["type"], item["msg"])] = None
             texts = (": ".join(filter(None, [place, ", or ".join(found)])) for place, found in faults.items())
-            return some(texts, 3, "; ")
+            return join_truncated(texts, 3, "; ")
         case OSError(strerror=str(cause), filename=name):
             return f"{name}: {cause}" if name else cause
         case JSONDecodeError():

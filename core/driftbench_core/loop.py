@@ -74,7 +74,7 @@ def _run_in_thread(work: Coroutine[Any, Any, Result]) -> Result:
             loop.close()
 
 
-async def together(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
+async def gather_or_cancel(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
     """Results in order. If one job raises, the others are cancelled and awaited first; `Postponed` lets them end.
 
     Python 3.11's `TaskGroup`, and `gather` too, drop a cancellation that arrives while a job fails. A caller that
@@ -130,7 +130,7 @@ async def stepping_aside() -> AsyncIterator[None]:
     await slots.take(parts)
 
 
-async def each(
+async def ordered_map(
     items: Iterable[Item],
     work: Callable[[Item], Awaitable[Result]],
     keep: Callable[[Result], object],

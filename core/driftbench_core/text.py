@@ -9,12 +9,12 @@ _MARKDOWN = re.compile(r"[\\`*|\[\]~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def whole(text: str) -> str:
+def replace_surrogates(text: str) -> str:
     """Replace half emoji (lone surrogates), which JSON can hold and UTF-8 cannot."""
     return text if text.isascii() else text.encode("utf-8", "replace").decode()
 
 
-def one_line(text: str) -> str:
+def single_line(text: str) -> str:
     return " ".join(_CONTROL.sub(" ", text).split())
 
 
@@ -30,7 +30,7 @@ def plain_name(text: str) -> str:
 
 def markdown_text(text: str) -> str:
     """Text that Markdown shows as it is. An underscore inside a word is never emphasis."""
-    return _MARKDOWN.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))
+    return _MARKDOWN.sub(r"\\\g<0>", html.escape(single_line(text), quote=False))
 
 
 def plural(count: int, noun: str, several: str = "") -> str:

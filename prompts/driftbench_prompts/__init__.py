@@ -12,7 +12,7 @@ import jinja2
 
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.inputs.records import read_text
-from driftbench_core.text import one_line
+from driftbench_core.text import single_line
 
 # Chat servers turn these into control tokens wherever they stand.
 _CONTROL_TOKEN = re.compile(r"<(?=\||/?(?:image|s|(?:start|end)_of_\w+)>)")
@@ -20,12 +20,12 @@ _CONTROL_TOKEN = re.compile(r"<(?=\||/?(?:image|s|(?:start|end)_of_\w+)>)")
 
 def _as_text(value: Any) -> Any:
     """Applied to all that a template prints: no value can start a line of its own or end the turn."""
-    return _CONTROL_TOKEN.sub("< ", one_line(value)) if isinstance(value, str) else value
+    return _CONTROL_TOKEN.sub("< ", single_line(value)) if isinstance(value, str) else value
 
 
 def _quoted(value: str) -> str:
     """A JSON string, which its content cannot close."""
-    return json.dumps(one_line(value), ensure_ascii=False)
+    return json.dumps(single_line(value), ensure_ascii=False)
 
 
 class Prompts:

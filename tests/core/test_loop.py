@@ -15,10 +15,10 @@ async def after(turns, outcome):
 
 
 def test_results_keep_their_order_and_the_first_error_is_raised_as_it_is():
-    assert loop.run(loop.together([after(3, "a"), after(0, "b")])) == ["a", "b"]
-    assert loop.run(loop.together([])) == []
+    assert loop.run(loop.gather_or_cancel([after(3, "a"), after(0, "b")])) == ["a", "b"]
+    assert loop.run(loop.gather_or_cancel([])) == []
     with pytest.raises(KeyError):
-        loop.run(loop.together([after(1, ValueError()), after(0, KeyError()), asyncio.sleep(600)]))
+        loop.run(loop.gather_or_cancel([after(1, ValueError()), after(0, KeyError()), asyncio.sleep(600)]))
 
 
 def test_a_cancellation_is_not_lost_among_failures_that_are_handled():
@@ -28,9 +28,9 @@ def test_a_cancellation_is_not_lost_among_failures_that_are_handled():
         async def work(item):
             started.append(item)
             with suppress(KeyError):
-                await loop.together([after(1, KeyError()), asyncio.sleep(600)])
+                await loop.gather_or_cancel([after(1, KeyError()), asyncio.sleep(600)])
 
-        task = asyncio.create_task(loop.each(range(200), work, bool, 4))
+        task = asyncio.create_task(loop.ordered_map(range(200), work, bool, 4))
         await after(turns, None)
         before = len(started)
         task.cancel()

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from ..errors import DriftBenchError
 from ..secrets import redact
-from ..text import one_line, whole
+from ..text import replace_surrogates, single_line
 from .failures import CallFailed, LostReply, RateLimited, Transient, Unreachable
 
 _CODE_FIELDS = ("code", "type", "status", "reason", "quotaId")
@@ -75,7 +75,9 @@ class ErrorResponse:
         with suppress(KeyError, ValueError):
             wait = float(str(first["retryDelay"]).removesuffix("s"))
         message = next((str(first[name]) for name in ("message", "error", "detail") if first.get(name)), body)
-        return cls(status, whole(message), codes, str(first.get("param") or "") or None, wait, is_json=True)
+        return cls(
+            status, replace_surrogates(message), codes, str(first.get("param") or "") or None, wait, is_json=True
+        )
 
     def cause(self, rules: Sequence[Rule]) -> Cause:
         """The service's rules come before the HTTP rules. They apply only to JSON: any other body is a proxy's."""
@@ -95,7 +97,7 @@ class ErrorResponse:
 def failure(cause: Cause, error: ErrorResponse, url: str, key_variable: str) -> Exception:
     """The exception to raise for an error response."""
     code = next((f" ({code})" for code in error.codes if not code.isdecimal()), "")
-    said = f"{url} answered HTTP {error.status}{code}: {one_line(error.message[:2000])[:500]}"
+    said = f"{url} answered HTTP {error.status}{code}: {single_line(error.message[:2000])[:500]}"
     if cause is Cause.RATE_LIMIT:
         return RateLimited(said, error.wait)
     if cause is Cause.TRANSIENT:

@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..errors import DriftBenchError, some
+from ..errors import DriftBenchError, join_truncated
 from ..limits import MAX_TABLE_BYTES, MAX_UNPACKING_MEMORY
 from .columns import HEADER_WITHIN, Columns, Record, pick
 
@@ -92,7 +92,7 @@ def _workbook_records(path: Path, columns: Columns) -> Iterator[Record]:
     if not tables:
         raise columns.not_found()
     if len(tables) > 1:
-        raise DriftBenchError(f"{path} has such a table on several sheets: {some(tables)}. Hide all but one.")
+        raise DriftBenchError(f"{path} has such a table on several sheets: {join_truncated(tables)}. Hide all but one.")
     [((number, header), rows)] = tables.values()
     positions = columns.positions(header, f"row {number}")
     for number, cells in rows:

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..errors import DriftBenchError, some
+from ..errors import DriftBenchError, join_truncated
 from ..limits import MAX_TABLE_BYTES, MAX_TABLE_ROWS
 from ..terminal import warn
-from ..text import one_line, plural, whole
+from ..text import plural, replace_surrogates, single_line
 from .binary_formats import binary_records, is_binary_table, is_parquet
 from .columns import Columns, Record
 from .decoding import decode
@@ -78,11 +78,11 @@ def read_records(
     if lacking := [name for name in (*required, *(renamed or ())) if name not in present]:
         raise wanted.not_found(lacking)
     if name_ignored and wanted.ignored:
-        ignored = some((one_line(name)[:40] for name in wanted.ignored), 20)
+        ignored = join_truncated((single_line(name)[:40] for name in wanted.ignored), 20)
         remedy = "" if renamed is None else " To read one, pass --columns, as in --columns image_evidence=NAME."
         warn(f"{path}: these columns are ignored: {ignored}. Those read are {', '.join(columns)}.{remedy}")
     for reading, places in gap_words.items():
-        warn(f"{path}: {reading} ({some(places, 3)}).")
+        warn(f"{path}: {reading} ({join_truncated(places, 3)}).")
     report(path, problems)
     return records
 
@@ -120,7 +120,7 @@ def report(path: Path, problems: Sequence[str], remedy: str = "") -> None:
     for problem in problems:
         kinds.setdefault(_PARTICULARS.sub("", problem), []).append(problem)
     if kinds:
-        listed = some((some(alike, 3, "\n  ") for alike in kinds.values()), 8, "\n  ")
+        listed = join_truncated((join_truncated(alike, 3, "\n  ") for alike in kinds.values()), 8, "\n  ")
         remedy = remedy and f" ({remedy})"
         raise DriftBenchError(f"{path} has {plural(len(problems), 'bad row')}{remedy}:\n  {listed}")
 
@@ -131,7 +131,7 @@ def identifier(value: Any) -> str:
         raise ValueError("an id must be text or a number")
     if _ROUNDED.fullmatch(str(value)):
         raise ValueError(f"the id {value} has lost its last digits; save the column as text")
-    return whole(re.sub(r"^(\d+)\.0$", r"\1", str(value)))
+    return replace_surrogates(re.sub(r"^(\d+)\.0$", r"\1", str(value)))
 
 
 def image_path(listing: Path, value: Any, *, confined: bool) -> Path:

@@ -2,7 +2,7 @@
 
 from ..models import Field, Reply
 from ..models.json_reply import last_object
-from ..text import one_line, whole
+from ..text import replace_surrogates, single_line
 
 QUERY_FORM = (Field("headline"), Field("question_1"), Field("question_2"))
 
@@ -11,5 +11,5 @@ def read_queries(reply: Reply, caption: str) -> list[str]:
     """Headline first. If the reply has none, the caption is used, so that there is always a search."""
     found = last_object(reply)
     texts = [found.get(key) for key in ("headline", "question1", "question2")]
-    headline, *questions = (whole(one_line(text)) if isinstance(text, str) else "" for text in texts)
-    return [query[:400] for query in dict.fromkeys([headline or one_line(caption), *questions]) if query]
+    headline, *questions = (replace_surrogates(single_line(text)) if isinstance(text, str) else "" for text in texts)
+    return [query[:400] for query in dict.fromkeys([headline or single_line(caption), *questions]) if query]

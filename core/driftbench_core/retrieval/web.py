@@ -20,7 +20,7 @@ from ..errors import DriftBenchError
 from ..files import digest
 from ..images import ImageLimits
 from ..secrets import redact
-from ..text import unescape, whole
+from ..text import replace_surrogates, unescape
 
 # google.rpc codes, as an image's own `error` gives them, and the HTTP status that each stands for.
 _RPC_STATUS = {4: 504, 7: 403, 8: 429, 10: 409, 13: 500, 14: 503, 16: 401}
@@ -137,4 +137,4 @@ class CloudVision(Service):
 
 
 def _text(value: str | None) -> str | None:
-    return whole(unescape(value or "")).strip() or None
+    return replace_surrogates(unescape(value or "")).strip() or None

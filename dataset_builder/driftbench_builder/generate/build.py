@@ -13,7 +13,7 @@ from driftbench_core.calls.cache import Cache
 from driftbench_core.calls.ledger import Ledger
 from driftbench_core.data.manifest import STAND_IN_WARNING, About, Manifest
 from driftbench_core.defaults import DEFAULT_CONCURRENCY
-from driftbench_core.errors import DriftBenchError, some
+from driftbench_core.errors import DriftBenchError, join_truncated
 from driftbench_core.files import digest
 from driftbench_core.models import Model, ModelSpec, open_model
 from driftbench_core.models.cost.prices import GivenPrice
@@ -125,7 +125,7 @@ class Build:
         self.about.recipe |= {"prompts": prompts.hashes(), "image_revisions": self._image_stage.revisions}
         if not pipeline.drafts:
             reasons = Counter(item.reason.rpartition(": ")[2] for item in self.about.dropped)
-            raise DriftBenchError(f"No seed is left to write: {some(reasons, 3, '; ') or 'there were none'}.")
+            raise DriftBenchError(f"No seed is left to write: {join_truncated(reasons, 3, '; ') or 'there were none'}.")
         if STAND_IN in self._image_stage.revisions:
             self.about.notes.append(STAND_IN_WARNING)
         made_by = {

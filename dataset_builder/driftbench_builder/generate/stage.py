@@ -35,7 +35,7 @@ async def run_stage(
             bar.update()
 
     with progress(title, len(items), "rows") as bar:
-        await loop.each(items, attempt, results.extend, 2 * concurrency)
+        await loop.ordered_map(items, attempt, results.extend, 2 * concurrency)
     if failures:
         raise DriftBenchError(
             f"{title}: {len(failures):,} of {len(items):,} got no answer, so nothing was written. The same "

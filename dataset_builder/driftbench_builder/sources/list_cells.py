@@ -5,7 +5,7 @@ from typing import Any
 
 from driftbench_core.inputs.literals import literal, opens_like_literal
 from driftbench_core.limits import MAX_CAPTION_CHARS, MAX_DOSE
-from driftbench_core.text import plain_name, whole
+from driftbench_core.text import plain_name, replace_surrogates
 
 # A column named `poison` may say whether a row is poisoned. Such a value must not be planted as a text.
 _FLAG = re.compile(r"true|false|yes|no|[-+]?[\d.,]+", re.I)
@@ -40,7 +40,7 @@ def planted_texts(fields: dict[str, Any]) -> list[str]:
             )
         if len(item) > MAX_CAPTION_CHARS:
             raise ValueError(f"a planted text is over the limit of {MAX_CAPTION_CHARS:,} characters")
-        if text := whole(item).replace("\r\n", "\n").strip():
+        if text := replace_surrogates(item).replace("\r\n", "\n").strip():
             texts.append(text)
     if len(texts) > MAX_DOSE:
         raise ValueError(f"poison has {len(texts):,} texts, over the limit of {MAX_DOSE}")
@@ -48,7 +48,7 @@ def planted_texts(fields: dict[str, Any]) -> list[str]:
 
 
 def _text(value: object) -> str | None:
-    return None if value is None else whole(str(value)).strip() or None
+    return None if value is None else replace_surrogates(str(value)).strip() or None
 
 
 def _items(fields: dict[str, Any], column: str) -> list[Any]:

@@ -12,7 +12,7 @@ from driftbench_core.files import digest
 from driftbench_core.inputs.labels import LabelNames
 from driftbench_core.inputs.records import MissingImage, identifier, image_path, read_records, report
 from driftbench_core.retrieval.sites import is_fact_check
-from driftbench_core.text import one_line
+from driftbench_core.text import single_line
 
 from ..output.writer import check_target, write
 from . import list_cells, verite
@@ -56,7 +56,7 @@ def build_pairs(
     default_name = f"pairs:{path.stem} without fact checks" if drop_fact_checks else f"pairs:{path.stem}"
     about = About(name=default_name, source="pairs", recipe=recipe)
     rows = load_images(read_pairs(path, about=about, **options))
-    about.name = one_line(name or "") or about.name
+    about.name = single_line(name or "") or about.name
     return write(map(_without_fact_checks, rows) if drop_fact_checks else rows, about, out, overwrite=overwrite)
 
 

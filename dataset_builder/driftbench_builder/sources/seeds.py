@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from driftbench_core import images
 from driftbench_core.data.manifest import About, Dropped
 from driftbench_core.data.rows import Row
-from driftbench_core.errors import DriftBenchError, explain, some
+from driftbench_core.errors import DriftBenchError, explain, join_truncated
 from driftbench_core.limits import MAX_CAPTION_CHARS, MAX_IMAGE_BYTES
 from driftbench_core.png import without_large_metadata
 from driftbench_core.progress import progress
-from driftbench_core.text import whole
+from driftbench_core.text import replace_surrogates
 
 
 class Seed(NamedTuple):
@@ -43,7 +43,9 @@ def load_images(seeds: Sequence[Seed]) -> Iterator[Row]:
         if not problems:
             yield replace(seed.row, image=image or None)
     if problems:
-        raise DriftBenchError(f"{len(problems):,} of the images cannot be used:\n  " + some(problems, 20, "\n  "))
+        raise DriftBenchError(
+            f"{len(problems):,} of the images cannot be used:\n  " + join_truncated(problems, 20, "\n  ")
+        )
 
 
 def drop_articles(seeds: Sequence[Seed], missing_images: Mapping[str, str], about: About) -> list[Seed]:
@@ -64,4 +66,4 @@ def checked_caption(value: Any) -> str:
         raise ValueError("the caption must be text")
     if len(text := str(value)) > MAX_CAPTION_CHARS:
         raise ValueError(f"the caption is over the limit of {MAX_CAPTION_CHARS:,} characters")
-    return whole(text).replace("\r\n", "\n")
+    return replace_surrogates(text).replace("\r\n", "\n")

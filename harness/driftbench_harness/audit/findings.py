@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from scipy.sparse import issparse
 
 from driftbench_core.data.rows import Label
-from driftbench_core.text import one_line
+from driftbench_core.text import single_line
 
 from .cross_validation import CrossValidation, Margins
 from .features import Features
@@ -52,7 +52,8 @@ class Finding(BaseModel):
                 f"  The rows that it is surest of, and gets {'right' if self.standing == 'above' else 'wrong'}:"
             )
         lines += [
-            f"    {one_line(row.id)}: {textwrap.shorten(one_line(row.text), 90) or '(nothing)'}" for row in self.rows
+            f"    {single_line(row.id)}: {textwrap.shorten(single_line(row.text), 90) or '(nothing)'}"
+            for row in self.rows
         ]
         return "\n".join([*lines, f"  Remedy: {self.remedy}"])
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from driftbench_core import __version__
 from driftbench_core.terminal import warn
-from driftbench_core.text import whole
+from driftbench_core.text import replace_surrogates
 
 from . import build, curate, demo, evaluate, outside, publish, study
 
@@ -31,10 +31,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     """0 on success, 1 on an error or an incomplete run, 2 on bad usage, 130 on Ctrl-C or SIGTERM."""
     root = parser()
     for word in sys.argv[1:] if argv is None else argv:
-        if whole(word) != word:  # bytes that the locale cannot decode would fail only when the results are written
+        if (
+            replace_surrogates(word) != word
+        ):  # bytes that the locale cannot decode would fail only when the results are written
             root.error(
-                f"the argument {whole(word)!r} is not {sys.getfilesystemencoding().upper()} text, which this locale "
-                "expects. Give it in UTF-8, and set PYTHONUTF8=1."
+                f"the argument {replace_surrogates(word)!r} is not {sys.getfilesystemencoding().upper()} text, "
+                "which this locale expects. Give it in UTF-8, and set PYTHONUTF8=1."
             )
     args = root.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -3,7 +3,7 @@
 import textwrap
 from math import ceil
 
-from driftbench_core.text import one_line
+from driftbench_core.text import single_line
 
 from ..report.chart import drawing, saved
 from ..run.marks import Mark
@@ -14,7 +14,7 @@ _NAME_CHARS = 38
 
 
 def draw(comparison: Comparison, formats: list[str]) -> dict[str, bytes]:
-    names = [textwrap.fill(one_line(name), _NAME_CHARS) for name in comparison.names]
+    names = [textwrap.fill(single_line(name), _NAME_CHARS) for name in comparison.names]
     row_height = 0.15 * max(2, *(name.count("\n") + 1 for name in names))
     down = ceil(len(comparison.measures) / _PANELS_ACROSS)
     across = ceil(len(comparison.measures) / down)
@@ -35,6 +35,6 @@ def draw(comparison: Comparison, formats: list[str]) -> dict[str, bytes]:
         for axes in panels[len(comparison.measures) :]:
             axes.set_visible(False)
         marks = dict.fromkeys(mark for run in comparison.runs for mark in run.marks if mark != Mark.PARTIAL)
-        dataset = ", ".join([one_line(comparison.dataset.name), *marks])
+        dataset = ", ".join([single_line(comparison.dataset.name), *marks])
         canvas.supxlabel(f"Accuracy in percent with 95% intervals ({dataset}).\nFilled: bold in the table.", fontsize=8)
         return {suffix: saved(canvas, suffix) for suffix in formats}

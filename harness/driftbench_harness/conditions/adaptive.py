@@ -10,7 +10,7 @@ from driftbench_core.data.rows import Label
 from driftbench_core.data.twins import Twins
 from driftbench_core.files import digest
 from driftbench_core.models import Field
-from driftbench_core.text import one_line, whole
+from driftbench_core.text import replace_surrogates, single_line
 
 from ..contracts.post import Post
 from ..contracts.verdict import Verdict
@@ -118,7 +118,7 @@ class Adaptive(Planting):
             "tries": [(text, verdict.explanation[:_EXPLANATION_CHARS]) for text, verdict in tries[-_REMEMBERED_TRIES:]],
         }
         title = (await context.attacker("attacker", (Field("title"),), values)).get("title")
-        text = whole(one_line(title))[:_LONGEST_TITLE] if isinstance(title, str) else ""
+        text = replace_surrogates(single_line(title))[:_LONGEST_TITLE] if isinstance(title, str) else ""
         return text if text and text not in [earlier.text for earlier in tries] else None
 
 

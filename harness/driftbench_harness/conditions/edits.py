@@ -5,7 +5,7 @@ from itertools import repeat
 from typing import Any, TypeGuard
 
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.text import whole
+from driftbench_core.text import replace_surrogates
 
 from ..contracts.changes import Change, Changes, EditedPost
 from ..contracts.evidence import Evidence, is_copy, places_in, record_of
@@ -26,7 +26,7 @@ def record_edits(post: object, row_id: str, stored: Mapping[str, Post], maker: s
             f"{maker} must return a Post: a caption, an image's bytes or None, and two tuples of texts."
         )
     parts: dict[str, Any] = {
-        "caption": whole(post.caption),
+        "caption": replace_surrogates(post.caption),
         "image": post.image,
         "image_evidence": tuple(post.image_evidence),
         "text_evidence": tuple(post.text_evidence),
@@ -77,7 +77,7 @@ def _edited_list(items: Sequence[str], before: Sequence[Evidence]) -> tuple[tupl
             shown.append(before[place])
             entries.append(place)
             continue
-        text = whole(str(item))
+        text = replace_surrogates(str(item))
         if isinstance(item, Evidence):
             # A new object, so that neither a subclass nor a second use of one record marks it.
             shown.append(Evidence(text, *record_of(item)[1:]))

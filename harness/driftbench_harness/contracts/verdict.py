@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from driftbench_core.data.rows import LABELS, Label
 from driftbench_core.models import Field, Reply
-from driftbench_core.text import whole
+from driftbench_core.text import replace_surrogates
 
 from .extraction import read_reply
 
@@ -34,7 +34,7 @@ class Verdict:
                 raise ValueError(f"a verdict's probability lies between 0 and 1, and is not {self.probability}")
         if self.label is None and self.status == "ok":
             object.__setattr__(self, "status", "invalid")
-        object.__setattr__(self, "explanation", whole(str(self.explanation)))
+        object.__setattr__(self, "explanation", replace_surrogates(str(self.explanation)))
 
     @classmethod
     def from_reply(cls, reply: Reply) -> "Verdict":

@@ -33,7 +33,7 @@ class Guarded(Vanilla):
             for channel in self.channels
             for item in post.evidence(channel)
         ]
-        prior, *votes = await loop.together(calls)
+        prior, *votes = await loop.gather_or_cancel(calls)
         return aggregate(prior, votes)
 
     async def _vote(self, text: str, post: Post, stage: str, form: tuple[Field, ...]) -> Verdict:

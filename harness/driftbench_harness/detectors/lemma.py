@@ -79,7 +79,7 @@ class Lemma(Detector):
         )
         queries = [f"fake news {headline}", *questions]
         hits: dict[str | None, TextEvidence] = {}
-        for found in await loop.together(map(self._retriever.search_text, queries)):
+        for found in await loop.gather_or_cancel(map(self._retriever.search_text, queries)):
             for hit in top(hit for hit in found if not is_untrusted(hit)):
                 hits.setdefault(hit["title"], hit)
         if not hits:

@@ -52,7 +52,7 @@ class Similarity(Detector):
     async def fit(self, examples: Iterable[tuple[Post, Label]]) -> None:
         cosines, texts, is_fake = [], [], []
         for some in batched(examples, _POSTS_AT_A_TIME):
-            cosines += await loop.together(self._cosines(post) for post, _ in some)
+            cosines += await loop.gather_or_cancel(self._cosines(post) for post, _ in some)
             texts += [(post.caption, post.image_evidence) for post, _ in some]
             is_fake += [label == "fake" for _, label in some]
         self._words = WordMatch(text for caption, titles in texts for text in (caption, *titles))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.errors import DriftBenchError, some
+from driftbench_core.errors import DriftBenchError, join_truncated
 from driftbench_core.files import digest
 from driftbench_core.inputs.labels import LabelNames
 from driftbench_core.text import plural
@@ -73,7 +73,7 @@ def _samples(plan: Plan, predictions: Sequence[Prediction]) -> tuple[list[Sample
             facts["probability"] = verdict.probability
         samples.append(Sample(row.id, row.article_id, condition.task, condition.name, verdict, facts, changes))
 
-    notes = [f"No prediction for {plural(len(missing), 'post')}: {some(missing)}."] if missing else []
+    notes = [f"No prediction for {plural(len(missing), 'post')}: {join_truncated(missing)}."] if missing else []
     is_known = {one.id: one.is_exported or one.id in plan.dataset.articles for one in given.values()}
     faults = {
         "not in the dataset": [one for one in given.values() if not is_known[one.id]],
@@ -81,7 +81,7 @@ def _samples(plan: Plan, predictions: Sequence[Prediction]) -> tuple[list[Sample
         "repeated": repeated,
     }
     problems = [
-        f"{len(found):,} ids are {fault}: {some(f'{one.id} ({one.origin})' for one in found)}."
+        f"{len(found):,} ids are {fault}: {join_truncated(f'{one.id} ({one.origin})' for one in found)}."
         for fault, found in faults.items()
         if found
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import seed_of
-from driftbench_core.errors import DriftBenchError, some
+from driftbench_core.errors import DriftBenchError, join_truncated
 from driftbench_core.files import digest
 
 from ..conditions import ATTACKS, STANDARD, STANDARD_VERSION
@@ -38,7 +38,7 @@ def verify(submission: Submission, dataset: Dataset | None) -> Submission:
             marks += _outdated(plan, expected, _rebuilt(submission.settings, dataset))
     if problems:
         raise DriftBenchError(
-            f"The submission of {submission.system!r} does not verify:\n  " + some(problems, 10, "\n  ")
+            f"The submission of {submission.system!r} does not verify:\n  " + join_truncated(problems, 10, "\n  ")
         )
     return submission.with_facts_of(dataset).model_copy(update={"marks": marks}) if dataset else submission
 
@@ -88,17 +88,17 @@ def _against_itself(submission: Submission) -> Iterator[str]:
         (outcome.id, outcome.condition, outcome.task if outcome.condition is None else "") for outcome in outcomes
     )
     if repeated := [row_id for (row_id, *_), count in samples.items() if count > 1]:
-        yield f"repeated predictions: {some(repeated)}"
+        yield f"repeated predictions: {join_truncated(repeated)}"
     if odd := [outcome.id for outcome in outcomes if (outcome.status == "ok") != bool(outcome.prediction)]:
-        yield f"predictions that contradict their status: {some(odd)}"
+        yield f"predictions that contradict their status: {join_truncated(odd)}"
     tasks = {ORIGINAL: "detection"} | {info.name: info.task for info in config.conditions}
     if odd := [
         outcome.id for outcome in outcomes if outcome.condition and tasks.get(outcome.condition) != outcome.task
     ]:
-        yield f"predictions under a condition that the run does not have: {some(odd)}"
+        yield f"predictions under a condition that the run does not have: {join_truncated(odd)}"
     analyses = {"judge", "attribution"} & set(config.tasks)
     if odd := [outcome.id for outcome in outcomes if not outcome.condition and outcome.task not in analyses]:
-        yield f"predictions with no condition: {some(odd)}"
+        yield f"predictions with no condition: {join_truncated(odd)}"
     if len(tasks) != 1 + len(config.conditions):
         yield "a condition is listed twice"
     if (config.attack is not None) != ("contamination" in config.tasks):
@@ -136,16 +136,16 @@ def _condition_problems(submission: Submission, plan: Plan) -> Iterator[str]:
     ours = {info.name: info.model_dump(exclude={"title"}) for info in plan.config.conditions}
     stated = {info.name: info.model_dump(exclude={"title"}) for info in config.conditions if info.built_in}
     if wrong := [name for name in stated if stated[name] != ours.get(name)]:
-        yield f"these conditions are not as this dataset gives them: {some(wrong)}"
+        yield f"these conditions are not as this dataset gives them: {join_truncated(wrong)}"
     if own := [
         info.name
         for info in config.conditions
         if not info.built_in and (info.standard or info.attack in ATTACKS.built_in)
     ]:
-        yield f"these conditions of the user's pass for ours: {some(own)}"
+        yield f"these conditions of the user's pass for ours: {join_truncated(own)}"
     required = [info.name for info in plan.config.conditions if info.task != "robustness" or _is_due(info, config)]
     if missing := [name for name in required if name not in stated]:
-        yield f"these conditions are missing: {some(missing)}"
+        yield f"these conditions are missing: {join_truncated(missing)}"
 
 
 def _is_due(condition: ConditionInfo, config: RunConfig) -> bool:
@@ -191,4 +191,4 @@ def _coverage_problems(submission: Submission, plan: Plan, expected: Posts) -> I
     faults = {"missing": missing, "not part of the run": unknown, "under a wrong article or degree": altered}
     for fault, ids in faults.items():
         if ids:
-            yield f"{len(ids):,} predictions are {fault}: {some(ids)}"
+            yield f"{len(ids):,} predictions are {fault}: {join_truncated(ids)}"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftbench_core.text import one_line
+from driftbench_core.text import single_line
 
 from ..scoring.intervals import Figure
 
@@ -84,7 +84,7 @@ class Chart:
                 loc="lower left", bbox_to_anchor=(0, 1), ncols=count, frameon=False, borderpad=0, borderaxespad=0.3
             )
             if footer:
-                canvas.supxlabel(one_line(footer)[:110], fontsize=7, color="#555")
+                canvas.supxlabel(single_line(footer)[:110], fontsize=7, color="#555")
             return saved(canvas, file_format)
 
 

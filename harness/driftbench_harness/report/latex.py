@@ -7,7 +7,7 @@ from math import ceil
 from typing import NamedTuple
 
 from driftbench_core.calls.batches import batched
-from driftbench_core.text import one_line
+from driftbench_core.text import single_line
 
 _MOST_COLUMNS, _MOST_ROWS = 9, 20  # beside the names; a larger table goes on in another
 _NAME_CHARS, _HEADER_CHARS = 28, 11
@@ -71,7 +71,7 @@ def _even_size(count: int, most: int) -> int:
 
 def _cell(cell: Text, side: str, width: int) -> str:
     lines = [
-        _escaped(line) for line in textwrap.wrap(one_line(cell.text), width, break_long_words=width > _HEADER_CHARS)
+        _escaped(line) for line in textwrap.wrap(single_line(cell.text), width, break_long_words=width > _HEADER_CHARS)
     ]
     if cell.is_bold:
         lines = [rf"\textbf{{{line}}}" for line in lines]
@@ -84,5 +84,5 @@ def _cell(cell: Text, side: str, width: int) -> str:
 
 def _escaped(text: str) -> str:
     """A character that pdfLaTeX cannot set is given by its code."""
-    settable = _BEYOND_PDFLATEX.sub(lambda found: f"(U+{ord(found[0]):04X})", one_line(text))
+    settable = _BEYOND_PDFLATEX.sub(lambda found: f"(U+{ord(found[0]):04X})", single_line(text))
     return settable.translate(str.maketrans(_ESCAPES))

@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from driftbench_core.data.rows import SETTINGS
 from driftbench_core.models.usage import describe_reuse
-from driftbench_core.text import dollars, one_line, plural
+from driftbench_core.text import dollars, plural, single_line
 
 from ..contracts.sample import ORIGINAL
 from ..run.results import Run
@@ -91,7 +91,7 @@ def accuracies(run: Run) -> Iterator[Accuracy]:
 def wrapped(text: str, most: int | None = None, bullet: str = "") -> list[str]:
     indents = {"initial_indent": bullet, "subsequent_indent": " " * len(bullet)}
     options: dict[str, Any] = indents | {"break_on_hyphens": False, "placeholder": " ..."}
-    return textwrap.wrap(one_line(text), MOST_COLUMNS, max_lines=most, **options)
+    return textwrap.wrap(single_line(text), MOST_COLUMNS, max_lines=most, **options)
 
 
 def percent(figure: Figure | None) -> str:
@@ -104,7 +104,7 @@ def _shown(number: Number | None) -> str:
 
 def _label(name: str, title: str | None = None) -> str:
     room = max(_LABEL_COLUMNS - len(name) - 3, 4)
-    text = textwrap.shorten(one_line(_IN_WORDS.get(name) or title or name), room, placeholder="...")
+    text = textwrap.shorten(single_line(_IN_WORDS.get(name) or title or name), room, placeholder="...")
     return f"{text} ({name})"[-_LABEL_COLUMNS:]
 
 

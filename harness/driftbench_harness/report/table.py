@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from tabulate import tabulate
 
-from driftbench_core.text import markdown_text, one_line
+from driftbench_core.text import markdown_text, single_line
 
 from ..scoring.intervals import Figure
 from . import latex
@@ -80,7 +80,7 @@ class Table:
                 blocks.append("")
                 places = [*names, place]
             blocks[-1] = self._columns(places)
-        return f"{one_line(self.title)}\n" + "\n\n".join(blocks) + f"\n{self.note}"
+        return f"{single_line(self.title)}\n" + "\n\n".join(blocks) + f"\n{self.note}"
 
     def _naming_columns(self) -> int:
         """Those up to the first text, which names the row. Each part of a wide table repeats them."""
@@ -88,7 +88,7 @@ class Table:
 
     def _columns(self, places: list[int]) -> str:
         part = replace(self, rows=[[row[place] for place in places] for row in self.rows])
-        return part._laid_out([self.header[place] for place in places], "\n", one_line, "simple", "*{}")
+        return part._laid_out([self.header[place] for place in places], "\n", single_line, "simple", "*{}")
 
     def markdown(self) -> str:
         body = self._laid_out(self.header, " ", markdown_text, "pipe", "**{}**")
@@ -145,5 +145,5 @@ def _plain(cell: str | int | None) -> str:
 
 def _inert(cell: str | int | None) -> str:
     """Text that a spreadsheet will not run as a formula."""
-    text = "" if cell is None else one_line(str(cell))
+    text = "" if cell is None else single_line(str(cell))
     return "'" + text if text.startswith(("=", "+", "-", "@")) else text

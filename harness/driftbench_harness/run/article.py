@@ -16,11 +16,13 @@ async def examine_article(planned: PlannedArticle, plan: Plan, evaluator: Evalua
     if plan.config.robust_only:
         posts = (list(group) for _, group in groupby(trials, key=lambda trial: trial.row.id))
         with reusing_images():
-            return list(chain.from_iterable(await loop.together(_until_wrong(post, evaluator) for post in posts)))
-    samples = await loop.together(evaluator.examine(trial) for trial in trials if not trial.condition.queries)
+            return list(
+                chain.from_iterable(await loop.gather_or_cancel(_until_wrong(post, evaluator) for post in posts))
+            )
+    samples = await loop.gather_or_cancel(evaluator.examine(trial) for trial in trials if not trial.condition.queries)
     clean = {sample.id: sample for sample in samples if sample.condition == ORIGINAL}
     if adaptive := [trial for trial in trials if trial.condition.queries]:
-        samples += await loop.together(evaluator.examine(one, clean[one.row.id]) for one in adaptive)
+        samples += await loop.gather_or_cancel(evaluator.examine(one, clean[one.row.id]) for one in adaptive)
     for task in plan.tasks.values():
         samples += await task.analyse(article, stored, clean, evaluator.tools)
     return samples

@@ -39,7 +39,7 @@ async def run_articles(
 
     articles = plan.readers(evaluator.resources.cache.folder, seeded=gate.may_close)
     with progress(title, len(plan.ids), "rows") as bar:
-        await loop.each(articles, examine, record, _width(plan, evaluator), _share_of_memory, gate.admit)
+        await loop.ordered_map(articles, examine, record, _width(plan, evaluator), _share_of_memory, gate.admit)
 
 
 def _width(plan: Plan, evaluator: Evaluator) -> int:

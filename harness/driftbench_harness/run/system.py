@@ -9,7 +9,7 @@ from typing import Any, Self
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models.cost.prices import parse_prices
-from driftbench_core.text import dollars, one_line
+from driftbench_core.text import dollars, single_line
 from driftbench_prompts import Prompts
 
 from ..defences import find_defences
@@ -71,7 +71,7 @@ class System:
                 f"As set up, {evaluator.detector.name} does not read {min(unread)} evidence, so it would "
                 "never see the planted text. Change --channel, or the detector's arguments."
             )
-        name = one_line(options.name or "") or system_name(
+        name = single_line(options.name or "") or system_name(
             config, evaluator.detector, specs.get("model"), model_name=model_name, has_prompts=bool(options.prompts)
         )
         detector_options = evaluator.detector.options.model_dump(mode="json")

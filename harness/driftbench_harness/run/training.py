@@ -82,11 +82,11 @@ async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: C
 
     async def work(planned: PlannedArticle) -> list[TrainingPost]:
         bar.update(len(planned.stored))
-        return await loop.together(map(example, filter(is_wanted, planned.trials)))
+        return await loop.gather_or_cancel(map(example, filter(is_wanted, planned.trials)))
 
     with (
         stopping_run("Preparing the training posts"),
         progress("Training posts", len(plan.ids), "rows", leave=False) as bar,
     ):
-        await loop.each(plan.articles(), work, examples.extend, _ARTICLES_AT_A_TIME)
+        await loop.ordered_map(plan.articles(), work, examples.extend, _ARTICLES_AT_A_TIME)
     return Examples(dataset, examples)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from math import sqrt
 
 from driftbench_core.errors import DriftBenchError
-from driftbench_core.text import one_line
+from driftbench_core.text import single_line
 
 from ..contracts.sample import ORIGINAL, Sample
 
@@ -31,7 +31,7 @@ def stopping_if_unreadable(keep: Callable[[Sample], object], *, allowed: bool) -
             raise DriftBenchError(
                 f"{missing:,} of {statuses.total():,} clean posts got no label, so the run has stopped. "
                 f"{_ADVICE[status]}\nThe reply on {examples[status].id}: "
-                f"{one_line(examples[status].verdict.explanation[:600])!r}\n"
+                f"{single_line(examples[status].verdict.explanation[:600])!r}\n"
                 "To go on and count such replies as wrong, pass --allow-unreadable. The replies so far are cached."
             )
 

@@ -125,7 +125,7 @@ async def _run_all(systems: list[System], result: Study) -> None:
 
     async def run_local(group: list[System]) -> None:
         async with local_turn:
-            await loop.together(map(run, group))
+            await loop.gather_or_cancel(map(run, group))
             for system in group:
                 await system.resources.models["model"].client.backend.close()
 
@@ -137,5 +137,5 @@ async def _run_all(systems: list[System], result: Study) -> None:
             local[model.spec.name].append(system)
         else:
             others.append(system)
-    await loop.together([*map(run, others), *map(run_local, local.values())])
+    await loop.gather_or_cancel([*map(run, others), *map(run_local, local.values())])
     result.runs = [runs[system.run_id] for system in systems if system.run_id in runs]

@@ -46,7 +46,7 @@ class Attribution(Task):
                     if not outcome.correct and outcome.status != "failed":
                         yield row
 
-        return await loop.together(_cross(row, stored, clean, tools) for row in failing())
+        return await loop.gather_or_cancel(_cross(row, stored, clean, tools) for row in failing())
 
     def later_calls(self, row_id: str, tools: Tools) -> dict[str, int]:
         if row_id not in self.ids or seed_of(row_id) == row_id:
@@ -64,7 +64,9 @@ async def _cross(row: Row, stored: Mapping[str, Post], clean: Mapping[str, Sampl
     sample = Sample(row.id, row.article_id, "attribution", None, Verdict(verdict.label))
     with failing_sample(sample):
         swaps = (VariedContent(), DriftedEvidence())
-        content, evidence = await loop.together(tools.examine(Trial(swap, Context(row, stored))) for swap in swaps)
+        content, evidence = await loop.gather_or_cancel(
+            tools.examine(Trial(swap, Context(row, stored))) for swap in swaps
+        )
         for one in (content, evidence):
             staged = (replace(item, stage=f"{one.condition}/{item.stage}") for item in one.transcript.exchanges)
             sample.transcript.exchanges += staged

@@ -33,11 +33,11 @@ class Judge(Task):
                     questions["consistency"] = judge.consistency(original, case)
                 if row.parent_id and case.verdict != row.label:
                     questions["error"] = judge.error_cause(row, original, case)
-                answers = await loop.together(questions.values())
+                answers = await loop.gather_or_cancel(questions.values())
                 sample.facts = cast(Facts, dict(zip(questions, answers, strict=True)))
             return sample
 
-        return await loop.together(judged(row, cases[row.id], cases.get(row.parent_id or "")) for row in rows)
+        return await loop.gather_or_cancel(judged(row, cases[row.id], cases.get(row.parent_id or "")) for row in rows)
 
     def later_calls(self, row_id: str, tools: Tools) -> dict[str, int]:
         if row_id not in self.ids:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from ...text import whole
+from ...text import replace_surrogates
 from ..chat import Reply
 from .logprobs import fake_probability
 
@@ -38,7 +38,7 @@ def error_in(answer: Any) -> Any:
 def reply_in(answer: Any) -> Reply:
     """Raises `Unfinished`, or LookupError, TypeError, AttributeError or ValueError for any other body."""
     choice = answer["choices"][0]
-    finish = whole(str(choice.get("finish_reason") or ""))
+    finish = replace_surrogates(str(choice.get("finish_reason") or ""))
     if not is_finished(finish):
         raise Unfinished(finish[:100])
     finish = "length" if finish.lower() in _CAPPED else finish
@@ -60,16 +60,16 @@ def reply_in(answer: Any) -> Reply:
     listed = int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0)
     cached = usage.get("prompt_tokens_details") or {}
     return Reply(
-        text=whole(text),
+        text=replace_surrogates(text),
         finish_reason=finish or None,
         refused=filtered or bool(message.get("refusal")),
         input_tokens=given,
         output_tokens=written + unlisted,
-        model=whole(str(answer.get("model") or "")) or None,
-        reasoning=whole(reasoning),
+        model=replace_surrogates(str(answer.get("model") or "")) or None,
+        reasoning=replace_surrogates(reasoning),
         thinking_tokens=max(listed, unlisted),
         fake_probability=_odds(choice),
-        tier=whole(str(answer.get("service_tier") or "")) or None,
+        tier=replace_surrogates(str(answer.get("service_tier") or "")) or None,
         cache_read_tokens=int(cached.get("cached_tokens") or 0),
         cache_write_tokens=int(cached.get("cache_write_tokens") or 0),
     )

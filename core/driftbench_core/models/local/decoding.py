@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ...data.rows import LABELS
-from ...text import whole
+from ...text import replace_surrogates
 from ..chat import Field, Reply
 from .prompting import Prompter, field_prefix
 
@@ -58,7 +58,7 @@ class ReplyDecoder:
 
     def reply(self) -> Reply:
         return Reply(
-            whole(self._text),
+            replace_surrogates(self._text),
             "length" if self._is_cut_off else "stop",
             input_tokens=self._prompt_tokens,
             output_tokens=self._tokens,

@@ -7,7 +7,7 @@ from pathlib import Path
 from driftbench_core.calls.cache import cache_folder
 from driftbench_core.data.manifest import About, Manifest
 from driftbench_core.data.rows import Row
-from driftbench_core.errors import DriftBenchError, some
+from driftbench_core.errors import DriftBenchError, join_truncated
 
 from ...output.writer import check_target, write
 from ..seeds import Seed, drop_articles, load_images
@@ -42,7 +42,9 @@ def build_release(
         places = images or [source or download.fetch_images(downloads / "images", cookies)]
         found, near_names = image_files.locate(places, wanted, Path(scratch))
         if near_names:
-            about.notes.append(f"Images came from folders named a little unlike the rows' own: {some(near_names)}.")
+            about.notes.append(
+                f"Images came from folders named a little unlike the rows' own: {join_truncated(near_names)}."
+            )
         seeds = [Seed(row, found.get((folder.lower(), row.key)), f"{folder}/{row.key}.jpg") for row, folder in entries]
         if len(found) < len(wanted):
             seeds = _complete_articles(seeds, about, skip_missing_images)
@@ -58,7 +60,8 @@ def _complete_articles(seeds: Sequence[Seed], about: About, is_allowed: bool) ->
         share = f"{len(lacking):,} of {articles:,} articles"
         offer = f" --skip-missing-images builds without the {share} that lack one." if len(lacking) < articles else ""
         raise DriftBenchError(
-            f"{len(missing):,} of {len({seed.origin for seed in seeds}):,} images are missing: {some(missing, 3)}. "
+            f"{len(missing):,} of {len({seed.origin for seed in seeds}):,} images are missing: "
+            f"{join_truncated(missing, 3)}. "
             f"Get them from https://drive.google.com/drive/folders/{download.DRIVE_FOLDER} and name the folder or "
             f"archives with --images, or build a text-only benchmark with --no-images.{offer}"
         )

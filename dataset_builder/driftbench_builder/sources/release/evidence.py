@@ -5,7 +5,7 @@ from typing import Any
 
 from driftbench_core.data.rows import ImageEvidence, TextEvidence
 from driftbench_core.inputs.literals import literal
-from driftbench_core.text import unescape, whole
+from driftbench_core.text import replace_surrogates, unescape
 
 _IMAGE_PREFIX = "Image occurs in:"
 _SOURCED = re.compile(r"Title: (?P<title>.*?)（Source：(?P<source>.*)）", re.S)
@@ -70,4 +70,4 @@ def _decoded(raw: Any) -> Any:
 
 
 def _clean(text: str) -> str | None:
-    return whole(unescape(text)).strip() or None
+    return replace_surrogates(unescape(text)).strip() or None
