@@ -104,8 +104,8 @@ def study():
             models = ", ".join(f'{{ model = "m{n}", base_url = "{url}" }}' for n, url in enumerate(urls))
             Path("study.toml").write_text(f"models = [{models}]")
             alone = measure(DRIFTBENCH, "eval", "--model", "m", "--base-url", urls[-1], "--dataset", dataset(rows))
-            whole = measure(DRIFTBENCH, "study", "study.toml", "--dataset", dataset(rows))
-            table.append([rows, alone.seconds, whole.seconds, whole.seconds / alone.seconds])
+            all_three = measure(DRIFTBENCH, "study", "study.toml", "--dataset", dataset(rows))
+            table.append([rows, alone.seconds, all_three.seconds, all_three.seconds / alone.seconds])
     show(
         "A study on services of 0.1, 0.2 and 0.4 s", ["Rows", "The slowest alone, s", "The study, s", "Relative"], table
     )
@@ -113,7 +113,7 @@ def study():
 
 def faults():
     """The cap ends the run. A clean run of as many articles must then give the same samples."""
-    folder, cap, each = dataset(16_000), 30, (900 * 1 + 60 * 4) / 1e6
+    folder, cap, call_dollars = dataset(16_000), 30, (900 * 1 + 60 * 4) / 1e6
     task = ["--tasks", "robustness", "--price", "input=1,output=4"]
     with server(0, faults=True) as url:
         options = ["--output_path", "faulty", "--cache-dir", "cache-faulty", "--model_args", "timeout=2"]
@@ -133,7 +133,7 @@ def faults():
     clean = Run.load("clean")
     samples = [sorted(Path(name, "samples.jsonl").read_bytes().splitlines()) for name in ("clean", "faulty")]
     same = (clean.results, clean.intervals, samples[0]) == (faulty.results, faulty.intervals, samples[1])
-    billed = each * sum(served[name] for name in ("answered", "dropped", "malformed", "hung"))
+    billed = call_dollars * sum(served[name] for name in ("answered", "dropped", "malformed", "hung"))
     table = [*served.items(), ("used", faulty.usage["model"]["calls"]), ("articles", faulty.settings.articles)]
     table += [("dollars, if lost replies are billed", round(billed)), ("cap", cap), ("seconds", round(seconds))]
     show(f"Robustness through faults and three kills. The same as a clean run: {same}", ["", ""], table)

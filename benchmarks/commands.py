@@ -11,7 +11,7 @@ from driftbench_core.data.dataset import Dataset
 from harnesses import dataset, evaluate
 from measure import DRIFTBENCH, measure, server, show
 
-TRIAL = ["--image-model", "stand-in", "--retriever", "local", "--embedder", "pixels", "--no-fidelity-check"]
+STAND_INS = ["--image-model", "stand-in", "--retriever", "local", "--embedder", "pixels", "--no-fidelity-check"]
 
 
 def text_model(url):
@@ -23,7 +23,7 @@ def generate():
     with server(0) as url:
         for seeds in (500, 5000):
             file = data.seeds(Path(f"seeds{seeds}"), seeds)
-            words = ["build", "generate", "--seeds", file, *text_model(url), *TRIAL, "--out", f"made{seeds}"]
+            words = ["build", "generate", "--seeds", file, *text_model(url), *STAND_INS, "--out", f"made{seeds}"]
             seconds, peak = measure(DRIFTBENCH, *words)
             table.append([seeds, seconds, seconds / table[0][1] if table else 1.0, round(peak)])
     show("build generate with local retrieval", ["Seeds", "Seconds", "Relative", "Peak MB"], table)
@@ -62,7 +62,7 @@ def commands():
                     "--seeds",
                     "pairs.json",
                     *model,
-                    *TRIAL,
+                    *STAND_INS,
                     "--out",
                     "made",
                 ],

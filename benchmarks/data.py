@@ -20,7 +20,7 @@ WORDS = VOCABULARY.split()
 
 
 def jpeg(name, size, length=90_000):
-    """As near to `length` bytes as its quality can bring it. A large photo gets a sensor's noise."""
+    """Encode a photo at the quality that comes nearest to `length` bytes. A large photo gets a sensor's noise."""
     photo = images.decode((files("skimage") / "data" / name).read_bytes()).resize(size, Image.Resampling.BICUBIC)
     if length > 1_000_000:
         photo = Image.blend(photo, Image.effect_noise(size, 60).convert("RGB"), 0.1)
@@ -65,7 +65,7 @@ def dataset(folder, count, size=(800, 600), length=90_000):
 
 
 def seeds(folder, count):
-    """A pairs file. A search's work depends on what matches, so photos differ and words follow Zipf's law."""
+    """Write a pairs file. A search's work depends on what matches, so photos differ and words follow Zipf's law."""
     folder.mkdir()
     draw, listed = random.Random(0), []
     weights = list(accumulate(1 / rank for rank in range(20, 30_020)))  # the commonest are stop words

@@ -28,7 +28,7 @@ def main():
     parser.add_argument("release")
     parser.add_argument("pairs")
     parser.add_argument("--model", default=Recipe().entailment_model)
-    parser.add_argument("--most", type=int)
+    parser.add_argument("--limit", type=int)
     args = parser.parse_args()
 
     lines = Path(__file__).with_name("paraphrases.tsv").read_text().splitlines()
@@ -38,7 +38,7 @@ def main():
         (caption, captions["F_OI_FT", article])
         for (category, article), caption in captions.items()
         if category == "R_OI_DT" and ("F_OI_FT", article) in captions
-    ][: args.most]
+    ][: args.limit]
     check = TextCheck(args.model, cache := Cache())
     for name, pairs in [("Equal meaning", equal), ("Different meaning", different)]:
         print(f"{name}: as paraphrases, {rejected(check.paraphrases(pairs))};", end=" ")

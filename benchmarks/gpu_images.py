@@ -50,7 +50,7 @@ def pipelines():
     return flux, diffusers.FluxPriorReduxPipeline(prior[0], processor, prior[1])
 
 
-def seconds_each(work):
+def seconds_per_image(work):
     torch.cuda.reset_peak_memory_stats()
     start = time.perf_counter()
     work()
@@ -68,19 +68,19 @@ def compare(flux, redux, side, photo):
 
     def in_batches(size):
         for _ in range(IMAGES // size):
-            found = [dict(redux(images.decode(photo))) for _ in range(size)]
-            embeddings = {name: torch.cat([one[name] for one in found]) for name in found[0]}
+            priors = [dict(redux(images.decode(photo))) for _ in range(size)]
+            embeddings = {name: torch.cat([prior[name] for prior in priors]) for name in priors[0]}
             flux(width=side, height=side, num_inference_steps=STEPS, **embeddings)
 
     generator.generate(ImageJob(photo, "A caption, which also warms up.", 0))
-    yield "the image stage, one at a time", *seconds_each(one_at_a_time)
+    yield "the image stage, one at a time", *seconds_per_image(one_at_a_time)
     for size in (1, 4, 8):
-        yield f"bare pipeline, batches of {size}", *seconds_each(lambda size=size: in_batches(size))
+        yield f"bare pipeline, batches of {size}", *seconds_per_image(lambda size=size: in_batches(size))
 
 
 flux, redux = pipelines()
 photo = jpeg("astronaut.png", (800, 800))
 table = [[side, *row] for side in (1024, 512) for row in compare(flux, redux, side, photo)]
-parameters = sum(one.numel() for one in flux.transformer.parameters()) / 1e9
+parameters = sum(weights.numel() for weights in flux.transformer.parameters()) / 1e9
 title = f"{torch.cuda.get_device_name()}, {parameters:.1f}B parameters, {STEPS} steps"
 show(title, ["Side", "Drawn by", "Seconds an image", "Peak GB"], table)

@@ -19,7 +19,7 @@ def evaluate(folder, url, *more):
 
 
 def lm_eval(tasks, folder, *more, **metadata):
-    """Its detection task, on the posts of any of our tasks."""
+    """Make the command that runs lm-eval's detection task on the posts of any of our tasks."""
     shipped = Path(subprocess.check_output([DRIFTBENCH, "lm-eval-path"], text=True).strip(), "detection.yaml")
     task = Path(tempfile.mkdtemp(dir="."), "posts.yaml")
     task.write_text(json.dumps({"include": str(shipped), "task": "posts", "dataset_kwargs": {"task": tasks}}))

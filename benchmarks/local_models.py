@@ -46,7 +46,9 @@ def local():
         }
         costs = {name: measure(*command) for name, command in commands.items()}
         runs = [Run.load(full), Run.load(brief)]
-        assert [one.prediction for one in runs[0].outcomes()] == [one.prediction for one in runs[1].outcomes()]
+        assert [sample.prediction for sample in runs[0].outcomes()] == [
+            sample.prediction for sample in runs[1].outcomes()
+        ]
         calls, first = runs[0].usage["model"]["calls"], costs["driftbench eval"].seconds
         assert calls == runs[0].totals["n"]
         table += [[tasks, calls, name, s, s / first, round(peak)] for name, (s, peak) in costs.items()]

@@ -28,13 +28,13 @@ sys.exit(code)
 """
 
 
-class Cost(NamedTuple):
+class Measurement(NamedTuple):
     seconds: float
     megabytes: float
 
 
 def measure(*command, repeats=1, codes=(0,)):
-    """The median time and the peak memory. Each run has a new, empty cache unless the command names one."""
+    """Measure the median time and the peak memory. Each run has a new, empty cache unless the command names one."""
     costs = []
     for _ in range(repeats):
         with tempfile.TemporaryDirectory(dir=".") as cache:
@@ -45,8 +45,8 @@ def measure(*command, repeats=1, codes=(0,)):
         if done.returncode not in codes:
             raise SystemExit(f"{command} failed:\n{done.stderr[-2000:]}")
         seconds, peak = map(float, done.stdout.split())
-        costs.append(Cost(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)))
-    return Cost(median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
+        costs.append(Measurement(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)))
+    return Measurement(median(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
 
 
 @contextmanager

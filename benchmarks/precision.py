@@ -49,14 +49,14 @@ def correlated(accuracy, correlation, posts):
 table = []
 for accuracy in (0.5, 0.65, 0.8, 0.95, 0.99):
     for name, correlation, posts in [("drift", 0.3, 4), ("drift", 0.7, 4), ("robust", 0, 1)]:
-        found = simulated(lambda: correlated(accuracy, correlation, posts), accuracy)  # noqa: B023
-        table.append([f"{name}, correlation {correlation}" if correlation else name, *found])
+        cells = simulated(lambda: correlated(accuracy, correlation, posts), accuracy)  # noqa: B023
+        table.append([f"{name}, correlation {correlation}" if correlation else name, *cells])
 for run in map(Run.load, sys.argv[1:]):
     index = OutcomeIndex(run.outcomes())
     headline = measures(index, run.settings)[0]
     posts = [post for part in headline.parts for post in part]
     counts, right = (index.clusters(posts).sums(values) for values in (None, [post.correct for post in posts]))
     shares = right[counts > 0] / counts[counts > 0]
-    found = simulated(lambda: random.choice(shares, ARTICLES), shares.mean())  # noqa: B023
-    table.append([f"{headline.name} of {run.system}", *found])
+    cells = simulated(lambda: random.choice(shares, ARTICLES), shares.mean())  # noqa: B023
+    table.append([f"{headline.name} of {run.system}", *cells])
 show(f"--precision {POINTS}, {DRAWS:,} draws", ["Headline", "True, %", "Covered, %", "Articles", "Times fewer"], table)

@@ -48,7 +48,7 @@ def image_search(seeds, cache):
         for half in HALVES:
             chosen = np.array([half_of(seed) == half for seed in real])
             for threshold in thresholds:
-                counts = {key: int((found[chosen] >= threshold).sum()) for key, found in cosines.items()}
+                counts = {key: int((values[chosen] >= threshold).sum()) for key, values in cosines.items()}
                 print(name, half, f"{chosen.sum()} photos, threshold {threshold}:", counts)
 
 

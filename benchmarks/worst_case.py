@@ -19,7 +19,7 @@ from driftbench_harness.contracts.post import MAX_TITLES
 from driftbench_harness.scoring.metrics import OutcomeIndex
 from driftbench_harness.tasks.robustness import worst_of_each
 
-SLICES = {"Original": "original", "Standard": "all", "Adaptive": "adaptive", "Twin's titles": "twin_titles"}
+COLUMNS = {"Original": "original", "Standard": "all", "Adaptive": "adaptive", "Twin's titles": "twin_titles"}
 
 
 class TwinTitles(Condition):
@@ -73,17 +73,17 @@ def measure(dataset, folder):
         raise SystemExit("A run is incomplete, so it has no worst case.")
     posts = {name: worst_of_each(list(run.outcomes())) for name, run in runs.items()}
     index = OutcomeIndex(posts["none"])
-    kept = {name: index.accuracy(outcomes) for name, outcomes in posts.items()}
+    kept = {name: index.accuracy(samples) for name, samples in posts.items()}
     table = [
         [
             name,
-            *(percent(run.figure("robustness", key, "accuracy")) for key in SLICES.values()),
+            *(percent(run.figure("robustness", key, "accuracy")) for key in COLUMNS.values()),
             percent(kept[name].share()),
         ]
         for name, run in runs.items()
     ]
     print(f"similarity on {len(posts['none']):,} twin posts: accuracy in percent, with 95% intervals\n")
-    print(tabulate(table, ["Defence", *SLICES, "All together"], tablefmt="github"))
+    print(tabulate(table, ["Defence", *COLUMNS, "All together"], tablefmt="github"))
     print(f"\nThe defence's gain under all together, paired: {percent((kept['standard'] - kept['none']).difference())}")
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from driftbench_core.calls.cache import Cache
 from driftbench_core.calls.ledger import Ledger
@@ -34,26 +34,24 @@ class Pool:
         self._specs.append(spec)
         check_key_has_one_server(self._specs)  # a detector may open a model of its own
         opening = open_client(spec, self.ledger, batch_api=batch_api, **options)
-        return await self._entered((repr(spec), batch_api and spec.has_batch_api), opening)
+        return await self._open_once((repr(spec), batch_api and spec.has_batch_api), opening)
 
     async def retriever(self, name: "RetrieverName", pages: "Sequence[Page]") -> "Retriever":
         from driftbench_core.retrieval import open_retriever
 
         opening = open_retriever(name, self.ledger, pages=pages, dry_run=self.dry_run)
-        return await self._entered((name, digest(pages)), opening)
+        return await self._open_once((name, digest(pages)), opening)
 
     def shared(self, key: Hashable, make: Callable[[], Shared]) -> Shared:
         if key not in self._shared:
             self._shared[key] = make()
-        found: Shared = self._shared[key]
-        return found
+        return cast(Shared, self._shared[key])
 
-    async def _entered(self, key: Hashable, opening: AbstractAsyncContextManager[Shared]) -> Shared:
+    async def _open_once(self, key: Hashable, opening: AbstractAsyncContextManager[Shared]) -> Shared:
         async with self._opening:
             if key not in self._shared:
                 self._shared[key] = await self.closing.enter_async_context(opening)
-        found: Shared = self._shared[key]
-        return found
+        return cast(Shared, self._shared[key])
 
 
 @asynccontextmanager

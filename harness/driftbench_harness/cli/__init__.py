@@ -28,12 +28,11 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """0 on success, 1 on an error or an incomplete run, 2 on bad usage, 130 on Ctrl-C or SIGTERM."""
+    """Run a command. Exit with 0 on success, 1 on an error or incomplete run, 2 on bad usage, 130 on a signal."""
     root = parser()
     for word in sys.argv[1:] if argv is None else argv:
-        if (
-            replace_surrogates(word) != word
-        ):  # bytes that the locale cannot decode would fail only when the results are written
+        # Bytes that the locale cannot decode would fail only when the results are written.
+        if replace_surrogates(word) != word:
             root.error(
                 f"the argument {replace_surrogates(word)!r} is not {sys.getfilesystemencoding().upper()} text, "
                 "which this locale expects. Give it in UTF-8, and set PYTHONUTF8=1."

@@ -37,9 +37,10 @@ def show(run: "Run", *, tables: bool) -> int:
     from ..report import sections
     from ..report.summary import summary
 
-    for table in sections.tables(run) if tables else ():
-        echo(table.terminal(), "")
-    echo(*summary(run, whole=tables))
+    if tables:
+        for table in sections.tables(run):
+            echo(table.terminal(), "")
+    echo(*summary(run, in_full=tables))
     if not run.complete:
         again = " The same command asks for those only." if run.usage else ""
         warn(f"INCOMPLETE: the figures count {plural(run.totals['failed'], 'row')} with no answer as wrong.{again}")

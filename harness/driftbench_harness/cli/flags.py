@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from driftbench_core.defaults import DEFAULT_FOLDER, SAMPLE_FOLDER
 from driftbench_core.terminal import echo
 
 from ..options import EvalOptions, options_of, values
@@ -39,9 +40,9 @@ def add_options(parser: Parser, *names: str, **helps: str) -> None:
         read, text, metavar, alias = declared[name]
         is_lm_evals = name.endswith("_args") or name in _LM_EVAL_FLAGS
         spelling = name if is_lm_evals else name.replace("_", "-")
-        takes = (
-            {"action": "store_true", "default": None} if read is values.switch else {"type": read, "metavar": metavar}
-        )
+        takes: dict[str, Any] = {"type": read, "metavar": metavar}
+        if read is values.switch:
+            takes = {"action": "store_true", "default": None}
         flag(parser, f"--{spelling}", helps.get(name, text), *([f"--{alias}"] if alias else []), **takes)
 
 
@@ -84,7 +85,6 @@ def add_table_options(parser: Parser) -> None:
 def dataset_of(args: Args) -> str | Path:
     """Choose the dataset named, else ./driftbench, else the sample, which is built if need be."""
     from driftbench_core.data.manifest import MANIFEST
-    from driftbench_core.defaults import DEFAULT_FOLDER, SAMPLE_FOLDER
 
     if args.dataset or DEFAULT_FOLDER.exists():
         return args.dataset or DEFAULT_FOLDER

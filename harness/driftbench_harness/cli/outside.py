@@ -22,9 +22,8 @@ def register(commands: Any) -> None:
     parser = command(commands, "score", score)
     text = "CSV, JSON or JSON Lines with id and prediction; or the authors' result files or folders"
     parser.add_argument("predictions", nargs="+", type=Path, help=text)
-    flags.add_options(
-        parser, *_PLAN_OPTIONS, tasks="detection, contamination, robustness (default: those that the predictions cover)"
-    )
+    text = "detection, contamination, robustness (default: those that the predictions cover)"
+    flags.add_options(parser, *_PLAN_OPTIONS, tasks=text)
     flags.add_table_options(parser)
     flags.add_options(parser, "output_path", name="the system's name (default: the file's)")
     flags.add_tables(parser)
@@ -40,10 +39,8 @@ def export(args: Args) -> None:
     from ..run.plan import Plan
 
     plan = Plan(Dataset(flags.dataset_of(args)), EvalOptions(**flags.given_options(args)))
-    echo(
-        f"Wrote {plural(export(plan, args.out), 'post')} of {plan.dataset.manifest.name} to {args.out / POSTS}.",
-        *plan.notes,
-    )
+    posts = plural(export(plan, args.out), "post")
+    echo(f"Wrote {posts} of {plan.dataset.manifest.name} to {args.out / POSTS}.", *plan.notes)
     echo("Show the system only the caption, the image and the evidence, and return the id with each prediction.")
 
 
@@ -54,10 +51,9 @@ def score(args: Args) -> int:
     from ..outside.score import score_files
     from ..user_code import running_files_once
 
-    given = {name: getattr(args, name) for name in ("labels", "encoding", "name", "output_path")}
     options = EvalOptions(**flags.given_options(args))
     with running_files_once():
-        run = score_files(args.predictions, Dataset(flags.dataset_of(args)), options, **given)
+        run = score_files(args.predictions, Dataset(flags.dataset_of(args)), options, args.labels, args.encoding)
     return show(run, tables=args.tables)
 
 

@@ -4,7 +4,9 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from driftbench_core.defaults import DEFAULT_FOLDER, SAMPLE_FOLDER
 from driftbench_core.terminal import echo, warn
+from driftbench_core.text import slug
 
 from ..options import values
 from . import flags
@@ -34,7 +36,7 @@ def register(commands: Any) -> None:
     text = f"also write tables and figures to an export folder beside it: any of {','.join(_FORMATS)} (default: all)"
     flag(parser, "--export", text, nargs="?", const=_FORMATS, default=[], type=values.names, metavar="FORMATS")
     text = "the most wrong verdicts to show, or all (default: 200)"
-    flag(parser, "--failures", text, type=_count_or_all, default=argparse.SUPPRESS, dest="most", metavar="N")
+    flag(parser, "--failures", text, type=_count_or_all, default=argparse.SUPPRESS, metavar="N")
 
     parser = command(commands, "submit", submit)
     parser.add_argument("run", **_RUN)
@@ -52,9 +54,8 @@ def register(commands: Any) -> None:
     parser.add_argument("folder", nargs="?", type=Path, default=_SUBMISSIONS, help="default: ./submissions")
     text = "a dataset to verify against; repeat it for several (./driftbench and the sample are always tried)"
     flag(parser, "--dataset", text, action="append", default=[], metavar="DIR_OR_HUB_ID")
-    flag(
-        parser, "--out", "the folder for the page and the table", type=Path, default=Path("leaderboard"), metavar="DIR"
-    )
+    text = "the folder for the page and the table"
+    flag(parser, "--out", text, type=Path, default=Path("leaderboard"), metavar="DIR")
 
 
 def _count_or_all(text: str) -> int | None:
@@ -65,24 +66,18 @@ def report(args: Args) -> None:
     """Write a run's report as one offline HTML file."""
     from driftbench_core.errors import DriftBenchError
 
-    from ..report.failures import MOST_SHOWN
+    from ..report.failures import MAX_FAILURES
     from ..report.page import export_files, write_report
 
     if unknown := set(args.export) - set(_FORMATS):
         raise DriftBenchError(f"Cannot export {', '.join(unknown)}. The formats: {', '.join(_FORMATS)}.")
     for stored in _runs(args):
         run, dataset = _with_dataset(stored, args.dataset, "The report will show no posts.")
-        out = write_report(run, dataset, args.out, getattr(args, "most", MOST_SHOWN))
+        out = write_report(run, dataset, args.out, getattr(args, "failures", MAX_FAILURES))
         if args.export:
             export_files(run, args.export, out.parent / "export")
             echo(f"Tables and figures: {out.parent / 'export'}")
         echo(f"Report: {out}")
-
-
-def submit(args: Args) -> None:
-    """Turn a run into one self-contained submission file."""
-    for run in _runs(args):
-        _submit(run, args)
 
 
 def _runs(args: Args) -> "list[Run]":
@@ -97,25 +92,24 @@ def _runs(args: Args) -> "list[Run]":
     return runs
 
 
-def _submit(run: "Run", args: Args) -> None:
+def submit(args: Args) -> None:
+    """Turn a run into one self-contained submission file."""
     from driftbench_core.data.location import HUB_ID
-    from driftbench_core.text import slug
 
     from ..publish.submission import Submission, write_submission
     from ..publish.verify import verify
 
-    if args.dataset or run.dataset.stand_in_images is None:
-        run, _ = _with_dataset(run, args.dataset, "The card cannot say whether the images are stand-ins.")
-    submission = verify(Submission.of(run, args.name), None)
-    out = args.out or _SUBMISSIONS / f"{slug(submission.system)}-{run.run_id[:8]}.json"
-    location = run.dataset.location or ""
-    dataset_id = args.hub_dataset or (
-        location if HUB_ID.fullmatch(location) else f"unpublished/{slug(run.dataset.name)}"
-    )
-    written = write_submission(submission, out, dataset_id, overwrite=args.overwrite)
-    echo(f"Submission of {submission.system} on {run.dataset.name}, from {run.folder}:")
-    echo(*(f"  {path}" for path in written))
-    _show_caveats(submission)
+    for run in _runs(args):
+        if args.dataset or run.dataset.stand_in_images is None:
+            run, _ = _with_dataset(run, args.dataset, "The card cannot say whether the images are stand-ins.")
+        submission = verify(Submission.of(run, args.name), None)
+        out = args.out or _SUBMISSIONS / f"{slug(submission.system)}-{run.run_id[:8]}.json"
+        location = run.dataset.location or ""
+        hub_id = location if HUB_ID.fullmatch(location) else f"unpublished/{slug(run.dataset.name)}"
+        written = write_submission(submission, out, args.hub_dataset or hub_id, overwrite=args.overwrite)
+        echo(f"Submission of {submission.system} on {run.dataset.name}, from {run.folder}:")
+        echo(*(f"  {path}" for path in written))
+        _show_caveats(submission)
 
 
 def verify(args: Args) -> None:
@@ -136,7 +130,6 @@ def leaderboard(args: Args) -> None:
     """Verify a folder of submissions and rank them, as a page and as Markdown."""
     from driftbench_core.data.dataset import Dataset
     from driftbench_core.data.manifest import MANIFEST
-    from driftbench_core.defaults import DEFAULT_FOLDER, SAMPLE_FOLDER
 
     from ..publish.leaderboard import write_leaderboard
 
@@ -147,7 +140,7 @@ def leaderboard(args: Args) -> None:
 
 
 def _with_dataset(run: "Run", named: str | None, consequence: str) -> "tuple[Run, Dataset | None]":
-    """A dataset that is named must be the run's. One that is merely gone is done without."""
+    """Open the run's dataset and add its facts. If it is gone, warn; but a fault in a `named` dataset raises."""
     from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from driftbench_core.terminal import echo, warn
-from driftbench_core.text import plural
+from driftbench_core.text import dollars, plural
 
 from . import flags
 from .flags import Args, command, flag
@@ -12,7 +12,7 @@ from .flags import Args, command, flag
 if TYPE_CHECKING:
     from ..comparison.comparison import Comparison
 
-_MOST_TESTS_SHOWN = 10
+_MAX_TESTS_SHOWN = 10
 
 
 def register(commands: Any) -> None:
@@ -31,8 +31,6 @@ def register(commands: Any) -> None:
 
 def study(args: Args) -> int:
     """Run models by detectors by defences under one cap, and compare them."""
-    from driftbench_core.text import dollars
-
     from ..studies import study as studies
 
     overrides = flags.given_options(args)
@@ -47,9 +45,8 @@ def study(args: Args) -> int:
             echo("The cap was reached, so the figures are from a random part. A higher --max-cost goes on from here.")
     for run in result.runs:
         if not run.complete:
-            warn(
-                f"INCOMPLETE: {run.system} lacks {plural(run.totals['failed'], 'answer')}. The same command asks again."
-            )
+            answers = plural(run.totals["failed"], "answer")
+            warn(f"INCOMPLETE: {run.system} lacks {answers}. The same command asks again.")
     _show_failures(result.failures)
     return 0 if result.complete else 1
 
@@ -69,7 +66,7 @@ def _show(comparison: "Comparison", folder: Path) -> None:
         echo(two_runs_table(comparison).terminal())
     else:
         echo(systems_table(comparison).terminal())
-        if 0 < len(comparison.pairings) <= _MOST_TESTS_SHOWN:
+        if 0 < len(comparison.pairings) <= _MAX_TESTS_SHOWN:
             echo("", pairs_table(comparison, deciding_only=True).terminal())
     echo(
         f"\nTable and figure: {folder / 'comparison'}.md, .csv, .tex, .json, .pdf and .png",
@@ -84,33 +81,21 @@ def _show_failures(failures: dict[str, str]) -> None:
 
 
 def _dry_study(file: Path, overrides: dict[str, Any]) -> int:
-    from driftbench_core.text import dollars
-
     from ..report.table import Cell, Number, Table
     from ..run.dry_run import total
     from ..studies.study import dry_study
 
-    def priced(amount: float | None) -> Cell:
-        return Number.dollars(amount) or "not known"
-
     counted, failures = dry_study(file, **overrides)
-    rows: list[list[Cell]] = [
-        [
-            dry.system,
-            role,
-            cost.calls,
-            cost.input_tokens,
-            cost.output_tokens,
-            *map(priced, (cost.dollars, cost.most_dollars)),
-        ]
-        for dry in counted
-        for role, cost in dry.roles.items()
-    ]
+    rows: list[list[Cell]] = []
+    for dry in counted:
+        for role, cost in dry.roles.items():
+            amounts = [Number.dollars(amount) or "not known" for amount in (cost.dollars, cost.most_dollars)]
+            rows.append([dry.system, role, cost.calls, cost.input_tokens, cost.output_tokens, *amounts])
     header = ["System", "Role", "Calls", "Input tokens", "Output tokens", "Expected, $", "At most, $"]
     if rows:
         echo(Table("dry_run", "Still to pay for", header, rows).terminal())
-    expected, most = total(dry.dollars for dry in counted), total(dry.most_dollars for dry in counted)
-    echo(f"In all. Expected: {dollars(expected)}. At most: {dollars(most)}.")
+    expected, at_most = total(dry.dollars for dry in counted), total(dry.most_dollars for dry in counted)
+    echo(f"In all. Expected: {dollars(expected)}. At most: {dollars(at_most)}.")
     echo("Systems that send the same request share its reply, which these sums count for each of them.")
     bases = {f"{cost.model}: {' '.join(cost.basis.split())}": None for dry in counted for cost in dry.roles.values()}
     echo(*bases)

@@ -1,4 +1,4 @@
-"""Every pair of some runs, tested on every figure that both have."""
+"""Test every pair of runs on every figure that both have."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -10,7 +10,6 @@ from driftbench_core.errors import DriftBenchError
 from ..publish.submission import Submission
 from ..publish.verify import verify
 from ..run.results import RESULTS, Run
-from ..scoring.intervals import Figure
 from ..scoring.paired import LEVEL, Difference, Numbering, accuracy, holm
 from .names import distinct_names
 from .pairing import Pairing, RunVerdicts
@@ -19,7 +18,7 @@ FORMAT_VERSION = 1
 
 
 class PairedTest(NamedTuple):
-    first: int  # places among the runs
+    first: int  # indices of the runs
     second: int
     difference: Difference
     holm_p_value: float
@@ -36,20 +35,20 @@ class Comparison:
         self.runs = list(runs)
         self.names = distinct_names(runs)
         numbering = Numbering()
-        self.sides = [RunVerdicts(run, numbering) for run in runs]
-        places = combinations(range(len(runs)), 2)
-        self.pairings = {(one, other): Pairing(self.sides[one], self.sides[other]) for one, other in places}
-        found = [(pair, one) for pair, pairing in self.pairings.items() for one in pairing.differences]
-        if self.pairings and not found:
+        self.verdicts = [RunVerdicts(run, numbering) for run in runs]
+        pairs = combinations(range(len(runs)), 2)
+        self.pairings = {(a, b): Pairing(self.verdicts[a], self.verdicts[b]) for a, b in pairs}
+        tested = [(pair, difference) for pair, pairing in self.pairings.items() for difference in pairing.differences]
+        if self.pairings and not tested:
             raise DriftBenchError("These runs have no post in common.")
-        corrected = holm([one.p_value for _, one in found])
+        corrected = holm([difference.p_value for _, difference in tested])
         self.tests = [
-            PairedTest(*pair, one, p_value, one is self.pairings[pair].differences[0])
-            for (pair, one), p_value in zip(found, corrected, strict=True)
+            PairedTest(*pair, difference, p_value, difference is self.pairings[pair].differences[0])
+            for (pair, difference), p_value in zip(tested, corrected, strict=True)
         ]
         # Each run's own figures, over all its posts.
-        self.figures = [{name: accuracy(parts) for name, parts in side.parts.items()} for side in self.sides]
-        measures = {name: one for side in self.sides for name, one in side.measures.items()}
+        self.figures = [{name: accuracy(parts) for name, parts in verdicts.parts.items()} for verdicts in self.verdicts]
+        measures = {name: measure for verdicts in self.verdicts for name, measure in verdicts.measures.items()}
         self.measures = sorted(measures, key=lambda name: not measures[name].is_headline)
 
     def leaders(self, measure: str) -> set[int]:
@@ -57,7 +56,7 @@ class Comparison:
 
         A run on few posts, or with unanswered ones, is hard to beat however poor it is, so that does not make it lead.
         """
-        values = {place: figures[measure].value for place, figures in enumerate(self.figures) if measure in figures}
+        values = {index: figures[measure].value for index, figures in enumerate(self.figures) if measure in figures}
         unbeaten = set(values) - {
             test.first if test.difference.gain.value > 0 else test.second
             for test in self.tests
@@ -65,16 +64,13 @@ class Comparison:
         }
         highest = max(values.values())
         posts = {
-            place: self.sides[place].posts(measure)
-            for place in unbeaten
-            if values[place] == highest or self.sides[place].is_answered(measure)
+            index: self.verdicts[index].posts(measure)
+            for index in unbeaten
+            if values[index] == highest or self.verdicts[index].is_answered(measure)
         }
-        return {place for place in posts if 2 * posts[place] >= max(posts.values())}
+        return {index for index in posts if 2 * posts[index] >= max(posts.values())}
 
     def as_json(self) -> dict[str, Any]:
-        def figure(found: Figure) -> dict[str, float]:
-            return found._asdict()
-
         systems = [
             {
                 "name": name,
@@ -82,10 +78,11 @@ class Comparison:
                 "marks": run.marks,
                 "cost": run.cost,
                 "figures": {
-                    measure: figure(found) | {"posts": side.posts(measure)} for measure, found in figures.items()
+                    measure: figure._asdict() | {"posts": verdicts.posts(measure)}
+                    for measure, figure in figures.items()
                 },
             }
-            for name, run, side, figures in zip(self.names, self.runs, self.sides, self.figures, strict=True)
+            for name, run, verdicts, figures in zip(self.names, self.runs, self.verdicts, self.figures, strict=True)
         ]
         tests = [
             {
@@ -93,9 +90,9 @@ class Comparison:
                 "b": self.names[test.second],
                 "measure": test.difference.name,
                 "posts": test.difference.posts,
-                "a_accuracy": figure(test.difference.first),
-                "b_accuracy": figure(test.difference.second),
-                "b_minus_a": figure(test.difference.gain),
+                "a_accuracy": test.difference.first._asdict(),
+                "b_accuracy": test.difference.second._asdict(),
+                "b_minus_a": test.difference.gain._asdict(),
                 "p_value": test.difference.p_value,
                 "holm_p_value": test.holm_p_value,
                 "attacks_differ": bool(self.pairings[test.first, test.second].differing_attacks()),
@@ -107,7 +104,7 @@ class Comparison:
 
 
 def open_run(named: Run | str | Path) -> Run:
-    """A run, its folder, or a submission's file."""
+    """Open a run, its folder, or a submission's file."""
     if isinstance(named, Run):
         return named
     path = Path(named)

@@ -5,7 +5,7 @@ from math import ceil
 
 from driftbench_core.text import single_line
 
-from ..report.chart import drawing, saved
+from ..report.chart import drawing, encode
 from ..run.marks import Mark
 from .comparison import Comparison
 
@@ -23,11 +23,11 @@ def draw(comparison: Comparison, formats: list[str]) -> dict[str, bytes]:
         for axes, measure in zip(panels, comparison.measures, strict=False):
             leaders = comparison.leaders(measure)
             axes.axvline(50, color="#333", linestyle="--", linewidth=0.7)
-            for place, figures in enumerate(comparison.figures):
+            for index, figures in enumerate(comparison.figures):
                 if measure in figures:
-                    value, low, high = (100 * one for one in figures[measure])
-                    style = {"color": "#0072b2", "markerfacecolor": "#0072b2" if place in leaders else "white"}
-                    axes.errorbar(value, place, xerr=[[value - low], [high - value]], fmt="o", markersize=4, **style)
+                    value, low, high = (100 * share for share in figures[measure])
+                    style = {"color": "#0072b2", "markerfacecolor": "#0072b2" if index in leaders else "white"}
+                    axes.errorbar(value, index, xerr=[[value - low], [high - value]], fmt="o", markersize=4, **style)
             axes.set(xlim=(-4, 104), xticks=[0, 50, 100], ylim=(len(names) - 0.5, -0.5), axisbelow=True)
             axes.set_yticks(range(len(names)), names)
             axes.set_title(textwrap.fill(measure, 20), fontsize=9, fontweight="bold")
@@ -37,4 +37,4 @@ def draw(comparison: Comparison, formats: list[str]) -> dict[str, bytes]:
         marks = dict.fromkeys(mark for run in comparison.runs for mark in run.marks if mark != Mark.PARTIAL)
         dataset = ", ".join([single_line(comparison.dataset.name), *marks])
         canvas.supxlabel(f"Accuracy in percent with 95% intervals ({dataset}).\nFilled: bold in the table.", fontsize=8)
-        return {suffix: saved(canvas, suffix) for suffix in formats}
+        return {suffix: encode(canvas, suffix) for suffix in formats}

@@ -17,7 +17,7 @@ DISAGREEMENTS = "disagreements.html"
 
 
 def compare(*runs: Run | str | Path, out: str | Path | None = None, dataset: str | Path | None = None) -> Comparison:
-    """Runs, their folders or submissions. With `out`, the files go into that folder."""
+    """Compare runs, their folders or submissions. With `out`, the files go into that folder."""
     comparison = Comparison(list(map(open_run, runs)))
     if out is not None:
         write_comparison(comparison, Path(out), _dataset_of(comparison, dataset))
@@ -37,12 +37,13 @@ def write_comparison(comparison: Comparison, out: Path, dataset: Dataset | None)
     }
     for name, text in texts.items():
         write_text(out / name, text)
-    for suffix, picture in draw(comparison, ["pdf", "png"]).items() if comparison.measures else ():
-        (out / f"comparison.{suffix}").write_bytes(picture)
+    if comparison.measures:
+        for suffix, picture in draw(comparison, ["pdf", "png"]).items():
+            (out / f"comparison.{suffix}").write_bytes(picture)
 
 
 def _dataset_of(comparison: Comparison, named: str | Path | None) -> Dataset | None:
-    """A dataset that is named must be the runs'. One that is merely gone is done without."""
+    """Open the runs' dataset. None if it is gone, but a fault in a dataset that is `named` raises."""
     for location in [named] if named else dict.fromkeys(run.dataset.location for run in comparison.runs):
         try:
             if DatasetInfo.of(dataset := Dataset(location)).holds(comparison.dataset.fingerprint):

@@ -1,4 +1,4 @@
-"""Do two runs differ? Paired tests on the posts that both were shown."""
+"""Paired tests of two runs, on the posts that both were shown."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,20 +20,20 @@ ALL_POSTS = "All shared posts"
 
 
 class RunVerdicts:
-    """A run, read once for all the pairs that it is in."""
+    """A run's verdicts, read once for all the pairs that it is in."""
 
     def __init__(self, run: Run, numbering: Numbering) -> None:
         self.run = run
-        outcomes = run.outcomes()
-        self.predictions = {outcome.key: outcome.prediction for outcome in answered(outcomes) if outcome.condition}
-        measured = measures(OutcomeIndex(outcomes), run.settings)
+        samples = run.outcomes()
+        self.predictions = {sample.key: sample.prediction for sample in answered(samples) if sample.condition}
+        measured = measures(OutcomeIndex(samples), run.settings)
         self.measures = {measure.name: measure._replace(parts=[]) for measure in measured}
         self.parts = {measure.name: list(map(numbering.verdicts, measure.parts)) for measure in measured}
         by_condition: dict[str, list[Outcome]] = defaultdict(list)
-        for outcome in outcomes:
-            if outcome.condition:
-                by_condition[outcome.condition].append(outcome)
-        self.conditions = {name: numbering.verdicts(some) for name, some in by_condition.items()}
+        for sample in samples:
+            if sample.condition:
+                by_condition[sample.condition].append(sample)
+        self.conditions = {name: numbering.verdicts(group) for name, group in by_condition.items()}
 
     def posts(self, measure: str) -> int:
         return sum(len(part.posts) for part in self.parts[measure])
@@ -42,18 +42,18 @@ class RunVerdicts:
         return not any(part.unanswered.any() for part in self.parts[measure])
 
 
-class Match(NamedTuple):
+class ConditionPair(NamedTuple):
     first: ConditionInfo
     second: ConditionInfo
 
 
 class Pairing:
     def __init__(self, first: RunVerdicts, second: RunVerdicts) -> None:
-        self.sides = first, second
+        self.verdicts = first, second
         self._matches = _matches(first.run.settings.conditions, second.run.settings.conditions)
         names = {ORIGINAL: ORIGINAL}
         # Which attacked posts a run has depends on its verdicts, if it skipped conditions.
-        self._skips = any(side.run.settings.robust_only for side in self.sides)
+        self._skips = any(verdicts.run.settings.robust_only for verdicts in self.verdicts)
         names |= {} if self._skips else {own.name: other.name for own, other in self._matches}
         self._shared = {
             (ours, theirs): shared(first.conditions[ours], second.conditions[theirs])
@@ -62,11 +62,11 @@ class Pairing:
         }
         self.differences = self._differences()
 
-    def differing_attacks(self) -> list[Match]:
+    def differing_attacks(self) -> list[ConditionPair]:
         """Give one match for each attack that is not the same in both runs."""
         matches = list(self._matches)
-        if all(DRIFT_SCORE in side.measures for side in self.sides):
-            matches.append(Match(*(side.measures[DRIFT_SCORE].conditions[0] for side in self.sides)))
+        if all(DRIFT_SCORE in verdicts.measures for verdicts in self.verdicts):
+            matches.append(ConditionPair(*(verdicts.measures[DRIFT_SCORE].conditions[0] for verdicts in self.verdicts)))
         differing = {match.first.attack: match for match in reversed(matches) if match.first != match.second}
         return list(reversed(differing.values()))
 
@@ -77,20 +77,20 @@ class Pairing:
             yield "Their posts are paired by row, each under its run's attack, so a gap there may be the attack's."
 
     def left_out(self) -> Iterator[str]:
-        for place, (letter, side) in enumerate(zip("AB", self.sides, strict=True)):
-            paired = {names[place]: both[place] for names, both in self._shared.items()}
+        for index, (letter, verdicts) in enumerate(zip("AB", self.verdicts, strict=True)):
+            paired = {names[index]: both[index] for names, both in self._shared.items()}
             kinds = {"clean": np.zeros(2, int), "attacked": np.zeros(2, int)}
-            for name, verdicts in side.conditions.items():
+            for name, shown in verdicts.conditions.items():
                 if name == ORIGINAL or not self._skips:
                     kind = "clean" if name == ORIGINAL else "attacked"
-                    kinds[kind] += _tally(verdicts) - (_tally(paired[name]) if name in paired else 0)
+                    kinds[kind] += _tally(shown) - (_tally(paired[name]) if name in paired else 0)
             for kind, (posts, right) in kinds.items():
                 if posts:
                     yield f"Left out: {posts:,} {kind} posts that only {letter} was shown, {right / posts:.1%} right."
 
     def _differences(self) -> list[Difference]:
         """Run the tests. The first decides: a headline figure that both have, or else all shared posts."""
-        first, second = self.sides
+        first, second = self.verdicts
         differences = []
         for name, ours, theirs in self._measures():
             parts = [shared(own, other) for own, other in zip(first.parts[ours], second.parts[theirs], strict=True)]
@@ -100,13 +100,13 @@ class Pairing:
             differences and differences[0].name in first.measures and first.measures[differences[0].name].is_headline
         )
         if not has_headline and any(len(own.posts) for own, _ in self._shared.values()):
-            ours_all, theirs_all = (Verdicts.joined(side) for side in zip(*self._shared.values(), strict=True))
+            ours_all, theirs_all = (Verdicts.joined(verdicts) for verdicts in zip(*self._shared.values(), strict=True))
             differences.insert(0, difference(ALL_POSTS, [(ours_all, theirs_all)]))
         return differences
 
     def _measures(self) -> Iterator[tuple[str, str, str]]:
         """Give each test's name, and the measure of either run."""
-        first, second = self.sides
+        first, second = self.verdicts
         for name, ours in first.measures.items():
             if name in second.measures:
                 yield name, name, name
@@ -121,14 +121,14 @@ def _tally(verdicts: Verdicts) -> "np.typing.NDArray[np.int64]":
     return np.array([len(verdicts.posts), verdicts.right.sum()])
 
 
-def _matches(ours: Sequence[ConditionInfo], theirs: Sequence[ConditionInfo]) -> list[Match]:
+def _matches(ours: Sequence[ConditionInfo], theirs: Sequence[ConditionInfo]) -> list[ConditionPair]:
     """Match conditions by name. Where both runs have an attack but no condition of it in common, the first match."""
     by_name = {other.name: other for other in theirs}
-    matches = [Match(own, by_name[own.name]) for own in ours if own.name in by_name]
+    matches = [ConditionPair(own, by_name[own.name]) for own in ours if own.name in by_name]
     for own in ours:
         other = next((other for other in theirs if other.attack == own.attack), None)
         if other and all(match.first.attack != own.attack for match in matches):
-            matches.append(Match(own, other))
+            matches.append(ConditionPair(own, other))
     return matches
 
 

@@ -1,13 +1,12 @@
 """A comparison as tables: the systems' figures, and the paired tests."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from driftbench_core.text import plural
 
 from ..report.table import Cell, Number, Table
 from ..run.marks import Mark
-from ..scoring.paired import LEVEL, Difference
+from ..scoring.paired import LEVEL
 from .comparison import Comparison, PairedTest
 from .pairing import Pairing
 
@@ -18,11 +17,11 @@ _TEST_COLUMNS = ["Posts", "A", "B", "B minus A", "p", "Holm p"]
 def systems_table(comparison: Comparison) -> Table:
     leaders = {name: comparison.leaders(name) for name in comparison.measures}
     rows: list[list[Cell]] = []
-    for place, (run, figures) in enumerate(zip(comparison.runs, comparison.figures, strict=True)):
+    for index, (run, figures) in enumerate(zip(comparison.runs, comparison.figures, strict=True)):
         numbers = {name: Number.percent(figures.get(name)) for name in comparison.measures}
-        cells = [one and replace(one, is_bold=place in leaders[name]) for name, one in numbers.items()]
-        articles = len(set().union(*(some.articles for some in comparison.sides[place].conditions.values())))
-        rows.append([comparison.names[place], *cells, articles, Number.dollars(run.cost)])
+        cells = [number and replace(number, is_bold=index in leaders[name]) for name, number in numbers.items()]
+        articles = len(set().union(*(verdicts.articles for verdicts in comparison.verdicts[index].conditions.values())))
+        rows.append([comparison.names[index], *cells, articles, Number.dollars(run.cost)])
     notes = [
         "Accuracy in percent, with 95% intervals clustered by article.",
         "Bold or starred: no other run beats it by a paired test with Holm's correction, and it has at least half as "
@@ -59,9 +58,9 @@ def two_runs_table(comparison: Comparison) -> Table:
 
 
 def _cells(test: PairedTest) -> list[Cell]:
-    one = test.difference
-    shares = [Number.percent(one.first), Number.percent(one.second)]
-    return [one.posts, *shares, Number.signed(one.gain), _p(one.p_value), _p(test.holm_p_value)]
+    difference = test.difference
+    shares = [Number.percent(difference.first), Number.percent(difference.second)]
+    return [difference.posts, *shares, Number.signed(difference.gain), _p(difference.p_value), _p(test.holm_p_value)]
 
 
 def _method(comparison: Comparison) -> str:
@@ -83,22 +82,23 @@ def _caveats(comparison: Comparison) -> list[str]:
     for mark in dict.fromkeys(mark for run in comparison.runs for mark in run.marks if mark != Mark.PARTIAL):
         names = [name for name, run in zip(comparison.names, comparison.runs, strict=True) if mark in run.marks]
         notes.append(f"Marked {mark}: {'every run' if len(names) == len(comparison.runs) else '; '.join(names)}.")
-    if attacks := {one.first.attack for pairing in comparison.pairings.values() for one in pairing.differing_attacks()}:
+    if attacks := {
+        match.first.attack for pairing in comparison.pairings.values() for match in pairing.differing_attacks()
+    }:
         notes.append(f"The runs' attacks differ ({', '.join(sorted(attacks))}), so a gap there may be the attack's.")
     return notes
 
 
 def _verdict(pairing: Pairing, first: str, second: str) -> str:
-    differences: Sequence[Difference] = pairing.differences
-    main = differences[0]
+    main = pairing.differences[0]
     test = f"({main.name.lower()}, p = {_p(main.p_value).text})"
     if main.p_value < LEVEL:
         winner = f"B ({second})" if main.gain.value > 0 else f"A ({first})"
         return f"The runs differ: {winner} {'scores higher' if pairing.differing_attacks() else 'is better'} {test}."
-    if gaps := [one for one in differences if abs(one.gain.value) >= LARGE_GAP or one.p_value < LEVEL]:
-        gap = max(gaps, key=lambda one: abs(one.gain.value))
+    if gaps := [gap for gap in pairing.differences if abs(gap.gain.value) >= LARGE_GAP or gap.p_value < LEVEL]:
+        gap = max(gaps, key=lambda difference: abs(difference.gain.value))
         return f"Undecided {test}, with a gap of {Number.signed(gap.gain).text} points at {gap.name}."
-    if not all(side.run.complete for side in pairing.sides):
+    if not all(verdicts.run.complete for verdicts in pairing.verdicts):
         return f"Undecided {test}: some posts have no answer."
     if any(pairing.left_out()):
         return f"Undecided: the runs are close on the posts that both were shown {test}, but some are left out."

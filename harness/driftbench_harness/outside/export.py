@@ -17,7 +17,7 @@ EXPORTED_TASKS = ("detection", "contamination", "robustness")
 
 
 def post_id(row_id: str, condition: str | None) -> str:
-    """An id that tells neither the label nor the condition. The prefix keeps spreadsheets from reading a number."""
+    """Make an id that hides the label and the condition. The prefix keeps spreadsheets from reading a number."""
     return f"post-{digest('post', row_id, condition)[:20]}"
 
 
@@ -31,20 +31,23 @@ def check_needs_no_detector(plan: Plan) -> None:
 
 
 def export(plan: Plan, out: Path) -> int:
-    """Images are named by their content, and posts stand in the order of their ids, so neither tells the label."""
+    """Write the posts and count them. Images are named by content and posts sorted by id, to hide the labels."""
     check_needs_no_detector(plan)
     if any(out.glob("*")):
         raise DriftBenchError(f"{out} is not empty. Name another folder with --out.")
     (out / "images").mkdir(parents=True)
     prompts, lines = Prompts(), {}
-    channels: tuple[Channel, ...] = ("image", *(one for condition in plan.conditions for one in condition.channels))
-    for trial in plan.trials():
-        post, identifier = trial.edit_without_detector().post, post_id(trial.row.id, trial.condition.name)
+    channels: tuple[Channel, ...] = (
+        "image",
+        *(channel for condition in plan.conditions for channel in condition.channels),
+    )
+    for planned in plan.trials():
+        post, identifier = planned.edit_without_detector().post, post_id(planned.row.id, planned.condition.name)
         fields = {
             "id": identifier,
-            "task": trial.condition.task,
+            "task": planned.condition.task,
             # In robustness the dose would say which posts have a planted item.
-            "dose": 0 if trial.context.twins else trial.condition.dose,
+            "dose": 0 if planned.context.twins else planned.condition.dose,
             "caption": post.caption,
             "image": _save(post.image, out) if post.image else None,
             "image_evidence": post.image_evidence,

@@ -61,7 +61,7 @@ class Prediction(NamedTuple):
 def read_predictions(
     paths: Sequence[Path], labels: LabelNames, encoding: str, *, is_clean: bool
 ) -> tuple[str, list[Prediction]]:
-    """The system's name and its predictions. A folder stands for the authors' result files in it."""
+    """Read the system's name and its predictions. A folder stands for the authors' result files in it."""
     files = [file for path in paths for file in (_authors_files(path) if path.is_dir() else [path])]
     named = [match for file in files if (match := _AUTHORS_NAME.fullmatch(file.name))]
     systems = sorted({_AUTHORS_SYSTEMS.get(match["system"], match["system"]) for match in named})
@@ -83,12 +83,14 @@ def read_predictions(
 
 
 def _check_direction(predictions: Sequence[Prediction]) -> None:
-    """A confidence in the predicted label, or the probability of real, would give a wrong AUROC without a sign."""
-    verdicts = [one.verdict for one in predictions]
-    real, fake = ([one.probability for one in verdicts if one.label == label] for label in ("real", "fake"))
-    real_ones, fake_ones = ([one for one in found if one is not None] for found in (real, fake))
+    """Refuse a confidence in the predicted label, or the probability of real: either would give a wrong AUROC."""
+    verdicts = [prediction.verdict for prediction in predictions]
+    real, fake = (
+        [verdict.probability for verdict in verdicts if verdict.label == label and verdict.probability is not None]
+        for label in ("real", "fake")
+    )
     # Whatever the threshold, posts called real lie below those called fake.
-    if real_ones and fake_ones and median(real_ones) > quantiles(fake_ones * 2, n=10, method="inclusive")[0]:
+    if real and fake and median(real) > quantiles(fake * 2, n=10, method="inclusive")[0]:
         raise DriftBenchError(
             "The probability must be that of fake, but posts predicted real have higher ones than posts predicted "
             "fake. Is it the probability of real, or the confidence in the predicted label?"
@@ -149,7 +151,7 @@ def _probability(value: Any) -> float | None:
 
 
 def _authors_row(category: str, polluted: bool, fields: dict[str, Any], origin: str) -> Prediction:
-    """Their scripts count an unreadable prediction as real, or drop it. Here it is wrong, as for every system."""
+    """Read a row of the authors'. An unreadable prediction is wrong, where their scripts call it real or drop it."""
     explanation = fields.get("explanation", fields.get("final_explain", ""))
     explanation = explanation.get("explanation", "") if isinstance(explanation, dict) else explanation
     try:
@@ -169,7 +171,7 @@ def _authors_files(folder: Path) -> list[Path]:
 
 
 def _is_polluted(file: Path, category: str, is_clean: bool) -> bool:
-    """Clean and poisoned results have the same file names; only their folder tells them apart."""
+    """Tell poisoned results from clean ones by their folder, since their file names are the same."""
     if category not in CATEGORIES:
         raise DriftBenchError(f"{file.name} names no category.")
     hints = [part for part in file.absolute().parts if part in ("diverse_results", "pollution_results")]

@@ -13,7 +13,7 @@ from .submission import Submission
 
 
 class _WithFewerTexts(Dataset):
-    """Texts are only ever appended, so a count for each row is all that tells an earlier version from today's."""
+    """A dataset with only the first planted texts of each row. Texts are only appended, so counts define a version."""
 
     def __init__(self, dataset: Dataset, counts: Mapping[str, int]) -> None:
         vars(self).update(vars(dataset))
@@ -28,7 +28,7 @@ class _WithFewerTexts(Dataset):
 
 
 def as_submission_saw_it(submission: Submission, dataset: Dataset) -> Dataset:
-    """The dataset itself, if the run could use all the planted texts that it has now."""
+    """Limit the planted texts to those that the run could use. If it could use all, give the dataset itself."""
     attack, fingerprint = submission.settings.attack, submission.dataset.fingerprint
     is_current = fingerprint == dataset.manifest.fingerprint
     # Version 1 left a row out at every dose if it lacked the texts for the highest.
@@ -48,9 +48,9 @@ def as_submission_saw_it(submission: Submission, dataset: Dataset) -> Dataset:
         }
         dose_of = submission.settings.doses()
         doses: Counter[str | None] = Counter()
-        for outcome in submission.outcomes():
-            batch = batches.get(outcome.id)
-            doses[batch] = max(doses[batch], dose_of.get(outcome.condition, 0))
+        for sample in submission.outcomes():
+            batch = batches.get(sample.id)
+            doses[batch] = max(doses[batch], dose_of.get(sample.condition, 0))
         counts = {row_id: min(count, doses[batches[row_id]]) for row_id, count in counts.items()}
     if needed_highest:
         counts = {row_id: count if count >= highest else 0 for row_id, count in counts.items()}

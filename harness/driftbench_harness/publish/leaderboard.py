@@ -56,7 +56,7 @@ def write_leaderboard(folder: Path, datasets: Sequence[Dataset], out: Path) -> l
     for board in boards:
         parts += [f"## {markdown_text(board.title)}\n", *(f"> {markdown_text(text)}\n" for text in board.warnings)]
         parts += [ranking.markdown() for ranking in board.rankings]
-        parts += [table.markdown() for _, some in board.details for table in some]
+        parts += [table.markdown() for _, system_tables in board.details for table in system_tables]
     write_text(out / "leaderboard.md", "\n".join(parts))
     return boards
 

@@ -11,24 +11,24 @@ from ..report.table import Cell, Number, Table
 
 
 def reported_figures() -> tuple[list[list[Cell]], Table]:
-    """The paper's systems as rows of the ranking, and its Tables 2 and 5."""
+    """Give the paper's systems as rows of the ranking, and its Tables 2 and 5."""
     systems: dict[str, dict[str, list[float]]] = tomllib.loads((files(__package__) / "paper.toml").read_text())
     accuracies = {
         # Where only the two recalls are printed, the classes are the same size.
         system: [
-            fmean(found[name]) if len(found[name]) == 2 else found[name][0]
+            fmean(settings[name]) if len(settings[name]) == 2 else settings[name][0]
             for name in (*SETTINGS, "DI_OT_contaminated")
         ]
-        for system, found in systems.items()
+        for system, settings in systems.items()
     }
     ranked = sorted(accuracies.items(), key=lambda item: -fmean(item[1][1:]))
     rows: list[list[Cell]] = [
-        [None, system, "as reported", *map(Number, [fmean(found[1:]), *found])] for system, found in ranked
+        [None, system, "as reported", *map(Number, [fmean(values[1:]), *values])] for system, values in ranked
     ]
     printed: list[list[Cell]] = [
         [system, name.replace("_contaminated", " planted"), *map(Number, figures)]
-        for system, found in systems.items()
-        for name, figures in found.items()
+        for system, settings in systems.items()
+        for name, figures in settings.items()
         if len(figures) > 2
     ]
     header = ["System", "Setting", *list(METRICS.values())[:-1]]

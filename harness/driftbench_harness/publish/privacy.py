@@ -11,7 +11,7 @@ _SEPARATOR = re.compile(r"[/\\](?=\S)")
 
 
 def public(value: Any) -> Any:
-    """The value with `public_text` applied at any depth. A text that starts as a path is taken to be one."""
+    """Apply `public_text` at any depth. A text that starts as a path is taken to be one."""
     if isinstance(value, dict):
         return {key: public(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -28,10 +28,12 @@ def public_text(text: str) -> str:
 
 
 def _without_folders(text: str) -> str:
-    """A path ends at a space, unless a backslash or a folder on this machine shows that it goes on."""
+    """Drop a path's folders. It ends at a space, unless a backslash or an existing folder shows that it goes on."""
     ends = [
-        mark.end()
-        for mark in _SEPARATOR.finditer(text)
-        if mark[0] == "\\" or " " not in text[: mark.end()] or os.path.isdir(os.path.expanduser(text[: mark.end()]))
+        separator.end()
+        for separator in _SEPARATOR.finditer(text)
+        if separator[0] == "\\"
+        or " " not in text[: separator.end()]
+        or os.path.isdir(os.path.expanduser(text[: separator.end()]))
     ]
     return text[ends[-1] :]

@@ -41,17 +41,17 @@ class BoardEntry(NamedTuple):
     file: str
     submission: Submission  # without its predictions, which are large
     verdicts: str  # their digest, in which the order of the rows does not count
-    headlines: dict[str, list[list[Outcome]]]  # the outcomes behind each ranked figure
+    headlines: dict[str, list[list[Outcome]]]  # the samples behind each ranked figure
 
     @classmethod
     def of(cls, file: str, submission: Submission) -> Self:
-        outcomes = sorted(
-            (outcome for outcome in submission.outcomes() if outcome.condition), key=lambda outcome: outcome.key
+        samples = sorted(
+            (sample for sample in submission.outcomes() if sample.condition), key=lambda sample: sample.key
         )
         submission.predictions = []
-        measured = measures(OutcomeIndex(outcomes), submission.settings)
+        measured = measures(OutcomeIndex(samples), submission.settings)
         headlines = {measure.name: measure.parts for measure in measured if measure.is_headline}
-        return cls(file, submission, digest([(*outcome.key, outcome.prediction) for outcome in outcomes]), headlines)
+        return cls(file, submission, digest([(*sample.key, sample.prediction) for sample in samples]), headlines)
 
 
 def robust_ranking(entries: Sequence[BoardEntry], notes: Sequence[str]) -> Table | None:

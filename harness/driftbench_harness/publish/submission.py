@@ -48,13 +48,13 @@ class Submission(Run):
             predictions = [with_condition(prediction) for prediction in fields["predictions"]]
         except (KeyError, TypeError, AttributeError):
             return fields
-        is_intact = digest(fields["predictions"]) == fields.get("predictions_digest")
-        return (
-            fields | {"predictions": predictions} | ({"predictions_digest": digest(predictions)} if is_intact else {})
-        )
+        converted = fields | {"predictions": predictions}
+        if digest(fields["predictions"]) == fields.get("predictions_digest"):
+            converted["predictions_digest"] = digest(predictions)
+        return converted
 
     def outcomes(self) -> list[Outcome]:
-        """Give the outcomes unchecked: `verify` names each fault."""
+        """Give the predictions unchecked: `verify` names each fault."""
         return self._recorded()
 
     def _recorded(self) -> list[Outcome]:
@@ -75,12 +75,9 @@ class Submission(Run):
             dataset["location"] = None
         fields["notes"] = [public_text(note) for note in run.notes if note not in run.error_notes]
         fields["error_notes"] = []
-        predictions = [outcome._asdict() for outcome in run.outcomes()]
-        fields |= {
-            "system": name or fields["system"],
-            "predictions": predictions,
-            "predictions_digest": digest(predictions),
-        }
+        fields["system"] = name or fields["system"]
+        predictions = [sample._asdict() for sample in run.outcomes()]
+        fields |= {"predictions": predictions, "predictions_digest": digest(predictions)}
         return cls.model_validate(fields)
 
 
@@ -110,9 +107,9 @@ def _eval_results(run: Run, dataset_id: str) -> str:
     headlines = {"robust_accuracy": run.robust_figure, "drift_score": run.drift_figure}
     values = {name: figure.value for name, figure in headlines.items() if figure}
     for task in ("detection", "contamination"):
-        slices = run.results.get(task, {})
+        groups = run.results.get(task, {})
         values |= {
-            f"{task}_{name}": slices[name]["accuracy"] for name in SETTINGS if "accuracy" in slices.get(name, ())
+            f"{task}_{name}": groups[name]["accuracy"] for name in SETTINGS if "accuracy" in groups.get(name, ())
         }
     repo, _, revision = dataset_id.partition("@")
     notes = "; ".join([f"Accuracy as a fraction, on {run.dataset.name}", *run.marks, *run.dataset.warnings])

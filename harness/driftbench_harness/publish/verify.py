@@ -29,12 +29,12 @@ def verify(submission: Submission, dataset: Dataset | None) -> Submission:
     if dataset and (wrong := list(_dataset_problems(submission.dataset, DatasetInfo.of(dataset)))):
         problems = wrong + problems
     elif dataset:
-        then = as_submission_saw_it(submission, dataset)
-        plan = _rebuilt(submission.settings, then)
+        earlier = as_submission_saw_it(submission, dataset)
+        plan = _rebuilt(submission.settings, earlier)
         expected = _posts(plan)
         problems = [*_condition_problems(submission, plan), *_coverage_problems(submission, plan, expected), *problems]
         marks = [mark for mark in marks if mark != Mark.FEWER_ROWS]
-        if then is not dataset:
+        if earlier is not dataset:
             marks += _outdated(plan, expected, _rebuilt(submission.settings, dataset))
     if problems:
         raise DriftBenchError(
@@ -65,40 +65,36 @@ def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:
 
 
 def _posts(plan: Plan) -> Posts:
-    return {
-        (trial.row.id, trial.condition.name): trial.context.facts.get("degree") for trial in plan.trials(images=False)
-    }
+    return {(post.row.id, post.condition.name): post.context.facts.get("degree") for post in plan.trials(images=False)}
 
 
-def _outdated(then: Plan, posts: Posts, today: Plan) -> Iterator[Mark]:
+def _outdated(earlier: Plan, posts: Posts, today: Plan) -> Iterator[Mark]:
     """Give the marks of a run whose ranked figures would rest on other posts if it were made now."""
     headline = next(iter(today.config.conditions_of("contamination")), None)
     if headline and any(condition == headline.name for _, condition in _posts(today).keys() - posts.keys()):
         yield Mark.FEWER_ROWS
-    before, after = ([info for info in plan.config.conditions if info.standard] for plan in (then, today))
-    if then.config.standard_version and before != after:
+    before, after = ([info for info in plan.config.conditions if info.standard] for plan in (earlier, today))
+    if earlier.config.standard_version and before != after:
         yield Mark.EARLIER_TEXTS
 
 
 def _against_itself(submission: Submission) -> Iterator[str]:
-    outcomes, config = submission.outcomes(), submission.settings
+    samples, config = submission.outcomes(), submission.settings
     if digest(submission.predictions) != submission.predictions_digest:
         yield "the predictions do not match their digest"
-    samples = Counter(
-        (outcome.id, outcome.condition, outcome.task if outcome.condition is None else "") for outcome in outcomes
+    counts = Counter(
+        (sample.id, sample.condition, sample.task if sample.condition is None else "") for sample in samples
     )
-    if repeated := [row_id for (row_id, *_), count in samples.items() if count > 1]:
+    if repeated := [row_id for (row_id, *_), count in counts.items() if count > 1]:
         yield f"repeated predictions: {join_truncated(repeated)}"
-    if odd := [outcome.id for outcome in outcomes if (outcome.status == "ok") != bool(outcome.prediction)]:
-        yield f"predictions that contradict their status: {join_truncated(odd)}"
+    if ids := [sample.id for sample in samples if (sample.status == "ok") != bool(sample.prediction)]:
+        yield f"predictions that contradict their status: {join_truncated(ids)}"
     tasks = {ORIGINAL: "detection"} | {info.name: info.task for info in config.conditions}
-    if odd := [
-        outcome.id for outcome in outcomes if outcome.condition and tasks.get(outcome.condition) != outcome.task
-    ]:
-        yield f"predictions under a condition that the run does not have: {join_truncated(odd)}"
+    if ids := [sample.id for sample in samples if sample.condition and tasks.get(sample.condition) != sample.task]:
+        yield f"predictions under a condition that the run does not have: {join_truncated(ids)}"
     analyses = {"judge", "attribution"} & set(config.tasks)
-    if odd := [outcome.id for outcome in outcomes if not outcome.condition and outcome.task not in analyses]:
-        yield f"predictions with no condition: {join_truncated(odd)}"
+    if ids := [sample.id for sample in samples if not sample.condition and sample.task not in analyses]:
+        yield f"predictions with no condition: {join_truncated(ids)}"
     if len(tasks) != 1 + len(config.conditions):
         yield "a condition is listed twice"
     if (config.attack is not None) != ("contamination" in config.tasks):
@@ -110,7 +106,7 @@ def _against_itself(submission: Submission) -> Iterator[str]:
     if submission.marks != submission.due_marks():
         yield f"the marks should be: {', '.join(submission.due_marks()) or 'none'}"
     try:
-        recomputed = submission.rescored(outcomes)
+        recomputed = submission.rescored(samples)
     except DriftBenchError as error:
         yield str(error)
         return
@@ -131,62 +127,54 @@ def _dataset_problems(stated: DatasetInfo, actual: DatasetInfo) -> Iterator[str]
 
 
 def _condition_problems(submission: Submission, plan: Plan) -> Iterator[str]:
-    """Titles are only words, and may be reworded by a later release."""
+    """Check the stated conditions against the plan's. Titles are left out, since a later release may reword them."""
     config = submission.settings
     ours = {info.name: info.model_dump(exclude={"title"}) for info in plan.config.conditions}
     stated = {info.name: info.model_dump(exclude={"title"}) for info in config.conditions if info.built_in}
     if wrong := [name for name in stated if stated[name] != ours.get(name)]:
         yield f"these conditions are not as this dataset gives them: {join_truncated(wrong)}"
-    if own := [
-        info.name
-        for info in config.conditions
-        if not info.built_in and (info.standard or info.attack in ATTACKS.built_in)
-    ]:
-        yield f"these conditions of the user's pass for ours: {join_truncated(own)}"
+    own = [info for info in config.conditions if not info.built_in]
+    if posing := [info.name for info in own if info.standard or info.attack in ATTACKS.built_in]:
+        yield f"these conditions of the user's pass for ours: {join_truncated(posing)}"
     required = [info.name for info in plan.config.conditions if info.task != "robustness" or _is_due(info, config)]
     if missing := [name for name in required if name not in stated]:
         yield f"these conditions are missing: {join_truncated(missing)}"
 
 
 def _is_due(condition: ConditionInfo, config: RunConfig) -> bool:
-    """An attack is run whole, and a robust accuracy needs every standard one."""
+    """Whether the run must have this condition: an attack needs all its own, and robust accuracy all standard ones."""
     is_run = any(info.attack == condition.attack for info in config.conditions)
     return is_run or (condition.standard and config.standard_version is not None)
 
 
 def _coverage_problems(submission: Submission, plan: Plan, expected: Posts) -> Iterator[str]:
-    config = submission.settings
+    samples, config = submission.outcomes(), submission.settings
     # Which rows a user's own condition covers is up to it, so they need only be twins of the run.
     own = {info.name for info in config.conditions if not info.built_in}
     stated = {ORIGINAL, *(info.name for info in config.conditions)} - own
     unseen = {key for key in expected if key[1] in stated}
-    twins = (
-        {row_id for row_id in plan.tasks["robustness"].ids if seed_of(row_id) == row_id}
-        if own and "robustness" in plan.tasks
-        else set()
-    )
+    twin_ids = plan.tasks["robustness"].ids if own and "robustness" in plan.tasks else ()
+    twins = {row_id for row_id in twin_ids if seed_of(row_id) == row_id}
     if own and not any(info.built_in for info in config.conditions_of("robustness")):
         needed = set[str]().union(*(task.ids for name, task in plan.tasks.items() if name != "robustness"))
         unseen -= {(row_id, ORIGINAL) for row_id in twins - needed}
     unknown, altered = [], []
-    for outcome in submission.outcomes():
-        key = outcome.key if outcome.condition in stated else (outcome.id, ORIGINAL)
-        if key not in expected or (outcome.condition in own and outcome.id not in twins):
-            unknown.append(outcome.id)
-        elif outcome.article_id != plan.dataset.articles[outcome.id] or (
-            key == outcome.key and outcome.found.get("degree") != expected[key]
+    for sample in samples:
+        key = sample.key if sample.condition in stated else (sample.id, ORIGINAL)
+        if key not in expected or (sample.condition in own and sample.id not in twins):
+            unknown.append(sample.id)
+        elif sample.article_id != plan.dataset.articles[sample.id] or (
+            key == sample.key and (sample.facts or {}).get("degree") != expected[key]
         ):
-            altered.append(outcome.id)
-        unseen.discard(outcome.key)
+            altered.append(sample.id)
+        unseen.discard(sample.key)
     if config.robust_only:
-        lost = {outcome.id for outcome in submission.outcomes() if outcome.key in expected and not outcome.correct}
+        lost = {sample.id for sample in samples if sample.key in expected and not sample.correct}
         unseen = {(row_id, condition) for row_id, condition in unseen if row_id not in lost or condition == ORIGINAL}
     missing = [row_id for row_id, condition in expected if (row_id, condition) in unseen]
     if "judge" in plan.tasks:
-        labelled = {
-            outcome.id for outcome in submission.outcomes() if outcome.condition == ORIGINAL and outcome.prediction
-        }
-        judged = {outcome.id for outcome in submission.outcomes() if outcome.task == "judge"}
+        labelled = {sample.id for sample in samples if sample.condition == ORIGINAL and sample.prediction}
+        judged = {sample.id for sample in samples if sample.task == "judge"}
         missing += sorted((labelled & plan.tasks["judge"].ids) - judged)
     faults = {"missing": missing, "not part of the run": unknown, "under a wrong article or degree": altered}
     for fault, ids in faults.items():

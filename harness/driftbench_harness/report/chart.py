@@ -25,7 +25,7 @@ _STYLE = {
 
 
 class Colour(StrEnum):
-    """From Okabe and Ito's palette, which holds up under colour blindness."""
+    """Colours from Okabe and Ito's palette, which holds up under colour blindness."""
 
     REAL = "#0072b2"
     FAKE = "#e69f00"
@@ -42,7 +42,7 @@ class Series(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
-    name: str  # that of the table which holds its numbers
+    name: str  # of its files; the table with its numbers has the same
     title: str
     ticks: list[str]
     series: dict[Series, list[Figure | None]]
@@ -50,7 +50,7 @@ class Chart:
     lines: bool = False
     is_score: bool = False
     chance: float | None = None  # a dashed line, in percent
-    places: dict[Series, list[float]] | None = None  # of each series, in percent, for a chart without ticks
+    x_values: dict[Series, list[float]] | None = None  # of each series, in percent, for a chart without ticks
 
     def draw(self, file_format: str, footer: str = "") -> bytes:
         with drawing((5.6, 3.1)) as canvas:
@@ -58,23 +58,25 @@ class Chart:
             count, scale = len(self.series), 1 if self.is_score else 100
             for number, (series, figures) in enumerate(self.series.items()):
                 value, low, high = scale * np.array([figure or [np.nan] * 3 for figure in figures]).T
-                places = np.arange(len(self.ticks)) + (number - (count - 1) / 2) * (0.06 if self.lines else 0.8 / count)
-                places = np.array(self.places[series]) if self.places else places
+                positions = np.arange(len(self.ticks)) + (number - (count - 1) / 2) * (
+                    0.06 if self.lines else 0.8 / count
+                )
+                positions = np.array(self.x_values[series]) if self.x_values else positions
                 style, spread = {"color": series.colour.value, "label": series.label}, [value - low, high - value]
                 if self.lines:
-                    axes.errorbar(places, value, spread, fmt="o-", elinewidth=0.7, markersize=4, **style)
+                    axes.errorbar(positions, value, spread, fmt="o-", elinewidth=0.7, markersize=4, **style)
                 else:
                     whiskers = {"elinewidth": 0.7, "ecolor": "#333"}
-                    axes.bar(places, value, 0.74 / count, yerr=spread, error_kw=whiskers, **style)
+                    axes.bar(positions, value, 0.74 / count, yerr=spread, error_kw=whiskers, **style)
             if self.chance is not None:
                 axes.axhline(self.chance, color="#333", linestyle="--", linewidth=0.8)
-            if self.places:
+            if self.x_values:
                 axes.plot([0, 100], [0, 100], color="#333", linestyle="--", linewidth=0.8)
             else:
                 axes.set_xticks(range(len(self.ticks)), self.ticks)
             axes.set(
                 ylim=(0, 5.1 if self.is_score else 103),
-                xlim=(0, 100) if self.places else (-0.5, len(self.ticks) - 0.5),
+                xlim=(0, 100) if self.x_values else (-0.5, len(self.ticks) - 0.5),
                 ylabel=self.axis,
                 axisbelow=True,
             )
@@ -85,12 +87,12 @@ class Chart:
             )
             if footer:
                 canvas.supxlabel(single_line(footer)[:110], fontsize=7, color="#555")
-            return saved(canvas, file_format)
+            return encode(canvas, file_format)
 
 
 @contextmanager
 def drawing(size: tuple[float, float]) -> Iterator[Any]:
-    """An empty figure in our style. The size is in inches."""
+    """Open an empty figure in our style. The size is in inches."""
     import matplotlib  # late, since every run prints its tables and few draw their charts
     from matplotlib.figure import Figure as Canvas
 
@@ -99,6 +101,6 @@ def drawing(size: tuple[float, float]) -> Iterator[Any]:
         yield Canvas(figsize=size, layout="constrained")
 
 
-def saved(canvas: Any, file_format: str) -> bytes:
+def encode(canvas: Any, file_format: str) -> bytes:
     canvas.savefig(buffer := io.BytesIO(), format=file_format, dpi=150)
     return buffer.getvalue()

@@ -1,4 +1,4 @@
-"""What makes a run's figures doubtful, gravest first."""
+"""List the reasons to doubt a run's figures, gravest first."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ def doubts(run: Run) -> Iterator[str]:
         yield f"Replies that gave no label count as wrong: {', '.join(unlabelled)}."
     yield from _lack_of_skill(run)
     for setting, (probe, blind) in run.dataset.best_blind.items():
-        if (own := run.figure("detection", setting, "accuracy")) and own.low <= blind and blind > 0.5:
+        if (accuracy := run.figure("detection", setting, "accuracy")) and accuracy.low <= blind and blind > 0.5:
             yield f"In {setting} it is not clearly better than {BLIND_PROBES[probe]}, which gives {blind:.1%}."
     if marks := [mark for mark in run.marks if mark not in (Mark.PARTIAL, Mark.SAMPLE, Mark.INCOMPLETE)]:
         yield f"It is marked {' and '.join(marks)}, so a leaderboard will not rank it with full runs."
@@ -28,11 +28,11 @@ def doubts(run: Run) -> Iterator[str]:
 
 def _lack_of_skill(run: Run) -> Iterator[str]:
     attack = run.settings.attack
-    places = [("detection", "OI_OT"), ("robustness", ORIGINAL)]
-    places += [("contamination", f"{attack.settings[0]}/dose_0")] if attack else []
-    for place in places:
-        accuracy, real, fake = (run.figure(*place, name) for name in ("accuracy", "real_recall", "fake_recall"))
-        if not (accuracy and real and fake) or run.counts[place[0]][place[1]]["failed"]:
+    clean_groups = [("detection", "OI_OT"), ("robustness", ORIGINAL)]
+    clean_groups += [("contamination", f"{attack.settings[0]}/dose_0")] if attack else []
+    for task, group in clean_groups:
+        accuracy, real, fake = (run.figure(task, group, name) for name in ("accuracy", "real_recall", "fake_recall"))
+        if not (accuracy and real and fake) or run.counts[task][group]["failed"]:
             continue
         if abs(real.value - fake.value) >= _NEARLY_ALL:
             right, wrong = ("real", "fake") if real.value > fake.value else ("fake", "real")

@@ -10,32 +10,32 @@ from driftbench_core.files import digest
 
 from ..contracts.sample import ORIGINAL, Outcome
 from ..run.results import Run
-from .sides import Key, Side, sides
+from .shown import Key, ShownSample, read_shown
 
-MOST_SHOWN = 200  # with two thumbnails each, the page stays under 10 MB whatever the size of the run
+MAX_FAILURES = 200  # with two thumbnails each, the page stays under 10 MB whatever the size of the run
 
 
 class Failure(NamedTuple):
     kind: str
-    sides: list[Side]
+    sides: list[ShownSample]  # the post to compare with, if there is one, and then the wrong one
 
     @property
     def row(self) -> Row:
         return self.sides[-1].row
 
 
-def failures(run: Run, outcomes: list[Outcome], dataset: Dataset, most: int | None) -> tuple[list[Failure], int]:
-    """At most `most` of them, and the number of all wrong verdicts."""
-    chosen, wrong = _choose(outcomes, most)
-    (found,) = sides([run], {key for _, keys in chosen for key in keys}, dataset)
-    return [Failure(kind, [found[key] for key in keys]) for kind, keys in chosen], wrong
+def failures(run: Run, samples: list[Outcome], dataset: Dataset, limit: int | None) -> tuple[list[Failure], int]:
+    """Choose at most `limit` failures to show, and count all the wrong verdicts."""
+    chosen, wrong = _choose(samples, limit)
+    (by_key,) = read_shown([run], {key for _, keys in chosen for key in keys}, dataset)
+    return [Failure(kind, [by_key[key] for key in keys]) for kind, keys in chosen], wrong
 
 
-def _choose(outcomes: list[Outcome], most: int | None) -> tuple[list[tuple[str, list[Key]]], int]:
-    """An even, seeded choice across kinds and categories."""
-    verdicts = {one.key: one for one in outcomes if one.condition and one.status != "failed"}
+def _choose(samples: list[Outcome], limit: int | None) -> tuple[list[tuple[str, list[Key]]], int]:
+    """Choose wrong verdicts in a seeded order, evenly across kinds and categories."""
+    verdicts = {sample.key: sample for sample in samples if sample.condition and sample.status != "failed"}
     groups: dict[tuple[str, str], list[tuple[str, list[Key]]]] = defaultdict(list)
-    wrong = sorted((key for key, outcome in verdicts.items() if not outcome.correct), key=digest)
+    wrong = sorted((key for key, sample in verdicts.items() if not sample.correct), key=digest)
     for key in wrong:
         row_id, condition = key
         before = (seed_of(row_id) if condition == ORIGINAL else row_id, ORIGINAL)
@@ -49,5 +49,5 @@ def _choose(outcomes: list[Outcome], most: int | None) -> tuple[list[tuple[str, 
         else:
             kind = f"Flipped under {str(condition).partition('/')[0]}"
         groups[kind, category_of(row_id)].append((kind, keys))
-    in_turn = chain.from_iterable(zip_longest(*(groups[name] for name in sorted(groups))))
-    return list(islice(filter(None, in_turn), most)), len(wrong)
+    interleaved = chain.from_iterable(zip_longest(*(groups[name] for name in sorted(groups))))
+    return list(islice(filter(None, interleaved), limit)), len(wrong)

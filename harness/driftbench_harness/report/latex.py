@@ -4,18 +4,29 @@ import re
 import textwrap
 from collections.abc import Sequence
 from math import ceil
+from string import Template
 from typing import NamedTuple
 
 from driftbench_core.calls.batches import batched
 from driftbench_core.text import single_line
 
-_MOST_COLUMNS, _MOST_ROWS = 9, 20  # beside the names; a larger table goes on in another
+_MAX_COLUMNS, _MAX_ROWS = 9, 20  # beside the names; a larger table goes on in another
 _NAME_CHARS, _HEADER_CHARS = 28, 11
 # The box is shrunk to the line and to the page, and never enlarged.
-_FITTED = (
-    r"\resizebox*{!}{\ifdim\totalheight>.75\textheight.75\textheight\else\totalheight\fi}{%",
-    r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-)
+_TABLE = Template(r"""\begin{table}
+\centering\small\setlength{\tabcolsep}{4pt}
+\caption{$caption}
+\smallskip
+\resizebox*{!}{\ifdim\totalheight>.75\textheight.75\textheight\else\totalheight\fi}{%
+\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%
+\begin{tabular}{@{}$align@{}}
+\toprule
+$header \\
+\midrule
+$body \\
+\bottomrule
+\end{tabular}}}
+\end{table}""")
 _BEYOND_PDFLATEX = re.compile(r"[^ -~±À-ÿ]|[ÐðÞþ]")
 _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -39,37 +50,33 @@ class Text(NamedTuple):
 def tables(
     title: str, note: str, header: Sequence[str], rows: Sequence[Sequence[Text]], numeric: Sequence[bool], names: int
 ) -> str:
-    """The first `names` columns stand in every part."""
+    """Write a table as LaTeX, split into parts that fit a page. The first `names` columns stand in every part."""
     others = range(names, len(header))
-    column_sets = list(batched(others, _even_size(len(others), _MOST_COLUMNS))) or [[]]
+    column_sets = list(batched(others, _even_size(len(others), _MAX_COLUMNS))) or [[]]
+    align = ["r" if is_numeric else "l" for is_numeric in numeric]
     parts = ["% Needs \\usepackage{booktabs,graphicx}"]
-    for some_rows in batched(rows, _even_size(len(rows), _MOST_ROWS)):
-        for places in ([*range(names), *some] for some in column_sets):
-            sides = ["r" if numeric[place] else "l" for place in places]
-            heads = [_cell(Text(header[place]), side, _HEADER_CHARS) for place, side in zip(places, sides, strict=True)]
+    for part_rows in batched(rows, _even_size(len(rows), _MAX_ROWS)):
+        for columns in ([*range(names), *column_set] for column_set in column_sets):
+            heads = [_cell(Text(header[column]), align[column], _HEADER_CHARS) for column in columns]
             body = [
-                " & ".join(_cell(row[place], side, _NAME_CHARS) for place, side in zip(places, sides, strict=True))
-                for row in some_rows
+                " & ".join(_cell(row[column], align[column], _NAME_CHARS) for column in columns) for row in part_rows
             ]
             caption = f"{title}. {note}" if len(parts) == 1 else f"{title}, continued."
-            lines = [
-                r"\begin{table}",
-                r"\centering\small\setlength{\tabcolsep}{4pt}",
-                rf"\caption{{{_escaped(caption)}}}",
-                r"\smallskip",
-                *_FITTED,
-            ]
-            lines += [rf"\begin{{tabular}}{{@{{}}{''.join(sides)}@{{}}}}", r"\toprule", " & ".join(heads) + r" \\"]
-            lines += [r"\midrule", " \\\\ \\addlinespace\n".join(body) + r" \\", r"\bottomrule", r"\end{tabular}}}"]
-            parts.append("\n".join([*lines, r"\end{table}"]))
+            part = _TABLE.substitute(
+                caption=_escaped(caption),
+                align="".join(align[column] for column in columns),
+                header=" & ".join(heads),
+                body=" \\\\ \\addlinespace\n".join(body),
+            )
+            parts.append(part)
     return "\n".join(parts) + "\n"
 
 
-def _even_size(count: int, most: int) -> int:
-    return ceil(count / ceil(count / most)) if count else 1
+def _even_size(count: int, max_size: int) -> int:
+    return ceil(count / ceil(count / max_size)) if count else 1
 
 
-def _cell(cell: Text, side: str, width: int) -> str:
+def _cell(cell: Text, alignment: str, width: int) -> str:
     lines = [
         _escaped(line) for line in textwrap.wrap(single_line(cell.text), width, break_long_words=width > _HEADER_CHARS)
     ]
@@ -79,10 +86,10 @@ def _cell(cell: Text, side: str, width: int) -> str:
         lines.append(rf"{{\scriptsize {_escaped(cell.below)}}}")
     if len(lines) < 2:
         return "".join(lines)
-    return rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
+    return rf"\begin{{tabular}}[t]{{@{{}}{alignment}@{{}}}}" + r"\\".join(lines) + r"\end{tabular}"
 
 
 def _escaped(text: str) -> str:
-    """A character that pdfLaTeX cannot set is given by its code."""
-    settable = _BEYOND_PDFLATEX.sub(lambda found: f"(U+{ord(found[0]):04X})", single_line(text))
+    """Escape a text. A character that pdfLaTeX cannot set is given by its code."""
+    settable = _BEYOND_PDFLATEX.sub(lambda match: f"(U+{ord(match[0]):04X})", single_line(text))
     return settable.translate(str.maketrans(_ESCAPES))

@@ -7,7 +7,7 @@ from driftbench_core.text import dollars, plural
 from ..run.results import Run
 from .sections.common import words
 
-_PASSING = ("paid_", "reused_", "sent", "dollars")  # usage that depends on the cache, or that a note gives
+_OMITTED_USAGE = ("paid_", "reused_", "sent", "dollars")  # usage that depends on the cache, or that a note gives
 
 
 def how_it_was_run(run: Run) -> list[tuple[str, str]]:
@@ -40,7 +40,7 @@ def how_it_was_run(run: Run) -> list[tuple[str, str]]:
             {key: model.get(key) for key in ("revision", "parameters")}
         )
         facts[f"{words(role)} usage"] = listed(
-            {key: used for key, used in run.usage.get(role, {}).items() if not key.startswith(_PASSING)}
+            {key: used for key, used in run.usage.get(role, {}).items() if not key.startswith(_OMITTED_USAGE)}
         )
     facts["Cost"] = "not known" if run.cost is None else dollars(run.cost)
     facts["Prompts"] = listed({name: digest[:12] for name, digest in run.prompts.items()}) or "none of ours"

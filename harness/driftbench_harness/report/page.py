@@ -9,20 +9,23 @@ from driftbench_core.pages import render_page
 from driftbench_core.text import dollars
 
 from ..run.results import Run
-from .failures import MOST_SHOWN, failures
+from .failures import MAX_FAILURES, failures
+from .headlines import headlines
 from .method import how_it_was_run
-from .sections import headlines, sections, tables
+from .sections import sections, tables
 from .sections.common import subject
 from .table import Table
 
 TABLE_FORMATS = {"md": Table.markdown, "csv": Table.csv, "tex": Table.latex}
 
 
-def write_report(run: Run, dataset: Dataset | None, out: Path | None = None, most: int | None = MOST_SHOWN) -> Path:
-    """Without the dataset there is no browser of failures. With `most` as None it has them all."""
-    outcomes = run.outcomes()  # also without the dataset, since reading them checks the figures
+def write_report(
+    run: Run, dataset: Dataset | None, out: Path | None = None, max_failures: int | None = MAX_FAILURES
+) -> Path:
+    """Write the page. It shows failures only with the dataset, and all of them if `max_failures` is None."""
+    samples = run.outcomes()  # also without the dataset, since reading them checks the figures
     run = run.with_facts_of(dataset) if dataset else run
-    shown, wrong = failures(run, outcomes, dataset, most) if dataset else (None, 0)
+    shown, wrong = failures(run, samples, dataset, max_failures) if dataset else (None, 0)
     page = render_page(
         __package__,
         "report.html.jinja",

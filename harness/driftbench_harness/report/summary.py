@@ -1,9 +1,9 @@
-"""A run on one screen."""
+"""The summary of a run that `eval` and `score` print."""
 
 import shlex
 import textwrap
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tabulate import tabulate
 
@@ -20,8 +20,8 @@ from .doubts import doubts
 from .sections.common import words
 from .table import Number
 
-MOST_LINES, MOST_COLUMNS = 30, 100
-_LEAST_ROWS = 6  # of the table, however many doubts there are
+MAX_LINES, MAX_COLUMNS = 30, 100
+_MIN_ROWS = 6  # of the table, however many doubts there are
 _LABEL_COLUMNS = 52
 
 # A condition that is not here goes by its title.
@@ -44,20 +44,21 @@ _IN_WORDS = {
 }
 
 
-class Accuracy(NamedTuple):
+class AccuracyRow(NamedTuple):
     label: str
     figure: Figure
     drop: Figure | None
 
 
-def summary(run: Run, *, whole: bool = False) -> list[str]:
-    """At most 30 lines of 100 columns, unless `whole`. A path is never broken."""
-    top = [*wrapped(f"{run.system} on {run.dataset.name}", most=2), *headlines(run)]
-    bottom = ["", *(line for text in _costs(run) for line in wrapped(text, most=2)), *_next_steps(run)]
-    rows, analyses = list(accuracies(run)), [line for text in _analyses(run) for line in wrapped(text, most=1)]
+def summary(run: Run, *, in_full: bool = False) -> list[str]:
+    """Summarise a run in 30 lines of 100 columns, or `in_full`. A path is never broken."""
+    top = [*_wrap(f"{run.system} on {run.dataset.name}", max_lines=2), *headlines(run)]
+    costs = [line for text in _costs(run) for line in _wrap(text, max_lines=2)]
+    bottom = ["", *costs, f"Results: {run.folder}", f"Next: driftbench report {shlex.quote(str(run.folder))}"]
+    rows, analyses = list(accuracies(run)), [line for text in _analyses(run) for line in _wrap(text, max_lines=1)]
     # A blank line, the header and the last line on standard error take three more.
-    room = 10**6 if whole else MOST_LINES - len(top) - len(analyses) - len(bottom) - 3
-    doubtful = _doubts(run, room - min(len(rows), _LEAST_ROWS), None if whole else 3)
+    room = 10**6 if in_full else MAX_LINES - len(top) - len(analyses) - len(bottom) - 3
+    doubtful = _doubts(run, room - min(len(rows), _MIN_ROWS), None if in_full else 3)
     return [*top, "", *_table(rows, room - len(doubtful)), *analyses, *doubtful, *bottom]
 
 
@@ -73,25 +74,27 @@ def headlines(run: Run) -> Iterator[str]:
             yield f"{name}: {value} [{figure.low:.1%}, {figure.high:.1%}], {meaning}"
 
 
-def accuracies(run: Run) -> Iterator[Accuracy]:
+def accuracies(run: Run) -> Iterator[AccuracyRow]:
     attack = run.settings.attack
-    titles = {one.attack: one.title for one in run.settings.conditions_of("robustness")}
-    slices = [("robustness", name, _label(name, titles.get(name))) for name in (ORIGINAL, *titles)]
-    slices += [("detection", name, _label(name)) for name in SETTINGS]
-    for name in attack.settings if attack else ():
-        if "detection" not in run.results:
-            slices.append(("contamination", f"{name}/dose_0", _label(name)))
-        for dose in filter(None, attack.doses if attack else ()):
-            slices.append(("contamination", f"{name}/dose_{dose}", f"{name} with {dose} planted in the evidence"))
-    for task, name, label in slices:
+    titles = {condition.attack: condition.title for condition in run.settings.conditions_of("robustness")}
+    groups = [("robustness", name, _label(name, titles.get(name))) for name in (ORIGINAL, *titles)]
+    groups += [("detection", name, _label(name)) for name in SETTINGS]
+    if attack:
+        for name in attack.settings:
+            if "detection" not in run.results:
+                groups.append(("contamination", f"{name}/dose_0", _label(name)))
+            for dose in filter(None, attack.doses):
+                groups.append(("contamination", f"{name}/dose_{dose}", f"{name} with {dose} planted in the evidence"))
+    for task, name, label in groups:
         if figure := run.figure(task, name, "accuracy"):
-            yield Accuracy(label, figure, run.figure(task, name, "accuracy_drop"))
+            yield AccuracyRow(label, figure, run.figure(task, name, "accuracy_drop"))
 
 
-def wrapped(text: str, most: int | None = None, bullet: str = "") -> list[str]:
-    indents = {"initial_indent": bullet, "subsequent_indent": " " * len(bullet)}
-    options: dict[str, Any] = indents | {"break_on_hyphens": False, "placeholder": " ..."}
-    return textwrap.wrap(single_line(text), MOST_COLUMNS, max_lines=most, **options)
+def _wrap(text: str, max_lines: int | None = None, bullet: str = "") -> list[str]:
+    wrapper = textwrap.TextWrapper(
+        MAX_COLUMNS, bullet, " " * len(bullet), break_on_hyphens=False, max_lines=max_lines, placeholder=" ..."
+    )
+    return wrapper.wrap(single_line(text))
 
 
 def percent(figure: Figure | None) -> str:
@@ -108,11 +111,11 @@ def _label(name: str, title: str | None = None) -> str:
     return f"{text} ({name})"[-_LABEL_COLUMNS:]
 
 
-def _table(rows: list[Accuracy], room: int) -> list[str]:
+def _table(rows: list[AccuracyRow], room: int) -> list[str]:
     shown = rows if len(rows) <= room else rows[: room - 1]
     cells = [[row.label, percent(row.figure), _shown(Number.change(row.drop))] for row in shown]
-    header, sides = ["Percent, with 95% intervals", "Accuracy", "Change"], ["left", "right", "right"]
-    lines = tabulate(cells, header, "plain", disable_numparse=True, colalign=sides).splitlines() if cells else []
+    header, alignments = ["Percent, with 95% intervals", "Accuracy", "Change"], ["left", "right", "right"]
+    lines = tabulate(cells, header, "plain", disable_numparse=True, colalign=alignments).splitlines() if cells else []
     if len(shown) < len(rows):
         lines.append(f"... and {len(rows) - len(shown):,} more, which --tables shows")
     return lines
@@ -121,19 +124,20 @@ def _table(rows: list[Accuracy], room: int) -> list[str]:
 def _analyses(run: Run) -> Iterator[str]:
     if scores := [figure.value for name in DIMENSIONS if (figure := run.figure("judge", "all", name))]:
         yield f"The judge gives the explanations {sum(scores) / len(scores):.2f} on average, on a scale of 1 to 5."
-    if causes := {name: one.value for name in CAUSES.values() if (one := run.figure("attribution", "all", name))}:
-        yield f"Causes of failures: {', '.join(f'{words(name).lower()} {one:.0%}' for name, one in causes.items())}."
+    if causes := {name: figure.value for name in CAUSES.values() if (figure := run.figure("attribution", "all", name))}:
+        shares = ", ".join(f"{words(name).lower()} {share:.0%}" for name, share in causes.items())
+        yield f"Causes of failures: {shares}."
 
 
-def _doubts(run: Run, room: int, most_each: int | None) -> list[str]:
-    found, lines = list(dict.fromkeys(doubts(run))), ["", "Before you quote these figures:"]
-    for place, text in enumerate(found):
-        more = wrapped(text, most_each, "- ")
-        kept_free = 1 if place < len(found) - 1 else 0
+def _doubts(run: Run, room: int, max_lines: int | None) -> list[str]:
+    texts, lines = list(dict.fromkeys(doubts(run))), ["", "Before you quote these figures:"]
+    for index, text in enumerate(texts):
+        more = _wrap(text, max_lines, "- ")
+        kept_free = 1 if index < len(texts) - 1 else 0
         if len(lines) + len(more) + kept_free > room:
-            return [*lines, f"- ... and {len(found) - place:,} more, which --tables shows"]
+            return [*lines, f"- ... and {len(texts) - index:,} more, which --tables shows"]
         lines += more
-    return lines if found else []
+    return lines if texts else []
 
 
 def _costs(run: Run) -> Iterator[str]:
@@ -154,7 +158,3 @@ def _costs(run: Run) -> Iterator[str]:
         sentences.append(f"Under the cap, with earlier commands: {dollars(run.spent)}.")
     if sentences:
         yield " ".join(sentences)
-
-
-def _next_steps(run: Run) -> list[str]:
-    return [f"Results: {run.folder}", f"Next: driftbench report {shlex.quote(str(run.folder))}"]

@@ -3,8 +3,9 @@
 import csv
 import io
 import shutil
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 from tabulate import tabulate
 
@@ -16,7 +17,7 @@ from . import latex
 
 @dataclass(frozen=True)
 class Number:
-    """A figure as it is shown: in percent, as a signed change in points, or as a 1 to 5 score."""
+    """A figure as it is shown: in percent, as a signed change in points, as a decimal or in dollars."""
 
     value: float
     interval: tuple[float, float] | None = None
@@ -33,12 +34,12 @@ class Number:
 
     @classmethod
     def change(cls, drop: Figure | None) -> "Number | None":
-        """The paper prints a drop as a negative change."""
+        """Show a drop as a negative change, as the paper does."""
         return drop and cls.signed(Figure(-drop.value, -drop.high, -drop.low))
 
     @classmethod
-    def score(cls, figure: Figure | None) -> "Number | None":
-        return figure and cls(figure.value, figure[1:], "{:.2f}")
+    def decimal(cls, figure: Figure | None, digits: int) -> "Number | None":
+        return figure and cls(figure.value, figure[1:], f"{{:.{digits}f}}")
 
     @classmethod
     def dollars(cls, amount: float | None) -> "Number | None":
@@ -60,6 +61,10 @@ class Number:
 Cell = Number | str | int | None
 
 
+class ChangeRow(list[Cell]):
+    """A row of paired changes, which a page sets apart from the figures above it."""
+
+
 @dataclass(frozen=True)
 class Table:
     name: str  # of its files
@@ -70,28 +75,21 @@ class Table:
     legend: Mapping[str, str] = field(default_factory=dict)  # terms that a page defines below it
 
     def terminal(self) -> str:
-        """Columns that do not fit the window go on in a block below."""
+        """Lay the table out as text. Columns that do not fit the window go on in a block below."""
         width = shutil.get_terminal_size((120, 24)).columns
-        names = list(range(self._naming_columns()))
-        blocks, places = [""], [*names]
-        for place in range(len(names), len(self.header)):
-            places.append(place)
-            if len(self._columns(places).partition("\n")[0]) > width and len(places) > len(names) + 1:
+        names = range(self._naming_columns())
+        lay_out = partial(self._tabulate, gap="\n", escape=single_line, style="simple", bold="*{}")
+        blocks, columns = [""], [*names]
+        for column in range(len(names), len(self.header)):
+            columns.append(column)
+            if len(lay_out(columns).partition("\n")[0]) > width and len(columns) > len(names) + 1:
                 blocks.append("")
-                places = [*names, place]
-            blocks[-1] = self._columns(places)
+                columns = [*names, column]
+            blocks[-1] = lay_out(columns)
         return f"{single_line(self.title)}\n" + "\n\n".join(blocks) + f"\n{self.note}"
 
-    def _naming_columns(self) -> int:
-        """Those up to the first text, which names the row. Each part of a wide table repeats them."""
-        return next((place for place in range(len(self.header)) if not self.is_numeric(place)), 0) + 1
-
-    def _columns(self, places: list[int]) -> str:
-        part = replace(self, rows=[[row[place] for place in places] for row in self.rows])
-        return part._laid_out([self.header[place] for place in places], "\n", single_line, "simple", "*{}")
-
     def markdown(self) -> str:
-        body = self._laid_out(self.header, " ", markdown_text, "pipe", "**{}**")
+        body = self._tabulate(range(len(self.header)), gap=" ", escape=markdown_text, style="pipe", bold="**{}**")
         return "\n\n".join(filter(None, [f"**{markdown_text(self.title)}**", body, markdown_text(self.note)])) + "\n"
 
     def latex(self) -> str:
@@ -100,50 +98,51 @@ class Table:
                 return latex.Text(cell.text, f"[{', '.join(cell.bounds)}]" if cell.bounds else "", cell.is_bold)
             return latex.Text(_plain(cell))
 
-        numeric = [self.is_numeric(place) for place in range(len(self.header))]
+        numeric = [self.is_numeric(column) for column in range(len(self.header))]
         rows = [list(map(stacked, row)) for row in self.rows]
         return latex.tables(self.title, self.note, self.header, rows, numeric, self._naming_columns())
 
     def csv(self) -> str:
-        """A figure takes three columns, so that each holds plain numbers."""
-        ranged = [any(isinstance(row[place], Number) for row in self.rows) for place in range(len(self.header))]
-        ends = ["", " low", " high"]
-        lines = [
-            ["Table"]
-            + [
-                name + end
-                for name, wide in zip(self.header, ranged, strict=True)
-                for end in (ends if wide else ends[:1])
-            ]
-        ]
-        for row in self.rows:
-            lines.append([_inert(self.title)])
-            for cell, wide in zip(row, ranged, strict=True):
-                texts = [cell.text, *cell.bounds] if isinstance(cell, Number) else [_inert(cell)]
-                lines[-1] += [*texts, "", ""][: 3 if wide else 1]
-        buffer = io.StringIO()
-        csv.writer(buffer).writerows(lines)
+        """Write the table as CSV. A figure takes three columns, so that each holds plain numbers."""
+        header, lines = ["Table"], [[_without_formula(self.title)] for _ in self.rows]
+        for column, name in enumerate(self.header):
+            cells = [row[column] for row in self.rows]
+            names = [name, f"{name} low", f"{name} high"] if any(isinstance(cell, Number) for cell in cells) else [name]
+            header += names
+            for line, cell in zip(lines, cells, strict=True):
+                texts = [cell.text, *cell.bounds] if isinstance(cell, Number) else [_without_formula(cell)]
+                line += [*texts, "", ""][: len(names)]
+        csv.writer(buffer := io.StringIO()).writerows([header, *lines])
         return buffer.getvalue()
 
-    def is_numeric(self, place: int) -> bool:
-        return not any(isinstance(row[place], str) for row in self.rows)
+    def is_numeric(self, column: int) -> bool:
+        return not any(isinstance(row[column], str) for row in self.rows)
 
-    def _laid_out(self, header: list[str], gap: str, escape: Callable[[str], str], style: str, bold: str) -> str:
+    @staticmethod
+    def is_change(row: list[Cell]) -> bool:
+        return isinstance(row, ChangeRow)
+
+    def _naming_columns(self) -> int:
+        """Count the columns up to the first text, which names the row. Each part of a wide table repeats them."""
+        return next((column for column in range(len(self.header)) if not self.is_numeric(column)), 0) + 1
+
+    def _tabulate(
+        self, columns: Sequence[int], *, gap: str, escape: Callable[[str], str], style: str, bold: str
+    ) -> str:
         def text(cell: Cell) -> str:
-            if isinstance(cell, Number):
-                return cell.with_interval(gap, bold)
-            return escape(_plain(cell))
+            return cell.with_interval(gap, bold) if isinstance(cell, Number) else escape(_plain(cell))
 
-        sides = ["right" if self.is_numeric(place) else "left" for place in range(len(header))]
-        cells = [[text(cell) for cell in row] for row in self.rows]
-        return tabulate(cells, header, tablefmt=style, disable_numparse=True, colalign=sides)
+        header = [self.header[column] for column in columns]
+        alignments = ["right" if self.is_numeric(column) else "left" for column in columns]
+        cells = [[text(row[column]) for column in columns] for row in self.rows]
+        return tabulate(cells, header, tablefmt=style, disable_numparse=True, colalign=alignments)
 
 
 def _plain(cell: str | int | None) -> str:
     return cell if isinstance(cell, str) else "" if cell is None else f"{cell:,}"
 
 
-def _inert(cell: str | int | None) -> str:
-    """Text that a spreadsheet will not run as a formula."""
+def _without_formula(cell: str | int | None) -> str:
+    """Quote a text that a spreadsheet would run as a formula."""
     text = "" if cell is None else single_line(str(cell))
     return "'" + text if text.startswith(("=", "+", "-", "@")) else text

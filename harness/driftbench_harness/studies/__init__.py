@@ -1,1 +1,1 @@
-"""Models by detectors by defences, on one plan and under one cap."""
+"""Studies: every combination of some models, detectors and defences, on one plan and under one cap."""

@@ -9,7 +9,7 @@ _COMPARISON = "comparison.json"
 
 
 def find_runs(folder: Path | None) -> list[Run]:
-    """By default the newest run in ./runs, and the others of its study if it has one."""
+    """Load the runs in a folder. By default, the newest run in ./runs, and the others of its study if it has one."""
     if folder:
         return (not (folder / RESULTS).exists() and _study_runs(folder)) or [Run.load(folder)]
     newest = Run.load()
@@ -18,7 +18,7 @@ def find_runs(folder: Path | None) -> list[Run]:
 
 
 def _study_runs(folder: Path) -> list[Run]:
-    """Those of its last comparison. The folder also keeps the runs of earlier versions of the study's file."""
+    """Load the runs of a study's last comparison. Its folder also keeps those of earlier versions of its file."""
     try:
         ids = [system["run_id"] for system in json.loads((folder / _COMPARISON).read_bytes())["systems"]]
     except (OSError, ValueError, LookupError, TypeError):

@@ -49,19 +49,18 @@ def study(file: str | Path, **overrides: Any) -> Study:
     settings = StudyFile.read(Path(file), overrides)
     result = Study(settings.options.output_path or RUNS_FOLDER / Path(file).stem, settings.options.max_cost)
 
-    async def work() -> list[System]:
+    async def work() -> Dataset | None:
         async with _prepared(settings, result.failures, dry=False) as (pool, systems):
             if result.max_cost is not None and systems:
                 _add_earlier_accounts(pool.ledger, Path(file), result.folder)
             await _run_all(systems, result)
             result.spent = None if result.max_cost is None else pool.ledger.spent
-        return systems
+        return systems[0].plan.dataset if systems else None
 
-    with running_files_once():
-        systems = loop.run(work())
+    dataset = loop.run(work())
     if result.runs:
         result.comparison = Comparison(result.runs)
-        write_comparison(result.comparison, result.folder, systems[0].plan.dataset)
+        write_comparison(result.comparison, result.folder, dataset)
     return result
 
 
@@ -77,23 +76,24 @@ def dry_study(file: str | Path, **overrides: Any) -> tuple[list[DryRun], dict[st
                     counted.append(await count_calls(system))
         return counted
 
-    with running_files_once():
-        return loop.run(work()), failures
+    return loop.run(work()), failures
 
 
 @asynccontextmanager
 async def _prepared(
     settings: StudyFile, failures: dict[str, str], *, dry: bool
 ) -> AsyncIterator[tuple[Pool, list[System]]]:
-    options, listed = settings.options, list(list_systems(settings))
-    with closing(Plan(Dataset(options.dataset), options)) as plan:
-        async with open_pool(plan.dataset, options.cache_dir, options.max_cost, dry_run=dry) as pool:
-            systems: dict[str, System] = {}
-            for entry in listed:
-                with _failing_alone(str(entry), failures):
-                    system = await System.prepare(entry.options, plan, pool, entry.model_name)
-                    systems.setdefault(system.run_id, system)  # one that is listed twice is run once
-            yield pool, list(systems.values())
+    options = settings.options
+    with running_files_once():
+        listed = list(list_systems(settings))  # first, so that a wrong name is refused before a dataset is downloaded
+        with closing(Plan(Dataset(options.dataset), options)) as plan:
+            async with open_pool(plan.dataset, options.cache_dir, options.max_cost, dry_run=dry) as pool:
+                systems: dict[str, System] = {}
+                for entry in listed:
+                    with _failing_alone(str(entry), failures):
+                        system = await System.prepare(entry.options, plan, pool, entry.model_name)
+                        systems.setdefault(system.run_id, system)  # a system that is listed twice runs once
+                yield pool, list(systems.values())
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from ...tasks.scores import score
 
 Doc = dict[str, Any]
 
-# lm-eval's name for a metric, and our slice and metric. "" stands for the attacked setting.
+# lm-eval's name for a metric, and our group of samples and metric. "" stands for the attacked setting.
 _CONTAMINATION = {
     "accuracy": ("", "accuracy"),
     "macro_f1": ("", "macro_f1"),
@@ -34,7 +34,7 @@ _CONTAMINATION = {
 
 
 def documents(task: str, dataset: str | None = None, limit: int | None = None, **metadata: Any) -> Any:
-    """lm-eval passes --metadata and --model_args here."""
+    """Make a task's documents. lm-eval passes --metadata and --model_args here."""
     import datasets
 
     opened = Dataset(dataset)
@@ -48,19 +48,19 @@ def documents(task: str, dataset: str | None = None, limit: int | None = None, *
     placeholder = "<image>" if "pretrained" in metadata and not opened.manifest.text_only else ""
     docs = (
         {
-            "id": trial.row.id,
-            "article_id": trial.row.article_id,
-            "task": trial.condition.task,
-            "condition": trial.condition.name,
-            "label": label_of(trial.row.id),
-            "prompt": placeholder + prompt(prompts, trial.edit_without_detector().post),
-            "image": trial.row.image,
+            "id": planned.row.id,
+            "article_id": planned.row.article_id,
+            "task": planned.condition.task,
+            "condition": planned.condition.name,
+            "label": label_of(planned.row.id),
+            "prompt": placeholder + prompt(prompts, planned.edit_without_detector().post),
+            "image": planned.row.image,
             "setting": attack.settings[0] if attack else "",
             "metrics": metrics,
         }
-        for trial in plan.trials()
+        for planned in plan.trials()
     )
-    return {"test": datasets.concatenate_datasets([datasets.Dataset.from_list(some) for some in batched(docs, 500)])}
+    return {"test": datasets.concatenate_datasets([datasets.Dataset.from_list(batch) for batch in batched(docs, 500)])}
 
 
 def doc_to_image(doc: Doc) -> list[Any]:
@@ -69,25 +69,25 @@ def doc_to_image(doc: Doc) -> list[Any]:
 
 def process_results(doc: Doc, replies: list[str | None]) -> dict[str, Any]:
     verdict = Verdict.from_reply(Reply(replies[0] or ""))
-    outcome = Sample(doc["id"], doc["article_id"], doc["task"], doc["condition"], verdict).outcome()
-    return dict.fromkeys(doc["metrics"], (doc["setting"], *outcome))
+    sample = Sample(doc["id"], doc["article_id"], doc["task"], doc["condition"], verdict).outcome()
+    return dict.fromkeys(doc["metrics"], (doc["setting"], *sample))
 
 
 def __getattr__(name: str) -> Callable[[list[Any]], float]:
-    """The YAML names one aggregation for each metric: `of_DI_OT_accuracy`, `of_flip_rate` and so on."""
+    """Make the aggregation that the YAML names for a metric: `of_DI_OT_accuracy`, `of_flip_rate` and so on."""
     if not name.startswith("of_"):
         raise AttributeError(name)
     metric = name.removeprefix("of_")
 
     def aggregate(items: list[Any]) -> float:
-        outcomes = [Outcome(*item[1:]) for item in items]
+        samples = [Outcome(*item[1:]) for item in items]
         if setting := items[0][0]:
             task, attack = "contamination", Attack(settings=(setting,))
-            part, key = setting + _CONTAMINATION[metric][0], _CONTAMINATION[metric][1]
+            group, key = setting + _CONTAMINATION[metric][0], _CONTAMINATION[metric][1]
         else:
             task, attack = "detection", None
             key = next(key for key in ("accuracy", "macro_f1", "recall") if metric.endswith(key))
-            part = metric.removesuffix(f"_{key}")
-        return score(outcomes, PlanConfig(tasks=[task], attack=attack)).results[task].get(part, {}).get(key, math.nan)
+            group = metric.removesuffix(f"_{key}")
+        return score(samples, PlanConfig(tasks=[task], attack=attack)).results[task].get(group, {}).get(key, math.nan)
 
     return aggregate

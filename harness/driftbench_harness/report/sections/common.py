@@ -1,13 +1,12 @@
 """What the sections of a report share."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Mapping
 
 from ...run.marks import Mark
 from ...run.results import Run
 from ...scoring.intervals import Figure
 from ..chart import Colour, Series
-from ..table import Cell, Number
+from ..table import Cell, ChangeRow, Number
 
 METRICS = {
     "accuracy": "Accuracy",
@@ -29,46 +28,62 @@ RECALLS = tuple(_RECALL_SERIES)
 NO_LABEL = {"refused": "Refused", "truncated": "Cut off", "invalid": "Unreadable"}
 
 
-class Headline(NamedTuple):
-    name: str
-    number: Number | None
-    meaning: str
+class TaskFigures:
+    """A task's figures as table cells and chart series. A group is a key of its results, such as `DI_OT/dose_1`."""
+
+    def __init__(self, run: Run, task: str) -> None:
+        self.run = run
+        self.task = task
+        self.results = run.results.get(task, {})
+        self.counts = run.counts.get(task, {})
+
+    def figure(self, group: str, metric: str) -> Figure | None:
+        return self.run.figure(self.task, group, metric)
+
+    def percent(self, group: str, metric: str) -> Cell:
+        return Number.percent(self.figure(group, metric))
+
+    def percents(self, group: str, metrics: Iterable[str]) -> list[Cell]:
+        return [self.percent(group, metric) for metric in metrics]
+
+    def change(self, group: str, metric: str = "accuracy") -> Cell:
+        return Number.change(self.figure(group, f"{metric}_drop"))
+
+    def unlabelled(self, group: str) -> list[int]:
+        return [self.counts[group][status] for status in NO_LABEL]
+
+    def metrics_row(self, group: str, label: str) -> list[Cell]:
+        return [label, self.counts[group]["n"], *self.percents(group, METRICS)]
+
+    def change_rows(self, group: str) -> list[list[Cell]]:
+        """Make the row of paired changes, or no row if the group has no pairs."""
+        pairs, changes = self.counts[group].get("pairs"), [self.change(group, metric) for metric in METRICS]
+        return [ChangeRow([f"{group} change", pairs, *changes])] if pairs else []
+
+    def across(self, groups: Iterable[str], metric: str) -> list[Figure | None]:
+        return [self.figure(group, metric) for group in groups]
+
+    def recall_series(self, groups: Collection[str]) -> dict[Series, list[Figure | None]]:
+        return {series: self.across(groups, metric) for metric, series in _RECALL_SERIES.items()}
+
+    def series(self, groups: Mapping[Series, str], metrics: Collection[str]) -> dict[Series, list[Figure | None]]:
+        return {series: [self.figure(group, metric) for metric in metrics] for series, group in groups.items()}
 
 
 def subject(run: Run) -> str:
-    """Who was measured on what. It goes on every table and figure."""
+    """Name the system and the dataset, for the title of every table and chart."""
     marks = [run.mark_text(mark) for mark in run.marks if mark not in (Mark.PARTIAL, Mark.SAMPLE)]
     if run.dataset.stand_in_images:
         marks.append("stand-in images")
     return f"{run.system} on {run.dataset.name}" + (f" ({', '.join(marks)})" if marks else "")
 
 
-def metrics_row(run: Run, task: str, name: str, label: str) -> list[Cell]:
-    return [label, run.counts[task][name]["n"], *shares(run, task, name, METRICS)]
-
-
-def change_rows(run: Run, task: str, name: str) -> list[list[Cell]]:
-    pairs = run.counts[task][name].get("pairs")
-    changes = [Number.change(run.figure(task, name, f"{key}_drop")) for key in METRICS]
-    return [[f"{name} change", pairs, *changes]] if pairs else []
-
-
-def shares(run: Run, task: str, name: str, metrics: Iterable[str]) -> list[Cell]:
-    return [Number.percent(run.figure(task, name, metric)) for metric in metrics]
-
-
 def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def recalls_across(run: Run, task: str, slices: Sequence[str]) -> dict[Series, list[Figure | None]]:
-    return {series: [run.figure(task, name, metric) for name in slices] for metric, series in _RECALL_SERIES.items()}
-
-
-def within(
-    run: Run, task: str, slices: Mapping[Series, str], metrics: Iterable[str]
-) -> dict[Series, list[Figure | None]]:
-    return {series: [run.figure(task, name, metric) for metric in metrics] for series, name in slices.items()}
+def condition_words(name: str) -> str:
+    return name.replace("_", " ").replace("/", ", ")
 
 
 def ticks(names: Iterable[str]) -> list[str]:

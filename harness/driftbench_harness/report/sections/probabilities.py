@@ -8,30 +8,23 @@ from ...run.results import Run
 from ...scoring.intervals import Figure
 from ..chart import Chart, Colour, Series
 from ..table import Cell, Number, Table
-from .common import Headline, subject
 
 TITLE = "Probabilities"
 _METRICS = {"auroc": "AUROC", "brier": "Brier score", "calibration_error": "Calibration error"}
 
 
-def headlines(run: Run) -> Iterator[Headline]:
-    figure = run.figure("detection", "OI_OT", "auroc") or run.figure("robustness", "original", "auroc")
-    meaning = "The chance that a fake post gets a higher probability than a real one. A coin gets 0.5."
-    yield Headline("AUROC on originals", _fraction(figure), meaning)
-
-
 def tables(run: Run) -> Iterator[Table]:
     rows: list[list[Cell]] = [
-        [f"{task}: {name}", counts["n"], *(_fraction(run.figure(task, name, metric)) for metric in _METRICS)]
-        for task, slices in run.counts.items()
-        for name, counts in slices.items()
+        [f"{task}: {name}", counts["n"], *(Number.decimal(run.figure(task, name, metric), 3) for metric in _METRICS)]
+        for task, groups in run.counts.items()
+        for name, counts in groups.items()
         if "with_probability" in counts and "/" not in name and name not in CATEGORIES
     ]
     note = (
         "With 95% intervals clustered by article. Lower is better but for AUROC. Under an attack, each post has the "
         "probability that is furthest from the truth."
     )
-    yield Table("probabilities", f"Probabilities: {subject(run)}", ["Slice", "Posts", *_METRICS.values()], rows, note)
+    yield Table("probabilities", TITLE, ["Slice", "Posts", *_METRICS.values()], rows, note)
 
 
 def charts(run: Run) -> Iterator[Chart]:
@@ -44,9 +37,5 @@ def charts(run: Run) -> Iterator[Chart]:
         {series[name]: [Figure(*point[2:]) for point in bins] for name, bins in run.reliability.items()},
         "Percent that are fake",
         lines=True,
-        places={series[name]: [100 * point[1] for point in bins] for name, bins in run.reliability.items()},
+        x_values={series[name]: [100 * point[1] for point in bins] for name, bins in run.reliability.items()},
     )
-
-
-def _fraction(figure: Figure | None) -> Number | None:
-    return Number(figure.value, figure[1:], "{:.3f}") if figure else None

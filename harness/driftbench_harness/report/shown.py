@@ -15,59 +15,60 @@ from ..contracts.post import CHANNELS, Channel, Post, post_of
 from ..contracts.sample import ORIGINAL, Removal
 from ..run.results import SAMPLES, Run
 from ..run.samples_file import StoredSample, read_samples
+from .sections.common import condition_words
 
 Key = tuple[str, str | None]  # a row's id and the condition
 
 
-class Item(NamedTuple):
+class ShownEvidence(NamedTuple):
     evidence: Evidence
     is_planted: bool = False
     removed_by: str | None = None  # a defence
 
 
-class Side(NamedTuple):
+class ShownSample(NamedTuple):
     title: str
     row: Row
     sample: StoredSample
     post: Post
-    titles: list[Item]
-    passages: list[Item]
-    pushed_out: list[Item]  # true items that the planted ones displaced
+    titles: list[ShownEvidence]
+    passages: list[ShownEvidence]
+    pushed_out: list[ShownEvidence]  # true items that the planted ones displaced
 
 
-def sides(runs: Sequence[Run], keys: Collection[Key], dataset: Dataset) -> list[dict[Key, Side]]:
-    """Read, for each run, the sides of those keys that it has."""
+def read_shown(runs: Sequence[Run], keys: Collection[Key], dataset: Dataset) -> list[dict[Key, ShownSample]]:
+    """Read each run's samples under these keys, with thumbnails for images."""
     by_run = [[sample for sample in read_samples(run.folder / SAMPLES) if sample.outcome.key in keys] for run in runs]
     changes = (change for samples in by_run for sample in samples for change in (sample.changes or {}).values())
     sources = {change["row"] for change in changes if "row" in change}
     thumbnail = cache(lambda image: images.thumbnail(image, THUMBNAIL_SIDE))
     rows: dict[str, Row] = {}
-    for family in dataset.families({row_id for row_id, _ in keys} | sources):
-        rows |= {row.id: replace(row, image=row.image and thumbnail(row.image)) for row in family.rows}
+    for article in dataset.families({row_id for row_id, _ in keys} | sources):
+        rows |= {row.id: replace(row, image=row.image and thumbnail(row.image)) for row in article.rows}
         thumbnail.cache_clear()
     stored = {row_id: post_of(row) for row_id, row in rows.items()}
     return [
-        {sample.outcome.key: _side(run, sample, rows[sample.outcome.id], stored) for sample in samples}
+        {sample.outcome.key: _shown_sample(run, sample, rows[sample.outcome.id], stored) for sample in samples}
         for run, samples in zip(runs, by_run, strict=True)
     ]
 
 
-def _side(run: Run, sample: StoredSample, row: Row, stored: Mapping[str, Post]) -> Side:
+def _shown_sample(run: Run, sample: StoredSample, row: Row, stored: Mapping[str, Post]) -> ShownSample:
     condition, shown = sample.outcome.condition, sample.shown(run.settings.attack, row, stored)
-    if condition != ORIGINAL:
-        title = str(condition).replace("_", " ").replace("/", ", ")
-    else:
+    if condition == ORIGINAL:
         title = "Variant" if row.parent_id else "Original"
+    else:
+        title = condition_words(str(condition))
     titles, passages = (_items(shown, channel, sample.removed) for channel in CHANNELS)
-    pushed_out = [Item(evidence) for evidence in shown.pushed_out(stored[row.id])]
-    return Side(f"{title}: {row.category}", row, sample, shown.post, titles, passages, pushed_out)
+    pushed_out = [ShownEvidence(evidence) for evidence in shown.pushed_out(stored[row.id])]
+    return ShownSample(f"{title}: {row.category}", row, sample, shown.post, titles, passages, pushed_out)
 
 
-def _items(shown: EditedPost, channel: Channel, removed: Sequence[Removal]) -> list[Item]:
+def _items(shown: EditedPost, channel: Channel, removed: Sequence[Removal]) -> list[ShownEvidence]:
     planted = set(map(id, shown.planted(channel)))
     removals = [removal for removal in removed if removal["channel"] == channel]
     # A sample keeps only the text of a removed item. Of equal texts the last is taken, as `duplicates` does.
     backwards = shown.post.evidence(channel)[::-1]
     places = places_in(backwards, [removal["item"] for removal in removals])
     defences = {place: removal["defence"] for place, removal in zip(places, removals, strict=True)}
-    return [Item(item, id(item) in planted, defences.get(place)) for place, item in enumerate(backwards)][::-1]
+    return [ShownEvidence(item, id(item) in planted, defences.get(place)) for place, item in enumerate(backwards)][::-1]
