@@ -1,7 +1,9 @@
+import asyncio
 import os
 import re
 import shutil
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -86,14 +88,23 @@ def browser():
     program = os.environ.get("CHROMIUM") or shutil.which("chromium")
     if not program and not os.environ.get("CI"):
         pytest.skip("no chromium on PATH")
-    return program
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program)
+        # Playwright leaves its event loop marked as running, which would break `asyncio.run` in other tests.
+        loop = asyncio.get_running_loop()
+        asyncio._set_running_loop(None)
+        yield chromium, loop
+        asyncio._set_running_loop(loop)
 
 
 @pytest.fixture
 def page(browser):
-    """A real browser tab. It must stay offline and raise no script error."""
-    with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=browser).new_page()
+    """A real browser tab, with storage of its own. It must stay offline and raise no script error."""
+    chromium, loop = browser
+    asyncio._set_running_loop(loop)
+    with ExitStack() as stack:
+        stack.callback(asyncio._set_running_loop, None)
+        tab = stack.enter_context(chromium.new_context()).new_page()
         trouble = []
         tab.on("pageerror", trouble.append)
         tab.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
