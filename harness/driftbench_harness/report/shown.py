@@ -55,10 +55,8 @@ def read_shown(runs: Sequence[Run], keys: Collection[Key], dataset: Dataset) -> 
 
 def _shown_sample(run: Run, sample: StoredSample, row: Row, stored: Mapping[str, Post]) -> ShownSample:
     condition, shown = sample.outcome.condition, sample.shown(run.settings.attack, row, stored)
-    if condition == ORIGINAL:
-        title = "Variant" if row.parent_id else "Original"
-    else:
-        title = condition_words(str(condition))
+    stored_title = "Variant" if row.parent_id else "Original"
+    title = stored_title if condition == ORIGINAL else condition_words(str(condition))
     titles, passages = (_items(shown, channel, sample.removed) for channel in CHANNELS)
     pushed_out = [ShownEvidence(evidence) for evidence in shown.pushed_out(stored[row.id])]
     return ShownSample(f"{title}: {row.category}", row, sample, shown.post, titles, passages, pushed_out)

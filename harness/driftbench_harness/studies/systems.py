@@ -56,7 +56,7 @@ def list_systems(study: StudyFile) -> Iterator[ListedSystem]:
 
 def _read_model(study: StudyFile, table: Values) -> _ListedModel:
     """Put a model's own options over those that the study gives for all."""
-    own = table | {"model_args": parse_args(study.options.model_args) | parse_args(table.get("model_args"))}
+    own: Values = table | {"model_args": parse_args(study.options.model_args) | parse_args(table.get("model_args"))}
     if "api_key_env" in own:
         own["model_args"]["api_key_env"] = own.pop("api_key_env")
     name = own.pop("name", None)
