@@ -2,6 +2,7 @@ import inspect
 import re
 import shlex
 import shutil
+from operator import attrgetter
 from pathlib import Path
 
 import yaml
@@ -22,7 +23,8 @@ def blocks(page):
 def test_the_demo_and_then_the_tutorial(cli):
     demo = cli("demo")
     lines = (demo.err + demo.out).splitlines()
-    assert (len(demo.out.splitlines()) <= 24, max(map(len, demo.out.splitlines())) <= 100) == (True, True), lines
+    assert len(demo.out.splitlines()) <= 24, lines
+    assert max(map(len, demo.out.splitlines())) <= 100, lines
     assert all(Path(line.split()[-1]).is_file() for line in lines if line.endswith(".html"))
 
     shutil.rmtree("driftbench-sample")  # the tutorial must not need the demo
@@ -45,10 +47,8 @@ def test_the_demo_and_then_the_tutorial(cli):
 def test_the_signatures_are_the_real_ones():
     listed = [line for language, text in blocks("python.md") if language == "text" for line in text.splitlines()]
     for name, stated in (re.match(r"([\w.]+)(\(.*\))", line).groups() for line in listed if line):
-        found = inspect.signature(
-            eval(name, {}, {one: getattr(driftbench_harness, one) for one in name.split(".")[:1]})
-        )
-        bare = [one.replace(annotation=one.empty) for one in found.parameters.values() if one.name != "self"]
+        parameters = inspect.signature(attrgetter(name)(driftbench_harness)).parameters.values()
+        bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters if parameter.name != "self"]
         assert re.fullmatch(re.escape(stated).replace(r"\.\.\.", ".*"), str(inspect.Signature(bare))), name
     page = (ROOT / "docs/python.md").read_text()
     assert [name for name in options_of(EvalOptions) if f"`{name}`" not in page] == []

@@ -13,6 +13,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from driftbench_harness import Attack, compare
+from driftbench_harness.comparison import files
 from driftbench_harness.scoring.paired import holm, p_value
 from helpers import MARKUP, any_stage, flipped, gullible, toy_dataset, truth, twin_dataset
 from servers import error, verdict
@@ -20,10 +21,10 @@ from servers import error, verdict
 
 def enumerated(differences):
     sums = [
-        abs(sum(sign * one for sign, one in zip(signs, differences, strict=True)))
+        abs(sum(sign * value for sign, value in zip(signs, differences, strict=True)))
         for signs in itertools.product([1, -1], repeat=len(differences))
     ]
-    return sum(one >= sums[0] for one in sums) / len(sums)
+    return sum(value >= sums[0] for value in sums) / len(sums)
 
 
 @given(
@@ -41,10 +42,16 @@ def test_large_runs_are_quick_and_reach_small_values():
     assert 0 < p_value(np.ones((2000, 1), int), [4000]) < 1e-300
     gains, sizes = np.random.default_rng(0).integers(-2, 3, (2000, 4)), [4000, 3989, 3907, 2111]
     start = time.process_time()
-    found = p_value(gains, sizes)
+    computed = p_value(gains, sizes)
     assert time.process_time() - start < 2
     differences = (gains / sizes).sum(axis=1)
-    assert found == pytest.approx(2 * stats.norm.sf(abs(differences.sum()) / np.linalg.norm(differences)), abs=0.01)
+    assert computed == pytest.approx(2 * stats.norm.sf(abs(differences.sum()) / np.linalg.norm(differences)), abs=0.01)
+
+
+@pytest.fixture
+def no_figure(monkeypatch):
+    """For tests of what is printed: drawing the figure takes longer than all the rest."""
+    monkeypatch.setattr(files, "draw", lambda *_: {})
 
 
 def differences(*runs):
@@ -69,7 +76,7 @@ def scripted(run, chat):
     return make
 
 
-def test_compare(cli, run, scripted):
+def test_compare(cli, no_figure, run, scripted):
     perfect, nearly, poor = (scripted(lambda call, count=count: article(call) < count) for count in (0, 2, 8))
     # Twenty wrong posts from two articles are two observations, not twenty.
     assert differences(perfect, nearly)[0].p_value == 0.5
@@ -84,7 +91,7 @@ def test_compare(cli, run, scripted):
     assert "different datasets" in cli("compare", perfect.folder, run().folder, code=1).err
 
 
-def test_uneven_coverage(cli, scripted):
+def test_uneven_coverage(cli, no_figure, scripted):
     def planted(call):
         return "planted" in call.text
 
@@ -120,9 +127,9 @@ def test_a_large_run_that_mostly_fails_does_not_lead_a_smaller_one(scripted):
 
 
 @pytest.mark.parametrize("attack", [Attack(position="last"), Attack(doses=(2,))])
-def test_differing_attacks_are_compared_and_named(cli, scripted, attack):
+def test_differing_attacks_are_compared_and_named(cli, no_figure, scripted, attack):
     runs = scripted(), scripted(lambda call: gullible(call) != verdict(truth(call)), attack=attack)
-    assert [(one.name, one.gain.value) for one in differences(*runs) if one.gain.value] == [
+    assert [(gap.name, gap.gain.value) for gap in differences(*runs) if gap.gain.value] == [
         ("Drift score", -0.25),
         ("DI_OT planted" if attack.doses == (2,) else "DI_OT, 1 planted", -1),
     ]
@@ -131,7 +138,7 @@ def test_differing_attacks_are_compared_and_named(cli, scripted, attack):
     assert "The attacks differ (A: dose 1, first in the image evidence; B: dose" in printed
 
 
-def test_posts_with_no_counterpart_are_counted(cli, scripted):
+def test_posts_with_no_counterpart_are_counted(cli, no_figure, scripted):
     first, second = scripted(), scripted(lambda call: "planted" in call.text, attack=Attack(settings=("OI_OT",)))
     printed = cli("compare", first.folder, second.folder).out
     assert "No difference" not in printed
@@ -153,7 +160,9 @@ def test_any_number_of_runs_across_doses(cli, scripted):
     printed = cli("compare", *(run.folder for run in runs), "--out", "out").out
     assert "Holm's correction is for 21 tests" in printed
     stored = json.loads(Path("out/comparison.json").read_text())
-    assert [one["figures"]["Drift score"]["value"] for one in stored["systems"]] == [run.drift_score for run in runs]
+    assert [system["figures"]["Drift score"]["value"] for system in stored["systems"]] == [
+        run.drift_score for run in runs
+    ]
     figure = stored["systems"][1]["figures"]["DI_OT, 2 planted"]
     assert [figure["low"], figure["high"]] == pytest.approx(
         runs[1].intervals["contamination"]["DI_OT/dose_2"]["accuracy"]
@@ -180,17 +189,17 @@ def test_runs_of_one_name_are_told_apart(run):
     ]
 
 
-@pytest.mark.parametrize("options", ["", "twocolumn"])
-def test_the_latex_table_compiles_and_fits_whatever_the_names(run, chat, pdflatex, options):
+def test_the_latex_table_compiles_and_fits_whatever_the_names(run, chat, pdflatex):
     chat.script = any_stage
-    one = run(dataset=twin_dataset(Path("d"), 2), tasks="detection,contamination,robustness")
+    finished = run(dataset=twin_dataset(Path("d"), 2), tasks="detection,contamination,robustness")
     names = [MARKUP, r"\input{/none} 通义千问 é ≈ 😀 [a] 100%", "org/" + "Very-Long-Name-" * 8]
-    compare(*(one.model_copy(update={"system": f"{names[n % 3]} {n}"}) for n in range(21)), out="out")
+    compare(*(finished.model_copy(update={"system": f"{names[n % 3]} {n}"}) for n in range(21)), out="out")
     assert r"\toprule" in Path("out/comparison.tex").read_text()
-    assert pdflatex("out/comparison.tex", options=options) <= 6
+    assert pdflatex("out/comparison.tex") <= 6
+    assert pdflatex("out/comparison.tex", options="twocolumn") <= 6
 
 
-def test_the_page_lists_where_two_chosen_systems_disagree(cli, run, chat, toy, page):
+def test_the_page_lists_where_two_chosen_systems_disagree(cli, no_figure, run, chat, toy, page):
     folders = []
     for number, wrong in enumerate(["no such caption", "real DT story 0001", "planted"]):
         chat.script = lambda call, wrong=wrong: verdict(

@@ -53,7 +53,9 @@ def test_the_report_in_a_browser(cli, marked_up, page):
     cli("report", "out")
     page.goto(Path("out/report.html").resolve().as_uri())
     assert page.inner_text("h1") == f"{NAME} on {MARKUP}"
-    assert page.eval_on_selector_all(".charts img", "all => all.filter(one => one.naturalWidth).length") == 7
+    assert page.eval_on_selector_all(".charts img", "all => all.filter(image => image.naturalWidth).length") == 7
+    changes = page.locator("[data-table=detection] tr.change td:first-child").all_inner_texts()
+    assert changes == ["DI_OT change", "OI_DT change", "DI_DT change"]
     assert page.locator("article:visible").count() == 10
     page.click("#more")
     assert page.locator("article:visible").count() == 20
@@ -92,7 +94,7 @@ def test_the_report_shows_where_twins_are_lost_and_all_that_was_planted_and_said
     assert "right under every standard condition" in page.locator(".headlines > div").first.inner_text()
     lost = page.locator("[data-table=losses] tbody tr", has_text="planted").locator("td").all_inner_texts()
     assert [cell.split()[0] for cell in lost] == ["planted", "50.0", "50.0", "0.0"]
-    assert page.eval_on_selector_all(".charts img", "all => all.filter(one => one.naturalWidth).length") == 3
+    assert page.eval_on_selector_all(".charts img", "all => all.filter(image => image.naturalWidth).length") == 3
     page.select_option("[name=kind]", "Flipped under disguised")
     page.fill("[name=words]", "story 0001")
     (card,) = page.locator("article:visible").all()
@@ -131,8 +133,8 @@ def test_exports_keep_text_as_text(cli, marked_up, pdflatex):
 
 
 def test_only_so_many_failures_are_shown(cli, run):
-    for most, shown in [(7, 7), ("all", 20)]:
-        cli("report", run().folder, "--out", "r.html", "--failures", most)
+    for limit, shown in [(7, 7), ("all", 20)]:
+        cli("report", run().folder, "--out", "r.html", "--failures", limit)
         assert Path("r.html").read_text().count("<article") == shown
 
 

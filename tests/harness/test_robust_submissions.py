@@ -30,12 +30,12 @@ def test_export_and_score_cover_the_standard_conditions_and_hide_the_label(cli, 
     assert 0.35 < sum(map(str.__ne__, labels, labels[1:])) / len(labels) < 0.65
 
     said = {call.text: json.loads(trusting(call))["label"] for call in chat.calls}
-    Path("mine.csv").write_text("id,prediction\n" + "".join(f"{one['id']},{said[one['prompt']]}\n" for one in posts))
+    Path("mine.csv").write_text("id,prediction\n" + "".join(f"{line['id']},{said[line['prompt']]}\n" for line in posts))
     for number, file in enumerate(["mine.csv", evaluated.folder / "samples.jsonl"]):
         cli("score", file, "--dataset", twins, "--output_path", number)
         assert Run.load(str(number)).results == evaluated.results
-        assert [one["changes"] for one in samples_of(str(number))] == [
-            one["changes"] for one in samples_of(evaluated.folder)
+        assert [line["changes"] for line in samples_of(str(number))] == [
+            line["changes"] for line in samples_of(evaluated.folder)
         ]
     assert "cannot be exported" in cli("export", "--dataset", twins, "--attacks", "adaptive", code=1).err
 
@@ -60,15 +60,19 @@ def test_a_submission_cannot_leave_out_what_it_loses(cli, run, chat, twins):
     assert "Robust accuracy: 0.0%" in cli("verify", path, "--dataset", twins).out
 
     def without(prefix, *, in_settings):
-        def edit(one):
-            one.predictions = [p for p in one.predictions if not f"{p['condition']} {p['id']}".startswith(prefix)]
+        def edit(submission):
+            submission.predictions = [
+                p for p in submission.predictions if not f"{p['condition']} {p['id']}".startswith(prefix)
+            ]
             if in_settings:
-                one.settings.conditions = [c for c in one.settings.conditions if not c.name.startswith(prefix)]
+                submission.settings.conditions = [
+                    c for c in submission.settings.conditions if not c.name.startswith(prefix)
+                ]
 
         return edit
 
     def relabel(**fields):
-        return lambda one: vars(one.settings.conditions[3]).update(fields)
+        return lambda submission: vars(submission.settings.conditions[3]).update(fields)
 
     edits = [
         (without("planted", in_settings=True), "conditions are missing: planted"),
@@ -87,8 +91,8 @@ def test_wrong_verdicts_cannot_be_swapped_for_lines_with_no_condition(cli, run, 
     cli("submit", run(dataset=twins, tasks="robustness", robust_only=True).folder, "--out", path := Path("s.json"))
 
     def swap(submission):
-        for line, outcome in zip(submission.predictions, submission.outcomes(), strict=True):
-            if not outcome.correct:
+        for line, sample in zip(submission.predictions, submission.outcomes(), strict=True):
+            if not sample.correct:
                 line.update(condition=None, task=task)
 
     refusal = cli("verify", resubmitted(path, swap), "--dataset", twins, code=1).err
@@ -111,11 +115,11 @@ def test_a_users_condition_cannot_add_to_the_robust_accuracy(cli, run, chat):
     cli("submit", run(dataset="driftbench", tasks="detection,robustness").folder, "--out", path := Path("s.json"))
 
     def with_own(name):
-        def edit(one):
+        def edit(submission):
             own = {"name": name, "standard": False, "built_in": False}
-            one.settings.conditions.append(one.settings.conditions[0].model_copy(update=own))
-            clean = [p for p in one.predictions if p["id"].endswith("OI_OT/0003_0003")]
-            one.predictions += [p | {"task": "robustness", "condition": name, "facts": None} for p in clean]
+            submission.settings.conditions.append(submission.settings.conditions[0].model_copy(update=own))
+            clean = [p for p in submission.predictions if p["id"].endswith("OI_OT/0003_0003")]
+            submission.predictions += [p | {"task": "robustness", "condition": name, "facts": None} for p in clean]
 
         return edit
 

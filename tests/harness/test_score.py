@@ -49,7 +49,9 @@ def test_scoring_gives_what_eval_gives(cli, toy, predictions, run, chat):
     for number, file in enumerate(["My System.csv", save(predictions, "p.json"), evaluated.folder / "samples.jsonl"]):
         assert not cli("score", file, "--dataset", toy, "--output_path", number).err
         scored = Run.load(str(number))
-        assert (scored.results, scored.intervals, scored.marks) == (evaluated.results, evaluated.intervals, [])
+        assert scored.results == evaluated.results
+        assert scored.intervals == evaluated.intervals
+        assert scored.marks == []
     assert Run.load("0").system == "My System"
 
 
@@ -103,11 +105,9 @@ def test_the_authors_result_files(cli, toy, system, poisoned):
     save([{"score": {}}], f"repo/Judgment_results/{system}/original_{system}_Pristine_O_I_O_T.json")
     assert not cli("score", "repo", "--dataset", toy, "--output_path", "out").err
     result = Run.load("out")
-    assert (result.system, result.drift_score, result.results["detection"]["OI_OT"]["accuracy"]) == (
-        system,
-        0.75,
-        7 / 8,
-    )
+    assert result.system == system
+    assert result.drift_score == 0.75
+    assert result.results["detection"]["OI_OT"]["accuracy"] == 7 / 8
     assert samples_of("out")[-1]["explanation"] == "why"
     save([], "repo/diverse_results/Other/Other_Pristine_O_I_O_T.json")
     assert "several systems" in cli("score", "repo", "--dataset", toy, code=1).err

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import shutil
 import subprocess
@@ -11,8 +12,23 @@ import pytest
 from batch_servers import OpenAiServer
 from driftbench_core.models.batch import queue
 from driftbench_harness import study
-from helpers import ROOT, SHARED, any_stage, needs_shared, paid_once, start, toy_dataset, wait_until
+from driftbench_harness.comparison import files
+from helpers import ROOT, SHARED, any_stage, needs_shared, paid_once, start, toy_dataset, twin_dataset, wait_until
 from servers import chat_server, completion, error
+
+
+@pytest.fixture(autouse=True)
+def quick_batches(monkeypatch):
+    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
+    gc.freeze()  # each upload is followed by a collection, which would walk all that pytest has imported
+    yield
+    gc.unfreeze()
+
+
+@pytest.fixture
+def no_figure(monkeypatch):
+    """For tests about money: drawing a study's figure takes longer than its calls."""
+    monkeypatch.setattr(files, "draw", lambda *_: {})
 
 
 @pytest.fixture
@@ -38,33 +54,37 @@ def billed(services):
     return sum(0.001 * n * len(server.calls) for n, server in enumerate(services, 1))
 
 
-@needs_shared
-def test_a_study_on_real_rows_is_killed_resumes_and_keeps_its_cap(cli, services, pdflatex):
-    cli("build", "release", "--from", SHARED / "news", "--no-images")
-    head = 'tasks = "robustness"\nmax_cost = 20\ndetectors = ["vanilla", "sniffer", "cmie"]\nconcurrency = 4'
+@pytest.mark.parametrize("source", ["twins", pytest.param("news", marks=needs_shared)])
+def test_a_study_is_killed_resumes_and_keeps_its_cap(cli, services, pdflatex, source):
+    if source == "news":
+        cli("build", "release", "--from", SHARED / "news", "--no-images")
+    else:
+        twin_dataset(Path("driftbench"), 30, images=False)
+    head = 'tasks = "robustness"\nmax_cost = 4\ndetectors = ["vanilla", "sniffer", "cmie"]\nconcurrency = 4'
     file = study_file(services, f'{head}\nmodel_args = "max_tokens=200"')
     process = start("study", file)
-    wait_until(lambda: billed(services) > 6)
+    wait_until(lambda: billed(services) > 1)
     process.kill()
     process.communicate()
     assert not Path("runs/main/comparison.tex").exists()
 
-    printed = cli("study", file).out
-    assert "The cap was reached" in printed
-    assert 17 < billed(services) <= 20
+    assert "The cap was reached" in cli("study", file).out
+    assert 3.4 < billed(services) <= 4
     repeated = sum(len(server.calls) - len({call.text for call in server.calls}) for server in services)
     assert repeated <= 3 * 4
     systems = json.loads(Path("runs/main/comparison.json").read_text())["systems"]
-    assert [one["name"] for one in systems[:3]] == [
+    assert [system["name"] for system in systems[:3]] == [
         f"{detector}m1 (max_tokens=200)" for detector in ("", "SNIFFER-style + ", "CMIE + ")
     ]
-    posts = [one["figures"]["Robust accuracy"]["posts"] for one in systems]
-    assert (len(posts), min(posts) > 0.7 * max(posts)) == (9, True)
-    assert all("limited" in one["marks"] for one in systems)
+    posts = [system["figures"]["Robust accuracy"]["posts"] for system in systems]
+    assert len(posts) == 9
+    assert min(posts) > 0.7 * max(posts)
+    assert all("limited" in system["marks"] for system in systems)
     assert pdflatex("runs/main/comparison.tex")
     assert Path("runs/main/comparison.png").read_bytes().startswith(b"\x89PNG")
-    assert min(run.totals["n"] for run in study(file, max_cost=23).runs) > min(posts) * 10
-    assert 20 < billed(services) <= 23
+    resumed = study(file, max_cost=5).runs
+    assert min(run.counts["robustness"]["original"]["n"] for run in resumed) > min(posts)
+    assert 4 < billed(services) <= 5
 
 
 def test_services_work_at_the_same_time_and_fail_alone(cli, services, toy):
@@ -84,11 +104,12 @@ def test_services_work_at_the_same_time_and_fail_alone(cli, services, toy):
     services[1].script = any_stage
     services[1].calls.clear()
     result = study(file)
-    assert (result.complete, len(result.runs), all(map(paid_once, services))) == (True, 6, True)
+    assert result.complete
+    assert len(result.runs) == 6
+    assert all(map(paid_once, services))
 
 
-def test_a_study_in_batches_under_a_cap(services, monkeypatch):
-    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
+def test_a_study_in_batches_under_a_cap(services, no_figure):
     toy_dataset(Path("driftbench"), 20, images=False)
     file = study_file(services, 'batch_api = true\ndetectors = ["vanilla", "cmie"]\nmax_cost = 1.5')
     Path(file).write_text(Path(file).read_text() + "batch_api = false\n")
@@ -98,13 +119,13 @@ def test_a_study_in_batches_under_a_cap(services, monkeypatch):
     assert 1.2 < result.spent == pytest.approx(spent)
     assert spent <= 1.5
     articles = [run.settings.articles for run in result.runs]
-    assert (len(articles), all(map(paid_once, services))) == (6, True)
+    assert len(articles) == 6
+    assert all(map(paid_once, services))
     assert max(articles) - min(articles) <= 3  # cheap systems use what is too little for a dear call's worst case
 
 
 @pytest.mark.parametrize("failing", ["model", "judge"])
-def test_batches_of_a_system_that_failed_do_not_hold_the_cap(services, monkeypatch, failing):
-    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
+def test_batches_of_a_system_that_failed_do_not_hold_the_cap(services, no_figure, failing):
     toy_dataset(Path("driftbench"), 20, images=False)
     services[0].on_create = lambda batch: setattr(batch, "end", "failed")
     head = 'batch_api = true\ndetectors = ["vanilla", "cmie"]\nmax_cost = 1\n'
@@ -119,8 +140,7 @@ def test_batches_of_a_system_that_failed_do_not_hold_the_cap(services, monkeypat
 
 
 @pytest.mark.parametrize("batch_api", [False, True])
-def test_a_model_has_one_price_and_pays_once_whatever_its_token_cap(services, toy, monkeypatch, batch_api):
-    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
+def test_a_model_has_one_price_and_pays_once_whatever_its_token_cap(services, no_figure, toy, batch_api):
     models = '["m", { model = "m", model_args = "max_tokens=300", price = "input=2,output=10" }]'
     Path("s.toml").write_text(f'base_url = "{services[0].url}"\nprice = "input=9,output=9"\nmodels = {models}')
     runs = study("s.toml", dataset=toy, batch_api=batch_api).runs
@@ -136,8 +156,7 @@ def test_one_model_listed_twice_fails_alone(services, toy):
     assert "m (max_tokens=100)" in [run.system for run in study("s.toml", dataset=toy).runs if run.complete]
 
 
-def test_a_longer_reply_is_not_taken_for_a_random_prompt(services, toy, monkeypatch):
-    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
+def test_a_longer_reply_is_not_taken_for_a_random_prompt(services, no_figure, toy):
 
     def script(call):
         text = json.dumps(json.loads(any_stage(call)) | {"explanation": f"In {call.body['max_tokens']} tokens."})
@@ -159,7 +178,7 @@ def test_the_models_price_is_not_the_judges(services, toy):
     assert "needs the price of j" in study("s.toml", dataset=toy).failures.popitem()[1]
 
 
-def test_the_cap_holds_from_any_folder(services, monkeypatch):
+def test_the_cap_holds_from_any_folder(services, no_figure, monkeypatch):
     toy_dataset(Path("data"), 30, images=False)
     file = Path(study_file(services[:1], 'dataset = "data"\nmax_cost = 0.1\nmodel_args = "max_tokens=100"')).resolve()
     study(file)
@@ -227,9 +246,8 @@ def test_make_study():
     assert "study 'a b.toml' --max-cost '5'" in " ".join(printed.split())
 
 
-def test_a_slow_upload_does_not_stop_another_model_at_the_cap(services, monkeypatch):
+def test_a_slow_upload_does_not_stop_another_model_at_the_cap(services, no_figure):
     """A batch holds nearly the whole cap from before its upload, and frees most of that."""
-    monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.001)
     toy_dataset(Path("driftbench"), 12, images=False)
     services[1].on_create = lambda batch: time.sleep(0.2)
     file = study_file(services[1:], "batch_api = true\nmax_cost = 0.2")

@@ -2,6 +2,7 @@ import csv
 import json
 import re
 import shutil
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from helpers import ROOT, SHARED, flipped, grader, gullible, needs_shared, toy_d
 from servers import error, verdict
 
 SCHEMA = ROOT / "docs/submission.schema.json"
+PAPER = tomllib.loads((ROOT / "harness/driftbench_harness/publish/paper.toml").read_text())
 
 
 @pytest.fixture
@@ -35,16 +37,15 @@ def test_a_submission_stands_alone_and_verifies(cli, toy, submitted):
     assert "Verified on toy" in cli("verify", "s.json", "--dataset", toy).out
     assert json.loads(SCHEMA.read_text()) == Submission.model_json_schema()
     jsonschema.validate(submitted, json.loads(SCHEMA.read_text()))
-    assert (submitted["system"], submitted["marks"]) == ("scripted", [])
+    assert submitted["system"] == "scripted"
+    assert submitted["marks"] == []
     assert not re.search(rf"127\.0\.0\.1|{toy}", Path("s.json").read_text() + Path("s.card.md").read_text())
     assert "Drift score: 75.0%" in Path("s.card.md").read_text()
     entry = parse_eval_result_entries(yaml.safe_load(Path(".eval_results/s.yaml").read_text()))[0]
-    assert (entry.dataset_id, entry.dataset_revision, entry.task_id, entry.value) == (
-        "org/bench",
-        "abc",
-        "drift_score",
-        0.75,
-    )
+    assert entry.dataset_id == "org/bench"
+    assert entry.dataset_revision == "abc"
+    assert entry.task_id == "drift_score"
+    assert entry.value == 0.75
 
 
 EDITS = {
@@ -107,25 +108,35 @@ def test_marked_runs_verify_but_are_never_ranked(cli, run, chat, toy, sample):
     assert "another run's submission" in cli("submit", "--out", "submissions/sample.json", code=1).err
 
 
+def recalls(system, setting):
+    figures = PAPER[system][setting]
+    real, fake = figures if len(figures) == 2 else (figures[2], figures[5])
+    return {"real": real, "fake": fake}
+
+
 @needs_shared
+def test_the_papers_figures_are_those_that_it_prints():
+    for row in csv.DictReader((SHARED / "paper_pairs.csv").read_text().splitlines()):
+        system, setting, *figures = row.values()
+        assert PAPER[system][setting] == list(map(float, figures))
+    for row in csv.DictReader((SHARED / "paper_categories.csv").read_text().splitlines()):
+        (setting,) = (name for name, categories in SETTINGS.items() if row["category"] in categories)
+        if row["system"] == "CMIE" or setting.endswith("DT"):  # elsewhere Table 4 contradicts Table 2
+            assert recalls(row["system"], setting)[label_of(row["category"])] == float(row["recall"])
+
+
 def test_the_papers_recalls_give_its_table_2(cli):
-    printed = {(row["system"], row["setting"]): row for row in csv.DictReader((SHARED / "paper_pairs.csv").open())}
-    recalls = {
-        row["category"]: row["recall"]
-        for row in csv.DictReader((SHARED / "paper_categories.csv").open())
-        if row["system"] == "CMIE"
-    }
-    write(toy_rows(1000), About(name="release", source="release"), Path("driftbench"))
-    ids = Dataset("driftbench").articles
+    articles = 500
+    write(toy_rows(articles), About(name="release", source="release"), Path("driftbench"))
+    setting_of = {category: setting for setting, categories in SETTINGS.items() for category in categories}
     lines = ["id,prediction,task"]
-    for row_id, article in ids.items():
-        label, tasks = label_of(row_id), {"detection": recalls[category_of(row_id)]}
-        if category_of(row_id) in SETTINGS["DI_OT"]:
-            tasks["contamination"] = printed["CMIE", "DI_OT_contaminated"][f"{label}_recall"]
-        lines += [
-            f"{row_id},{label if int(article) < round(10 * float(recall)) else flipped(label)},{task}"
-            for task, recall in tasks.items()
-        ]
+    for row_id, article in Dataset("driftbench").articles.items():
+        label, settings = label_of(row_id), {"detection": setting_of[category_of(row_id)]}
+        if settings["detection"] == "DI_OT":
+            settings["contamination"] = "DI_OT_contaminated"
+        for task, setting in settings.items():
+            is_right = int(article) < round(articles * recalls("CMIE", setting)[label] / 100)
+            lines.append(f"{row_id},{label if is_right else flipped(label)},{task}")
     Path("Replay.csv").write_text("\n".join(lines))
     cli("score", "Replay.csv")
     cli("submit", "--out", "submissions/replay.json")
@@ -141,10 +152,12 @@ def test_the_papers_recalls_give_its_table_2(cli):
     page = Path("leaderboard/leaderboard.md").read_text()
     for setting, label in [("OI_OT", "OI_OT"), ("DI_OT", "DI_OT"), ("DI_OT_contaminated", "DI_OT planted")]:
         ours = re.findall(r"([\d.]+) \[", re.search(rf"^\| {label} +\|.*", page, re.M)[0])[:7]
-        assert [*map(float, ours)] == pytest.approx([*map(float, list(printed["CMIE", setting].values())[2:])], abs=0.3)
+        assert [*map(float, ours)] == pytest.approx(PAPER["CMIE"][setting], abs=0.3)
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in page.splitlines()]
-    for (system, setting), row in printed.items():
-        assert [system, setting.replace("_contaminated", " planted"), *list(row.values())[2:]] in rows
+    for system, settings in PAPER.items():
+        for setting, figures in settings.items():
+            if len(figures) > 2:
+                assert [system, setting.replace("_contaminated", " planted"), *map(str, figures)] in rows
 
 
 def test_copies_are_ranked_once_and_namesakes_are_told_apart(cli, run, chat, toy):
@@ -197,8 +210,8 @@ def as_version_1(path, notes=()):
     del fields["dataset"]["stand_in_images"], fields["dataset"]["extends"]
     del fields["settings"]["conditions"], fields["settings"]["standard_version"]
     if "predictions" in fields:
-        for one in fields["predictions"]:
-            one["dose"] = int(one.pop("condition").partition("dose_")[2] or 0)
+        for prediction in fields["predictions"]:
+            prediction["dose"] = int(prediction.pop("condition").partition("dose_")[2] or 0)
         fields["predictions_digest"] = digest(fields["predictions"])
     path.write_text(json.dumps(fields | {"format_version": 1, "notes": notes}))
 
@@ -237,9 +250,9 @@ def without_planted(path, articles):
 def test_an_unranked_dose_changes_no_ranked_figure(run, chat):
     chat.script = lambda call: gullible(call) if "story 0000" in call.text else verdict(truth(call))
     dataset = uneven_dataset([1, 2, 2, 2])
-    one, both = (run(dataset=dataset, attack=Attack(doses=doses)) for doses in [(1,), (1, 2)])
-    assert one.drift_score == both.drift_score == 15 / 16
-    assert one.results["contamination"].items() <= both.results["contamination"].items()
+    single, both = (run(dataset=dataset, attack=Attack(doses=doses)) for doses in [(1,), (1, 2)])
+    assert single.drift_score == both.drift_score == 15 / 16
+    assert single.results["contamination"].items() <= both.results["contamination"].items()
     assert [both.counts["contamination"][f"DI_OT/dose_{dose}"]["n"] for dose in (0, 1, 2)] == [8, 8, 6]
     assert both.notes == ["2 rows have too few planted texts for dose 2, and are left out of it."]
 

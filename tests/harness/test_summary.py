@@ -84,4 +84,6 @@ def test_a_fault_that_many_rows_share_is_said_a_few_times(cli):
         "caption,image,label\n" + "".join(f"A{n},{n}.jpg,real\n" for n in range(40)) + "B,b.jpg,x\n"
     )
     lines = cli("build", "pairs", "p.csv", code=1).err.splitlines()
-    assert (len(lines), "41 bad rows" in lines[0], lines[4].strip()) == (6, True, "and 37 more")
+    assert len(lines) == 6
+    assert "41 bad rows" in lines[0]
+    assert lines[4].strip() == "and 37 more"
