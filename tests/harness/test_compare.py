@@ -39,7 +39,7 @@ def test_the_p_value_is_that_of_enumeration(gains, sizes):
 def test_large_runs_are_quick_and_reach_small_values():
     wins = np.array([[1]] * 1400 + [[-1]] * 600)
     assert p_value(wins, [4000]) == pytest.approx(stats.binomtest(600, 2000).pvalue, rel=1e-9, abs=0)
-    assert 0 < p_value(np.ones((2000, 1), int), [4000]) < 1e-300
+    assert 0 < p_value(np.full((2000, 1), 1), [4000]) < 1e-300
     gains, sizes = np.random.default_rng(0).integers(-2, 3, (2000, 4)), [4000, 3989, 3907, 2111]
     start = time.process_time()
     computed = p_value(gains, sizes)
