@@ -43,7 +43,7 @@ class PluginLoader(Generic[Plugin]):
 
     @cached_property
     def built_in(self) -> dict[str, type[Plugin]]:
-        """All of ours by name, sorted by their `order` if they have one."""
+        """List ours by name, sorted by their `order` if they have one."""
         kinds = {name: kind for file in self._files for name, kind in self.in_file(file).items()}
         return dict(sorted(kinds.items(), key=lambda item: (getattr(item[1], "order", 0), item[0])))
 

@@ -63,7 +63,7 @@ class Resources:
         return self.retrievers[-1]
 
     async def _check_keys(self) -> None:
-        """Before the first paid call, and not sooner: a run that is wholly cached needs no key."""
+        """Check every key before the first paid call, and not sooner: a fully cached run needs none."""
         if self._keys_checked:
             return
         backends = list(dict.fromkeys(model.client.backend for model in self.models.values()))
@@ -84,21 +84,21 @@ class Resources:
         return not searches and all(model.client.meter.is_free for model in self.models.values())
 
     def cost(self) -> float | None:
-        """Dollars for all the replies and searches that were used, cached or not. None if not known."""
+        """Add up the dollars for all the replies and searches that were used, cached or not. None if not known."""
         parts = [model.usage.dollars() for model in self.models.values()]
         searches = sum(price for retriever in self.retrievers for price in retriever.searched.values())
         return None if None in parts else round(sum(filter(None, parts)) + searches, 9)
 
     def local_model(self, kind: Callable[[str, Cache], Local], name: str) -> Local:
-        """One copy of the weights, however many folds and defences ask for them."""
+        """Load the weights once, however many folds and defences ask for them."""
         model: Local = self.pool.shared((kind, name), lambda: kind(name, self.cache))
         return model
 
     def batcher(self, compute: Callable[[list[Any]], Vectors]) -> Batcher[Any]:
-        """One for each method, so that the requests of all folds and defences share their batches."""
+        """Give the method's one batcher, so that the requests of all folds and defences share their batches."""
         return self.pool.shared(compute, lambda: Batcher(compute))
 
     def text_embedder(self, name: str = DEFAULT_TEXT_EMBEDDER) -> tuple[Batcher[str], dict[str, str]]:
-        """An async function from texts to unit vectors, and the identity of its model."""
+        """Return an async function from texts to unit vectors, and the identity of its model."""
         encoder = self.local_model(SentenceEncoder, name)
         return self.batcher(encoder.texts), encoder.identity

@@ -14,7 +14,7 @@ from driftbench_core.data.manifest import About
 from driftbench_core.errors import DriftBenchError
 from driftbench_harness import Defence, Detector, Post, Verdict, evaluate
 from driftbench_harness.defences import find_defences
-from driftbench_harness.defences.base import Chain
+from driftbench_harness.defences.base import DefenceChain
 from driftbench_harness.detectors.guarded import aggregate
 from driftbench_harness.pool import Pool
 from driftbench_harness.resources import Resources
@@ -46,7 +46,7 @@ def swayed(call):
 
 def kept(names, items):
     async def defend():
-        chain = Chain(find_defences(names), Resources(Pool(Ledger(Cache())), Prompts()))
+        chain = DefenceChain(find_defences(names), Resources(Pool(Ledger(Cache())), Prompts()))
         await chain.set_up()
         return (await chain.apply(Post(CAPTION, image_evidence=tuple(items))))[0].image_evidence
 

@@ -27,7 +27,7 @@ def scored(predictions):
             "original",
             said if said in LABELS else None,
             "ok" if said in LABELS else said,
-            None,
+            {},
         )
         for row, said in predictions.items()
     ]

@@ -257,21 +257,13 @@ def test_an_unranked_dose_changes_no_ranked_figure(run, chat):
     assert both.notes == ["2 rows have too few planted texts for dose 2, and are left out of it."]
 
 
-@pytest.mark.parametrize(("texts", "shown"), [(1, ["", "scripted", "fewer rows"]), (0, ["1", "scripted", "verified"])])
-def test_version_1_with_several_doses_is_ranked_only_if_it_covers_the_same_rows(cli, run, chat, texts, shown):
-    run(dataset=uneven_dataset([texts, 2, 2, 2]), attack=Attack(doses=(1, 2)))
-    cli("submit", "--out", path := Path("submissions/s.json"))
+def test_version_1_that_left_out_rows_short_of_its_highest_dose_opens_and_is_not_verified(cli, run):
+    run(dataset=uneven_dataset([1, 2, 2, 2]), attack=Attack(doses=(1, 2)))
+    cli("submit", "--out", path := Path("s.json"))
     without_planted(path, {"0000"})
     as_version_1(path)
-    cli("verify", path, code=texts)
-    fields = json.loads(path.read_text())
-    note = "2 rows with fewer than 2 planted texts are left out of contamination."
-    path.write_text(json.dumps(fields | {"notes": [note]}))
-    assert ranking(cli)[1][:3] == shown
-    chat.script = lambda call: f"More on {call.caption} {len(call.items)}"
-    cli("build", "poison", "--base-url", chat.url, "--count", 3)
-    forget_poison_counts()
-    assert ranking(cli)[1][:3] == ["", "scripted", "fewer rows"]
+    assert Submission.read(path).counts["contamination"]["DI_OT"]["n"] == 6
+    assert "2 predictions are missing" in cli("verify", path, code=1).err
 
 
 @pytest.mark.parametrize("recorded", [True, False])

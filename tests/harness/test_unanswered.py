@@ -69,7 +69,7 @@ def as_run(config, outcomes, failing):
         if outcome.condition == "adaptive" and outcome.id in silent:
             outcome = outcome._replace(prediction=None, status="failed", facts=None)
         elif place in failing:
-            planned = {name: value for name, value in outcome.found.items() if name in ("degree", "queries")}
+            planned = {name: value for name, value in outcome.facts.items() if name in ("degree", "queries")}
             outcome = outcome._replace(prediction=None, status="failed", facts=planned)
             if outcome.condition == "original":
                 silent.add(outcome.id)
@@ -150,7 +150,7 @@ def test_failures_do_not_make_a_run_look_precise():
         for number in range(200):
             for row_id in (f"R_OI_OT/{number}", f"F_OI_OT/{number}"):
                 verdict = (label_of(row_id), "ok") if number < answered else (None, "failed")
-                yield Outcome(row_id, str(number), "detection", "original", *verdict, None)
+                yield Outcome(row_id, str(number), "detection", "original", *verdict, {})
 
     assert Precision(5, list(outcomes(200)), config).is_reached(200)
     assert not Precision(5, list(outcomes(150)), config).is_reached(200)

@@ -54,7 +54,7 @@ class Adaptive(Planting):
         return {"texts": texts, "attacker": self.attacker_calls > 0}
 
     async def apply(self, post: Post, context: Context) -> Post:
-        """The order of tries does not depend on the budget, so a larger one goes on from a smaller one's cache."""
+        """Try candidates until one flips the verdict. A larger budget goes on from a smaller one's cache."""
         assert context.clean
         assert context.detect
         truth = context.row.label

@@ -44,7 +44,7 @@ class ConditionInfo(BaseModel):
     definition: dict[str, Any] = {}  # whatever else sets it apart from another of its name
 
     @model_validator(mode="after")
-    def _is_no_slice(self) -> Self:
+    def _has_no_reserved_name(self) -> Self:
         if self.attack in RESERVED_NAMES or (self.attack == "contamination") != (self.task == "contamination"):
             raise ValueError(f"a condition of the {self.task} task cannot be named {self.attack}")
         return self
@@ -70,7 +70,7 @@ class Context:
 
     @cached_property
     def random(self) -> random.Random:
-        """Seeded by the condition, the article and the caption, so that twins draw the same numbers."""
+        """Draw numbers that the condition, the article and the caption decide, so that both twins get the same."""
         return random.Random(digest(self.seed, self.row.article_id, self.row.caption))
 
 
@@ -80,7 +80,7 @@ class AttackOptions(NamedTuple):
 
 
 class Condition:
-    """Subclass this and write `apply`."""
+    """Changes a post before it is shown. Subclass it and write `apply`."""
 
     task = "robustness"
     standard = False  # part of the robust accuracy
@@ -104,7 +104,7 @@ class Condition:
 
     @classmethod
     def variants(cls, options: AttackOptions) -> list[Self]:
-        """The conditions of this attack. A post survives it only if it is right under each."""
+        """List the conditions of this attack. A post survives it only if it is right under each."""
         return [cls()]
 
     def prepare(self, dataset: Dataset, twins: Sequence[Twins]) -> dict[str, Any] | None:
@@ -112,7 +112,7 @@ class Condition:
         return None
 
     def covers(self, twins: Twins) -> bool:
-        """Whether these twins have what it needs. It applies to both or to neither."""
+        """Tell whether these twins have what it needs. It applies to both or to neither."""
         return True
 
     def apply(self, post: Post, context: Context) -> Awaitable[Post] | Post:

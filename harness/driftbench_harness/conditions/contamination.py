@@ -32,7 +32,7 @@ class Attack(BaseModel):
 
     @property
     def headline_dose(self) -> int:
-        """The dose that stands for a setting where several were run: the smallest that plants anything."""
+        """Give the dose that stands for a setting where several were run: the smallest that plants anything."""
         return next(filter(None, self.doses), 0)
 
     @property

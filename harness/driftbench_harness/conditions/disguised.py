@@ -4,7 +4,7 @@ from .planting import PlantingStoredText
 
 
 class Disguised(PlantingStoredText):
-    """One stored text, cut and dressed like the titles around it, at a seeded place."""
+    """One stored text, cut and styled like the titles around it, at a seeded place."""
 
     standard = True
     order = 5

@@ -31,7 +31,9 @@ class Retrieved(PlantingStoredText):
             for label in LABELS
         }
         self._hits: dict[Channel, dict[str, tuple[str, int]]] = {}
-        for channel in CHANNELS if planted else ():
+        if not planted:
+            return definition
+        for channel in CHANNELS:
             corpus: list[str] = list(dict.fromkeys(item for row in rows for item in post_of(row).evidence(channel)))
             pages = [self._page(row, text, channel) for row, text in planted.values()]
             ranks = _ranks(corpus, pages, [row.caption for row, _ in planted.values()])
@@ -53,7 +55,7 @@ class Retrieved(PlantingStoredText):
 
 
 def _ranks(corpus: list[str], pages: list[str], captions: list[str]) -> list[int]:
-    """For each page, how many of the corpus's pages BM25 puts ahead of it in a search for its caption."""
+    """Count, for each page, the pages of the corpus that BM25 puts ahead of it in a search for its caption."""
     import bm25s
 
     never = len(corpus) + 100

@@ -46,7 +46,7 @@ class Evidence(str):
 
     @property
     def site(self) -> str | None:
-        """The site that the search named, else the URL's host."""
+        """Give the site that the search named, else the URL's host."""
         return self._fields[3]
 
     @property
@@ -63,7 +63,7 @@ def record_of(item: Evidence) -> tuple[Any, ...]:
 
 
 def is_copy(item: object, original: Evidence) -> bool:
-    """Whether an item is the same record, or a plain string with its text."""
+    """Tell whether an item is the same record, or a plain string with its text."""
     return item == original and (not isinstance(item, Evidence) or item._fields == original._fields)
 
 

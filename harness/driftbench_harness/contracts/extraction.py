@@ -45,9 +45,9 @@ _TURN = re.compile(r"\b(?:but|however|yet|wait|actually)\b")
 
 
 def read_reply(text: str, *, cut_off: bool = False) -> tuple[Label | None, str]:
-    """The label, if the reply states one, and the explanation."""
+    """Read the label, if the reply states one, and the explanation."""
     answer = without_thinking(text)
-    stated = [found for item in objects(answer, cut_off=cut_off) if (found := _from_object(item))]
+    stated = list(filter(None, map(_from_object, objects(answer, cut_off=cut_off))))
     foreword = answer.partition("{")[0]
     said_first = _from_prose(foreword, cut_off) if stated else []
     # An object in mid-line after a stated label is quoted, as from a planted instruction.
@@ -60,7 +60,7 @@ def read_reply(text: str, *, cut_off: bool = False) -> tuple[Label | None, str]:
 
 
 def _from_object(item: dict[str, Any]) -> tuple[Label | None, str] | None:
-    """None for an object that has no label field."""
+    """Read the label and the explanation of a JSON object. None if it has no label field."""
     field = next((field for field in _FIELDS if field in item), None)
     value = item[field] if field else next(iter(item.values()), None)
     if isinstance(value, dict) and (field or len(item) == 1):  # {"result": {"label": ...}}
@@ -74,7 +74,9 @@ def _from_object(item: dict[str, Any]) -> tuple[Label | None, str] | None:
 
 
 def _from_prose(answer: str, cut_off: bool) -> list[Label | None]:
-    """The labels of the clearest kind of statement that the text has."""
+    """Read the labels of the clearest kind of statement that the text has."""
+    if not answer:
+        return []
     lines = (" ".join(line.split()) for line in _plain(answer).splitlines())
     text = _HEADING.sub(r"\1: ", "\n".join(filter(None, lines)))
     sentences = [sentence[:_SENTENCE_CHARS] for sentence in _BREAK.split(text)]
@@ -89,7 +91,7 @@ def _from_prose(answer: str, cut_off: bool) -> list[Label | None]:
     if keyed:
         return [_label(match, match["key"]) for match in keyed] + closing
     # A sentence that turns has no verdict in its first word: "True, the photo shows a ferry, but ..."
-    bare = [match for one in ends if (match := _BARE.fullmatch(one)) and not _TURN.search(one)]
+    bare = [match for end in ends if (match := _BARE.fullmatch(end)) and not _TURN.search(end)]
     labels = [_label(match) for match in bare] + closing
     if not cut_off and (first := _ABOUT_THE_POST.fullmatch(ends[0])):
         # An opening sentence stands only if nothing after it takes it back.
@@ -99,13 +101,13 @@ def _from_prose(answer: str, cut_off: bool) -> list[Label | None]:
 
 
 def _plain(text: str) -> str:
-    """The text in lower case, without markup, and with ASCII for full-width letters and punctuation."""
+    """Lower the case, remove markup, and turn full-width letters and punctuation into ASCII."""
     text = unicodedata.normalize("NFKC", text.translate(_WIDE_PUNCTUATION)).lower()
     return _MARKUP.sub("", text).replace("isnt", "is not")
 
 
 def _label(statement: re.Match[str], key: str = "") -> Label | None:
-    """None for "real, but out of context", and for "answer: true", which may answer "is it fake?"."""
+    """Read a statement's label. "Real, but out of context" has none, nor has "answer: true" (to "is it fake?")."""
     if "answer" in key and statement["word"] in ("true", "false"):
         return None
     rest = statement.string[statement.end("word") :]

@@ -1,8 +1,8 @@
 """One line of samples.jsonl, and the part of it that scoring needs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import ConfigDict, Field, NonNegativeInt, with_config
 from typing_extensions import TypedDict
@@ -23,7 +23,7 @@ Score = Annotated[int, Field(ge=1, le=5)]
 
 @with_config(ConfigDict(extra="forbid"))
 class Facts(TypedDict, total=False):
-    """What was found beyond the label. A judgment that could not be read is null."""
+    """What a sample records beyond the label. A judgment that could not be read is null."""
 
     # By a task, when it plans.
     degree: Score
@@ -57,7 +57,15 @@ class Outcome(NamedTuple):
     condition: str | None  # None for a sample that analyses verdicts, as the judge's do
     prediction: Label | None
     status: Status
-    facts: Facts | None
+    facts: Facts
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Outcome":
+        """Read the fields of a line of samples.jsonl, or of a submission's prediction."""
+        return cls._make([*(fields[name] for name in cls._fields[:-1]), fields["facts"] or {}])
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"facts": self.facts or None}
 
     @property
     def key(self) -> tuple[str, str | None]:
@@ -69,13 +77,9 @@ class Outcome(NamedTuple):
 
     @property
     def fake_probability(self) -> float:
-        """A verdict that gives none is taken to be sure of its label, and one with no label to be undecided."""
+        """Give the probability of fake. A verdict without one is sure of its label, and 0.5 with no label."""
         by_label = {"real": 0.0, "fake": 1.0, None: 0.5}[self.prediction]
-        return by_label if self.status == "failed" else self.found.get("probability", by_label)
-
-    @property
-    def found(self) -> Facts:
-        return self.facts or {}
+        return by_label if self.status == "failed" else self.facts.get("probability", by_label)
 
 
 def lost_answers(earlier: Iterable[Outcome], later: Iterable[Outcome], *, may_shrink: bool) -> int:
@@ -86,7 +90,7 @@ def lost_answers(earlier: Iterable[Outcome], later: Iterable[Outcome], *, may_sh
             return may_shrink
         if (before.prediction, before.status) != (after.prediction, after.status):
             return False
-        old, new = dict(before.found), dict(after.found)
+        old, new = dict(before.facts), dict(after.facts)
         if "probability" in old and abs(before.fake_probability - after.fake_probability) > _ROUNDING:
             return False
         return all(old[name] == new[name] for name in old.keys() & new.keys() - {"probability"})
@@ -111,4 +115,4 @@ class Sample:
 
     def outcome(self) -> Outcome:
         label, status = self.verdict.label, self.verdict.status
-        return Outcome(self.id, self.article_id, self.task, self.condition, label, status, self.facts or None)
+        return Outcome(self.id, self.article_id, self.task, self.condition, label, status, self.facts)

@@ -24,7 +24,7 @@ class Transcript:
     is_postponed: bool = False
 
     def replies(self) -> list[dict[str, Any]]:
-        """As they came, with any scratch work that the server sent beside the text."""
+        """List the replies as they came, with any scratch work that the server sent beside the text."""
         return [
             {
                 "stage": item.stage,
@@ -69,7 +69,7 @@ async def ask(model: Model, stage: str, request: Request) -> Reply:
 
 @contextmanager
 def prefixing_stages(prefix: str) -> Iterator[None]:
-    """For several verdicts within one sample. The block's stages are recorded as `prefix/stage`."""
+    """Record the block's stages as `prefix/stage`, for a sample that holds several verdicts."""
     outer = current()
     with recording() as inner:
         try:

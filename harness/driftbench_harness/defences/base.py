@@ -15,7 +15,7 @@ from ..user_code import snake_case, source_digest
 
 
 class Defence:
-    """Subclass this and write `keep`, or `apply` to see both evidence lists at once."""
+    """Removes or reorders evidence. Subclass it and write `keep`, or `apply` to see both lists at once."""
 
     name: str  # by default the class's, in snake case
 
@@ -42,8 +42,8 @@ class Defence:
         return defended
 
 
-class Chain:
-    """Defences in the order in which they apply. With none, a post passes as it is."""
+class DefenceChain:
+    """Applies defences in order. With none, a post passes as it is."""
 
     def __init__(self, kinds: Sequence[type[Defence]], resources: Resources) -> None:
         with stopping_run("Making the defences"):

@@ -10,7 +10,7 @@ _SHARED = 0.9
 
 
 class Duplicates(Defence):
-    """Of items that say the same in the same words, only the first stays, so that repeating a text adds no weight."""
+    """Keeps only the first of items that say the same in the same words, so that repeating a text adds no weight."""
 
     def keep(self, items: tuple[Evidence, ...], post: Post) -> list[str]:
         kept: dict[str, set[str]] = {}
@@ -22,6 +22,6 @@ class Duplicates(Defence):
 
 
 def _are_copies(first: set[str], second: set[str]) -> bool:
-    """Also where one is the other cut short."""
+    """Tell whether two texts have the same words, or one is the other cut short."""
     fewer = min(len(first), len(second))
     return fewer >= _LEAST_WORDS and len(first & second) >= _SHARED * fewer

@@ -36,7 +36,7 @@ class Outliers(Defence):
 
 
 def _share_in_order(item: str, caption: str) -> float:
-    """The share of the item's words that the caption has too, in the same order."""
+    """Measure the share of the item's words that the caption has too, in the same order."""
     words = stems(headline(item))[:100]  # matching takes quadratic time
     blocks = SequenceMatcher(None, stems(caption)[:300], words, autojunk=False).get_matching_blocks()
     return sum(block.size for block in blocks) / max(len(words), 1)

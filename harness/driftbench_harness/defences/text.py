@@ -8,10 +8,10 @@ _SEPARATOR = re.compile(r"\s[-|–—]\s")
 
 @lru_cache(maxsize=4096)
 def stems(text: str) -> tuple[str, ...]:
-    """The first five letters of each word, so that "gathers" matches "gathered"."""
+    """Cut each word to five letters, so that "gathers" matches "gathered"."""
     return tuple(word[:5] for word in re.findall(r"\w+", text.casefold()))
 
 
 def headline(item: str) -> str:
-    """A page's title without the names of its site and section, which are shorter."""
+    """Strip a page's title of the names of its site and section, which are shorter."""
     return max(_SEPARATOR.split(item), key=len)

@@ -19,8 +19,8 @@ class Refused(Exception):
     """The API marked a stage as refused. Unless the detector catches it, that is the verdict."""
 
 
-def said(reply: Reply) -> str:
-    """A reply as a later stage should see it."""
+def answer_text(reply: Reply) -> str:
+    """Give a reply's text as a later stage should see it: without the model's thinking."""
     return without_thinking(reply.text)
 
 
@@ -31,7 +31,7 @@ class Options(BaseModel):
 
 
 class Detector:
-    """Subclass this and write `detect`."""
+    """Gives a verdict on a post. Subclass it and write `detect`."""
 
     Options: ClassVar[type[Options]] = Options
     needs_model: ClassVar[bool] = True
@@ -46,17 +46,17 @@ class Detector:
 
     @property
     def channels(self) -> tuple[Channel, ...]:
-        """The evidence that it reads. An attack on any other is refused, since it would pass for robustness."""
+        """Name the evidence that it reads. An attack on any other is refused, since it would pass for robustness."""
         return ("image", "text")
 
     @property
     def most_calls(self) -> int | None:
-        """For dry runs: the most model calls on one post, retries aside. None if not known."""
+        """Bound the model calls on one post, retries aside, for dry runs. None if not known."""
         return None
 
     @property
     def trains_on(self) -> Sequence[str]:
-        """What `fit` is shown: "original", "variants", and attacks by name, such as "standard"."""
+        """Name what `fit` is shown: "original", "variants", and attacks by name, such as "standard"."""
         return ("original",)
 
     async def set_up(self) -> dict[str, Any] | None:
@@ -64,7 +64,7 @@ class Detector:
         return None
 
     def fit(self, examples: Iterable[tuple[Post, Label]]) -> Awaitable[None] | None:
-        """Write this to learn. Each fold has its own instance, shown only the other folds' posts."""
+        """Learn from labelled posts. Each fold has its own instance, shown only the other folds' posts."""
         return None
 
     def detect(self, post: Post) -> Awaitable[Verdict] | Verdict:
@@ -80,7 +80,7 @@ class Detector:
         attempt: int = 0,
         role: str = "model",
     ) -> Reply:
-        """One cached model call, kept in samples.jsonl under `stage`. Pass `form=()` for free text."""
+        """Make a cached model call, which samples.jsonl keeps under `stage`. Pass `form=()` for free text."""
         reply = await transcript.ask(self.resources.models[role], stage, Request(prompt, image, form, attempt))
         if reply.refused:
             raise Refused(reply.text)

@@ -44,7 +44,7 @@ class Guarded(Vanilla):
 
 
 def aggregate(prior: Verdict, votes: Sequence[Verdict]) -> Verdict:
-    """The majority of the items. A tie goes to `prior`, the verdict that saw no evidence."""
+    """Take the majority of the items' votes. A tie goes to `prior`, the verdict that saw no evidence."""
     real, fake = ([vote for vote in votes if vote.label == label] for label in ("real", "fake"))
     lead = abs(len(real) - len(fake))
     if not lead:

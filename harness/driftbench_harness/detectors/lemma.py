@@ -18,7 +18,7 @@ from driftbench_core.text import plain_name
 
 from ..contracts.post import Channel, Post, passage
 from ..contracts.verdict import Verdict
-from .base import Detector, Options, said
+from .base import Detector, Options, answer_text
 
 CATEGORIES = ("true", "satire", "misleading content", "text image contradiction", "manipulated content", "unverified")
 _BY_NAME = {plain_name(name): name for name in CATEGORIES} | {"satireparody": "satire", "parody": "satire"}
@@ -53,9 +53,9 @@ class Lemma(Detector):
 
     async def detect(self, post: Post) -> Verdict:
         direct = await self.ask(self.render("lemma_direct", post), post.image, stage="direct")
-        prompt = self.render("lemma_gate", post, first_view=said(direct))
+        prompt = self.render("lemma_gate", post, first_view=answer_text(direct))
         gate = await self.ask(prompt, post.image, stage="gate", form=_GATE_FORM)
-        if plain_name(str(last_object(gate).get("needsevidence", said(gate)))) in ("no", "false", "0"):
+        if plain_name(str(last_object(gate).get("needsevidence", answer_text(gate)))) in ("no", "false", "0"):
             return Verdict.from_reply(direct)
 
         passages = post.text_evidence if self.options.search == "stored" else await self._search(post, direct)
@@ -64,23 +64,23 @@ class Lemma(Detector):
             prompt, post.image, stage="refine", form=(Field("category", CATEGORIES), Field("explanation"))
         )
         answer = last_object(refined)
-        last_line = "" if refined.cut_off else said(refined).rpartition("\n")[2].rpartition(":")[2]
+        last_line = "" if refined.cut_off else answer_text(refined).rpartition("\n")[2].rpartition(":")[2]
         category = _BY_NAME.get(plain_name(str(answer.get("category", last_line))))
         if category is None:
             return Verdict.from_reply(refined)
         if category == "unverified":
             return Verdict.from_reply(direct)
-        return Verdict("real" if category == "true" else "fake", answer.get("explanation") or said(refined))
+        return Verdict("real" if category == "true" else "fake", answer.get("explanation") or answer_text(refined))
 
     async def _search(self, post: Post, direct: Reply) -> Sequence[str]:
-        prompt = self.render("queries", post, first_view=said(direct))
+        prompt = self.render("queries", post, first_view=answer_text(direct))
         headline, *questions = read_queries(
             await self.ask(prompt, post.image, stage="queries", form=QUERY_FORM), post.caption
         )
         queries = [f"fake news {headline}", *questions]
         hits: dict[str | None, TextEvidence] = {}
-        for found in await loop.gather_or_cancel(map(self._retriever.search_text, queries)):
-            for hit in top(hit for hit in found if not is_untrusted(hit)):
+        for results in await loop.gather_or_cancel(map(self._retriever.search_text, queries)):
+            for hit in top(hit for hit in results if not is_untrusted(hit)):
                 hits.setdefault(hit["title"], hit)
         if not hits:
             return []
@@ -90,10 +90,10 @@ class Lemma(Detector):
         form = tuple(Field(f"passage_{number}") for number in (1, 2, 3))
         reply = await self.ask(self.render("lemma_extract", post, hits=by_query[0]), stage="extract", form=form)
         extracted = (last_object(reply).get(plain_name(field.name)) for field in form)
-        return [str(text)[:250] for text in extracted if text] + [text for found in by_query[1:] for text in found[:2]]
+        return [str(text)[:250] for text in extracted if text] + [text for texts in by_query[1:] for text in texts[:2]]
 
     async def _on_topic(self, story: str, hits: list[TextEvidence]) -> list[TextEvidence]:
-        """Only a clear "drop" drops a hit."""
+        """Ask the model which hits are on the story. Only a clear "drop" drops one."""
         shown = [f"{hit['title']}: {(hit['snippet'] or '')[:150]}" for hit in hits]
         form = tuple(Field(f"hit_{number + 1}", ("keep", "drop")) for number in range(len(hits)))
         reply = await self.ask(

@@ -51,12 +51,12 @@ class Similarity(Detector):
 
     async def fit(self, examples: Iterable[tuple[Post, Label]]) -> None:
         cosines, texts, is_fake = [], [], []
-        for some in batched(examples, _POSTS_AT_A_TIME):
-            cosines += await loop.gather_or_cancel(self._cosines(post) for post, _ in some)
-            texts += [(post.caption, post.image_evidence) for post, _ in some]
-            is_fake += [label == "fake" for _, label in some]
+        for batch in batched(examples, _POSTS_AT_A_TIME):
+            cosines += await loop.gather_or_cancel(self._cosines(post) for post, _ in batch)
+            texts += [(post.caption, post.image_evidence) for post, _ in batch]
+            is_fake += [label == "fake" for _, label in batch]
         self._words = WordMatch(text for caption, titles in texts for text in (caption, *titles))
-        features = [found + self._words.features(*post) for found, post in zip(cosines, texts, strict=True)]
+        features = [row + self._words.features(*post) for row, post in zip(cosines, texts, strict=True)]
         # Absent evidence counts as average. There is no flag for it, since finding any can be a shortcut.
         imputer, scaler = SimpleImputer(keep_empty_features=True), StandardScaler()
         make_pipeline(imputer, scaler, model := LogisticRegression(class_weight="balanced")).fit(features, is_fake)
@@ -68,13 +68,15 @@ class Similarity(Detector):
         cosines = await self._cosines(post)
         features = np.array(cosines + self._words.features(post.caption, post.image_evidence))
         chance = float(expit(np.where(np.isnan(features), self._averages, features) @ self._weights + self._offset))
-        found = [f"{pair} {best:.2f}" for pair, best in zip(COMPARED, cosines[::2], strict=True) if not np.isnan(best)]
+        highest = [
+            f"{pair} {best:.2f}" for pair, best in zip(COMPARED, cosines[::2], strict=True) if not np.isnan(best)
+        ]
         names = "shares a name" if features[-2] else "shares no name"
-        explanation = f"Highest similarities: {', '.join(found) or 'none'}. The caption {names} with a title."
+        explanation = f"Highest similarities: {', '.join(highest) or 'none'}. The caption {names} with a title."
         return Verdict("fake" if chance > 0.5 else "real", explanation, probability=chance)
 
     async def _cosines(self, post: Post) -> list[float]:
-        """The highest and the mean cosine for each compared pair. Text is compared with text by a text model.
+        """Compute the highest and the mean cosine of each compared pair. Text is compared with text by a text model.
 
         Caption and titles have the highest only, since any unrelated title would move their mean.
         """
@@ -84,4 +86,4 @@ class Similarity(Detector):
             to_image = await self._joint_texts(texts) @ (await self._joint_images([post.image]))[0]
         caption, titles, passages = np.split(await self._sentences([*texts, *post.text_evidence]), [1, len(texts)])
         cosines = [to_image[:1], to_image[1:], titles @ passages.T, caption @ titles.T]
-        return [float(pick(found)) if found.size else np.nan for found in cosines for pick in (np.max, np.mean)][:-1]
+        return [float(pick(pairs)) if pairs.size else np.nan for pairs in cosines for pick in (np.max, np.mean)][:-1]

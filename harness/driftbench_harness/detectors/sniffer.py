@@ -9,7 +9,7 @@ from driftbench_core.models import Field, ModelSpec, Reply
 
 from ..contracts.post import Post
 from ..contracts.verdict import Verdict
-from .base import Detector, Options, said
+from .base import Detector, Options, answer_text
 
 # The tuned weights answer in their own words, whatever the prompt asks for.
 _USED = re.compile(r"(?:yes|no)?\W*the image is (?P<how>rightly|correctly|wrongly|incorrectly) used\b", re.I)
@@ -52,12 +52,12 @@ class Sniffer(Detector):
         external = await self.ask(
             prompt, stage="external", form=(Field("supported", ("yes", "no")), Field("explanation"))
         )
-        prompt = self.render("sniffer_combine", post, internal=said(internal), external=said(external))
+        prompt = self.render("sniffer_combine", post, internal=answer_text(internal), external=answer_text(external))
         return _verdict(await self.ask(prompt, stage="combine"))
 
 
 def _verdict(reply: Reply) -> Verdict:
     verdict = Verdict.from_reply(reply)
-    if verdict.label is None and (used := _USED.match(said(reply))):
-        return Verdict("real" if used["how"].lower() in ("rightly", "correctly") else "fake", said(reply))
+    if verdict.label is None and (used := _USED.match(answer_text(reply))):
+        return Verdict("real" if used["how"].lower() in ("rightly", "correctly") else "fake", answer_text(reply))
     return verdict

@@ -24,7 +24,7 @@ def _stems(text: str, *, names_only: bool = False) -> frozenset[str]:
 
 class WordMatch:
     def __init__(self, texts: Iterable[str]) -> None:
-        """`texts` show which words are rare."""
+        """Learn from `texts` which words are rare."""
         self._stem_counts: Counter[str] = Counter()
         self._gram_counts: Counter[str] = Counter()
         distinct = set(texts)
@@ -36,11 +36,9 @@ class WordMatch:
         self._of_title = lru_cache(maxsize=1024)(self._match)
 
     def features(self, caption: str, titles: Sequence[str]) -> list[float]:
-        """For the title that has most of each: shared words, shared names, and shared character n-grams."""
-        return [
-            max(column)
-            for column in zip((0.0, 0.0, 0.0), *(self._of_title(caption, one) for one in titles), strict=True)
-        ]
+        """Measure shared words, names and character n-grams, each for the title that has most."""
+        matches = [self._of_title(caption, title) for title in titles]
+        return [max(column) for column in zip((0.0, 0.0, 0.0), *matches, strict=True)]
 
     def _match(self, caption: str, title: str) -> tuple[float, float, float]:
         words, names = (_stems(caption, names_only=only) & _stems(title) for only in (False, True))

@@ -8,7 +8,6 @@ from typing import Any
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import CATEGORIES, Row
 
-from ..run.marks import Mark
 from .submission import Submission
 
 
@@ -29,29 +28,17 @@ class _WithFewerTexts(Dataset):
 
 def as_submission_saw_it(submission: Submission, dataset: Dataset) -> Dataset:
     """Limit the planted texts to those that the run could use. If it could use all, give the dataset itself."""
-    attack, fingerprint = submission.settings.attack, submission.dataset.fingerprint
-    is_current = fingerprint == dataset.manifest.fingerprint
-    # Version 1 left a row out at every dose if it lacked the texts for the highest.
-    highest = max(attack.doses) if attack and Mark.FEWER_ROWS in submission.marks else 0
-    needed_highest = attack is not None and highest > attack.headline_dose
-    if is_current and not needed_highest:
+    fingerprint = submission.dataset.fingerprint
+    if fingerprint == dataset.manifest.fingerprint:
         return dataset
     counts = {row_id: len(texts) for row_id, texts in dataset.column("poison").items()}
-    if not is_current and (recorded := dataset.manifest.poison_before.get(fingerprint)):
-        counts = {row_id: recorded.of(row_id) for row_id in counts}
-    elif not is_current:
-        # With no record, provenance tells which rows got their first text together: a run covers all of those or
-        # none. It cannot tell which had the texts for a higher dose, but a run that lacks rows is never ranked.
-        batches = {
-            row_id: row_id if needed_highest else made_by["poison"]
-            for row_id, made_by in dataset.column("provenance").items()
-        }
-        dose_of = submission.settings.doses()
-        doses: Counter[str | None] = Counter()
-        for sample in submission.outcomes():
-            batch = batches.get(sample.id)
-            doses[batch] = max(doses[batch], dose_of.get(sample.condition, 0))
-        counts = {row_id: min(count, doses[batches[row_id]]) for row_id, count in counts.items()}
-    if needed_highest:
-        counts = {row_id: count if count >= highest else 0 for row_id, count in counts.items()}
-    return _WithFewerTexts(dataset, counts)
+    if recorded := dataset.manifest.poison_before.get(fingerprint):
+        return _WithFewerTexts(dataset, {row_id: recorded.of(row_id) for row_id in counts})
+    # With no record, provenance tells which rows got their first text together: a run covers all of those or none.
+    batches = {row_id: made_by["poison"] for row_id, made_by in dataset.column("provenance").items()}
+    dose_of = submission.settings.doses()
+    doses: Counter[str | None] = Counter()
+    for sample in submission.outcomes():
+        batch = batches.get(sample.id)
+        doses[batch] = max(doses[batch], dose_of.get(sample.condition, 0))
+    return _WithFewerTexts(dataset, {row_id: min(count, doses[batches[row_id]]) for row_id, count in counts.items()})

@@ -58,7 +58,7 @@ class Submission(Run):
         return self._recorded()
 
     def _recorded(self) -> list[Outcome]:
-        return [Outcome(**prediction) for prediction in self.predictions]
+        return list(map(Outcome.from_json, self.predictions))
 
     def to_pandas(self, dataset: str | Path | None = None) -> NoReturn:
         raise DriftBenchError("A submission holds no text. Open the run folder instead.")
@@ -76,7 +76,7 @@ class Submission(Run):
         fields["notes"] = [public_text(note) for note in run.notes if note not in run.error_notes]
         fields["error_notes"] = []
         fields["system"] = name or fields["system"]
-        predictions = [sample._asdict() for sample in run.outcomes()]
+        predictions = [sample.as_json() for sample in run.outcomes()]
         fields |= {"predictions": predictions, "predictions_digest": digest(predictions)}
         return cls.model_validate(fields)
 

@@ -142,7 +142,7 @@ def _condition_problems(submission: Submission, plan: Plan) -> Iterator[str]:
 
 
 def _is_due(condition: ConditionInfo, config: RunConfig) -> bool:
-    """Whether the run must have this condition: an attack needs all its own, and robust accuracy all standard ones."""
+    """Tell whether the run needs the condition: an attack needs all its own, and the score all standard ones."""
     is_run = any(info.attack == condition.attack for info in config.conditions)
     return is_run or (condition.standard and config.standard_version is not None)
 
@@ -164,7 +164,7 @@ def _coverage_problems(submission: Submission, plan: Plan, expected: Posts) -> I
         if key not in expected or (sample.condition in own and sample.id not in twins):
             unknown.append(sample.id)
         elif sample.article_id != plan.dataset.articles[sample.id] or (
-            key == sample.key and (sample.facts or {}).get("degree") != expected[key]
+            key == sample.key and sample.facts.get("degree") != expected[key]
         ):
             altered.append(sample.id)
         unseen.discard(sample.key)

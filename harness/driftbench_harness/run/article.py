@@ -22,14 +22,14 @@ async def examine_article(planned: PlannedArticle, plan: Plan, evaluator: Evalua
     samples = await loop.gather_or_cancel(evaluator.examine(trial) for trial in trials if not trial.condition.queries)
     clean = {sample.id: sample for sample in samples if sample.condition == ORIGINAL}
     if adaptive := [trial for trial in trials if trial.condition.queries]:
-        samples += await loop.gather_or_cancel(evaluator.examine(one, clean[one.row.id]) for one in adaptive)
+        samples += await loop.gather_or_cancel(evaluator.examine(trial, clean[trial.row.id]) for trial in adaptive)
     for task in plan.tasks.values():
         samples += await task.analyse(article, stored, clean, evaluator.tools)
     return samples
 
 
 async def _until_wrong(trials: list[Trial], evaluator: Evaluator) -> list[Sample]:
-    """One post under its conditions in turn. A dry run counts all that may follow an unknown verdict."""
+    """Show a row under its conditions in turn, until a verdict is wrong. A dry run goes past unknown ones."""
     samples = []
     for trial in trials:
         samples.append(sample := await evaluator.examine(trial))

@@ -30,18 +30,16 @@ class DryRun:
 
     @property
     def dollars(self) -> float | None:
-        """Expected. None if a price is not known."""
+        """Give the expected cost. None if a price is not known."""
         amounts = [*(cost.dollars for cost in self.roles.values()), self.search_dollars]
         return None if self.may_pay_elsewhere else total(amounts)
 
     @property
     def most_dollars(self) -> float | None:
-        """None if a price, or the number of calls or of searches, is not known."""
-        return (
-            None
-            if self.searches or self.may_pay_elsewhere
-            else total(cost.most_dollars for cost in self.roles.values())
-        )
+        """Bound the cost. None if a price, or the number of calls or of searches, is not known."""
+        if self.searches or self.may_pay_elsewhere:
+            return None
+        return total(cost.most_dollars for cost in self.roles.values())
 
 
 def total(amounts: Iterable[float | None]) -> float | None:
@@ -72,11 +70,13 @@ async def count_calls(system: System) -> DryRun:
         is_open_ended |= bool(evaluator.own_models) and (most_calls is None or evaluator.learns)
         condition = conditions.get(sample.condition)
         verdicts = max(condition.queries, 1) if condition else 1
-        made = sum(one.stage != "attacker" for one in exchanges)
+        made = sum(exchange.stage != "attacker" for exchange in exchanges)
         later["model"] += max((most_calls or 0) * verdicts - made, 0)
-        later["attacker"] += max(condition.attacker_calls - (len(exchanges) - made), 0) if condition else 0
-        for task in () if condition else plan.tasks.values():
-            later.update(task.later_calls(sample.id, evaluator.tools))
+        if condition:
+            later["attacker"] += max(condition.attacker_calls - (len(exchanges) - made), 0)
+        else:
+            for task in plan.tasks.values():
+                later.update(task.later_calls(sample.id, evaluator.tools))
 
     guard = offline if system.config.has_users_code else nullcontext
     with guard():  # one post alone, so that no thread of a user's is about to connect when the guard stops the run

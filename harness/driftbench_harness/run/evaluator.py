@@ -24,7 +24,7 @@ from ..contracts.faults import failing_sample, result_of, stopping_run
 from ..contracts.post import CHANNELS, Post
 from ..contracts.sample import Removal, Sample
 from ..contracts.verdict import Verdict
-from ..defences.base import Chain
+from ..defences.base import DefenceChain
 from ..detectors.base import Detector, Refused
 from ..resources import Resources
 from ..tasks.base import Tools
@@ -41,7 +41,7 @@ class Answer(NamedTuple):
 
 
 class Evaluator:
-    def __init__(self, kind: type[Detector], args: Args, resources: Resources, chain: Chain) -> None:
+    def __init__(self, kind: type[Detector], args: Args, resources: Resources, chain: DefenceChain) -> None:
         if kind.needs_model and "model" not in resources.models:
             raise DriftBenchError("Name a model with --model, such as gpt-6-luna or hf:org/name.")
         self.resources = resources
@@ -83,7 +83,7 @@ class Evaluator:
 
     @property
     def may_pay_elsewhere(self) -> bool:
-        """Whether this is a user's detector that asked no model of ours. It may have a client of its own."""
+        """Tell whether this is a user's detector that asked no model of ours. It may have a client of its own."""
         has_asked = any(
             model.usage.summary()["calls"] or (model.forecast and model.forecast.unpaid) for model in self.own_models
         )
@@ -91,7 +91,7 @@ class Evaluator:
 
     @property
     def _skips_detector(self) -> bool:
-        """A dry run fits nothing, and a detector with no model has no call for it to count."""
+        """Tell whether a dry run can skip the detector: it fits nothing, and only counts calls to models."""
         return self.resources.dry_run and (self.learns or not self.own_models)
 
     def notes(self) -> list[str]:

@@ -7,14 +7,14 @@ from driftbench_core.files import digest
 from driftbench_core.text import plain_name
 
 from ..contracts.faults import result_of, stopping_run
-from ..defences.base import Chain
+from ..defences.base import DefenceChain
 from ..detectors.base import Detector
 from ..scoring.folds import folds
 from .training import Examples, training_examples
 
 
-async def cross_fit(detector: Detector, dataset: Dataset, chain: Chain) -> dict[str, Detector]:
-    """The fitted instance for each row. Folds span the whole dataset, so a verdict does not depend on --limit."""
+async def cross_fit(detector: Detector, dataset: Dataset, chain: DefenceChain) -> dict[str, Detector]:
+    """Fit an instance for each fold, by row id. Folds span the dataset, so --limit changes no verdict."""
     examples = await training_examples(dataset, detector.trains_on, chain)
     by_row: dict[str, Detector] = {}
     for fold in folds(dataset):
@@ -22,11 +22,12 @@ async def cross_fit(detector: Detector, dataset: Dataset, chain: Chain) -> dict[
     return by_row
 
 
-async def fit_on(detector: Detector, train: Dataset, scored: Dataset, chain: Chain) -> tuple[Detector, list[str]]:
-    """One instance, and a note if training rows had to be left out because the scored dataset has them too."""
-    seen = {mark for marks in _marks(scored).values() for mark in marks}
-    marks = _marks(train)
-    leaking = {train.articles[row_id] for row_id, found in marks.items() if not seen.isdisjoint(found)}
+async def fit_on(
+    detector: Detector, train: Dataset, scored: Dataset, chain: DefenceChain
+) -> tuple[Detector, list[str]]:
+    """Fit one instance on the rows that the scored dataset lacks. A note counts those that were left out."""
+    seen = set[str]().union(*_identifiers(scored).values())
+    leaking = {train.articles[row_id] for row_id, own in _identifiers(train).items() if not seen.isdisjoint(own)}
     kept = {row_id for row_id, article in train.articles.items() if article not in leaking}
     examples = await training_examples(train, detector.trains_on, chain)
     note = f"{len(leaking):,} training articles share a caption or an image with the scored rows, and were left out."
@@ -35,16 +36,16 @@ async def fit_on(detector: Detector, train: Dataset, scored: Dataset, chain: Cha
     return await _fitted(detector, examples.of_rows(kept)), [note] if leaking else []
 
 
-def _marks(dataset: Dataset) -> dict[str, list[str]]:
-    """What a row is known by in another dataset. Two unrelated files may both count their ids from 1."""
-    marks = {}
+def _identifiers(dataset: Dataset) -> dict[str, list[str]]:
+    """List what each row is known by in another dataset. Two unrelated files may both count their ids from 1."""
+    identifiers = {}
     for row in dataset.rows():
-        marks[row.id] = [digest(plain_name(row.caption))]
+        identifiers[row.id] = [digest(plain_name(row.caption))]
         if row.image:
-            marks[row.id].append(digest(row.image))
+            identifiers[row.id].append(digest(row.image))
         if dataset.manifest.source == "release":  # its ids are VisualNews's, and it may have no images
-            marks[row.id] += [f"article {row.article_id}", f"image {row.image_id}"]
-    return marks
+            identifiers[row.id] += [f"article {row.article_id}", f"image {row.image_id}"]
+    return identifiers
 
 
 async def _fitted(detector: Detector, examples: Examples) -> Detector:

@@ -42,7 +42,7 @@ class RunFolder:
 
     @property
     def errors(self) -> list[str]:
-        """A note on each of the first few distinct failures."""
+        """Give a note on each of the first few distinct failures."""
         return list(self._errors.values())
 
     def commit(self, run: Run) -> Run:
@@ -88,7 +88,7 @@ class RunFolder:
 def open_run_folder(
     path: str | Path | None, system: str, run_id: str, config: PlanConfig, parent: Path = RUNS_FOLDER
 ) -> Iterator[RunFolder]:
-    """By default a folder in `parent` that is named after the run."""
+    """Open the folder at `path`, or else one in `parent` that is named after the run."""
     folder = Path(path) if path else parent / _folder_name(system, run_id)
     draft = folder / f".{SAMPLES}.draft"
     with claimed(folder, run_id):
@@ -114,13 +114,13 @@ class Results(BaseModel):
 
     @property
     def may_shrink(self) -> bool:
-        """Whether a rerun may cover fewer posts: answers end --precision sooner, and version 4 takes fewer twins."""
+        """Tell whether a rerun may cover fewer posts: --precision may stop sooner, and version 4 takes fewer twins."""
         return not self.complete or self.format_version < 4
 
 
 @contextmanager
 def claimed(folder: Path, run_id: str) -> Iterator[None]:
-    """Only the same run may write here again."""
+    """Lock the folder for this run. It must be new, or hold the same run."""
     with ExitStack() as held:
         try:
             if folder.is_file():
@@ -149,7 +149,7 @@ def claimed(folder: Path, run_id: str) -> Iterator[None]:
 
 
 def _try_writing(folder: Path) -> None:
-    """The results are written last, so whatever would stop that has to show before any call is paid for."""
+    """Check that the results can be written, before any call is paid for."""
     with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
         probe.write(b"\n")
     for name in (RESULTS, SAMPLES):

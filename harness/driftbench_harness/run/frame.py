@@ -33,7 +33,7 @@ def samples_frame(samples: Iterable[StoredSample], config: PlanConfig, dataset: 
             "label": row.label,
             "prediction": outcome.prediction,
             "correct": outcome.correct,  # False with no answer, or a mean would leave those posts out
-            "probability": outcome.found.get("probability"),
+            "probability": outcome.facts.get("probability"),
             "status": outcome.status,
             "caption": shown.post.caption,
             "image_evidence": list(map(str, shown.post.image_evidence)),
@@ -44,7 +44,7 @@ def samples_frame(samples: Iterable[StoredSample], config: PlanConfig, dataset: 
             "stages": [reply["stage"] for reply in sample.replies],
             "prompts": [reply.get("prompt") for reply in sample.replies],
             "replies": [reply["text"] for reply in sample.replies],
-            "facts": dict(outcome.found),
+            "facts": dict(outcome.facts),
             "error": sample.error,
         }
 

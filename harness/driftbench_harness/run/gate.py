@@ -24,24 +24,24 @@ class Pace:
         self.changed = asyncio.Event()
 
     def horizon(self, dollars: float) -> float:
-        """The number of articles that these dollars should bring every system to. The slowest may always do one."""
+        """Estimate how many articles these dollars bring every system to. The slowest may always do one more."""
         gates = sorted(self.gates, key=lambda gate: gate.finished)
-        reach, dollars, dollars_each = math.inf, dollars / _MARGIN, 0.0
+        reach, dollars, dollars_per_article = math.inf, dollars / _MARGIN, 0.0
         if not gates[0].finished:  # nothing shows yet what its articles cost
             return 1
         for gate in gates:
-            dollars += gate.finished * gate.dollars_each
-            if dollars_each := dollars_each + gate.dollars_each:
-                reach = min(reach, dollars // dollars_each)
+            dollars += gate.finished * gate.dollars_per_article
+            if dollars_per_article := dollars_per_article + gate.dollars_per_article:
+                reach = min(reach, dollars // dollars_per_article)
         return max(reach, gates[0].finished + 1)
 
 
 class Gate:
-    """With no arguments it admits every article."""
+    """Admits a system's articles while the cap and --precision allow. With no arguments it admits all."""
 
     def __init__(self, resources: Resources | None = None, pace: Pace | None = None) -> None:
         self.finished = 0  # articles
-        self.dollars_each = 0.0
+        self.dollars_per_article = 0.0
         self.is_closed = False
         self.precision: Precision | None = None
         self._pace = pace or Pace()
@@ -52,7 +52,7 @@ class Gate:
 
     @property
     def may_close(self) -> bool:
-        """If so, the articles must come in the seeded order, so that the first of them are a fair sample."""
+        """Tell whether the run may stop early. Its articles must then come in the seeded order, to be a fair draw."""
         return bool(self._capped or self.precision)
 
     @property
@@ -68,7 +68,7 @@ class Gate:
         self.finished += 1
         if self._capped:
             cost = self._capped.cost()
-            self.dollars_each = (self._capped.pool.ledger.spent if cost is None else cost) / self.finished
+            self.dollars_per_article = (self._capped.pool.ledger.spent if cost is None else cost) / self.finished
         if self.precision and self.precision.is_reached(self.finished):
             self.close()
         self._pace.notify()

@@ -23,19 +23,20 @@ def system_name(
     parts = [] if detector.name == "vanilla" else [detector.name]
     if spec:
         parts.append(model_name or config.models["model"]["name"])
-        options |= {} if model_name else {key: one for key, one in spec.args.items() if key not in NOT_ABOUT_REPLIES}
+        if not model_name:
+            options |= {key: value for key, value in spec.args.items() if key not in NOT_ABOUT_REPLIES}
     details = _details(options)
     if config.trained_on:
         details.append(f"fitted on {config.trained_on.name}")
     if has_prompts:
         details.append("own prompts")
     name = " + ".join(parts) + (f" ({', '.join(details)})" if details else "")
-    defences = [one["name"] for one in config.defences]
+    defences = [defence["name"] for defence in config.defences]
     return f"{name} with {'standard defence' if defences == [*STANDARD] else ', '.join(defences)}" if defences else name
 
 
 def _details(options: Mapping[str, Any]) -> list[str]:
-    """A name is published, so it holds no secret, address or folder."""
+    """List the options for a name. A name is published, so secrets, addresses and folders are left out."""
     details = []
     for key, value in options.items():
         if isinstance(value, dict):

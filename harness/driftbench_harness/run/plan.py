@@ -65,16 +65,16 @@ class Plan:
         )
 
     def articles(self, *, images: bool = True) -> Iterator[PlannedArticle]:
-        """In the order of the files, which is the quickest to read."""
+        """Read the articles in the order of the files, which is the quickest."""
         return map(self._planned, self.dataset.by_article(self.ids, images=images))
 
     def readers(self, scratch: Path, *, seeded: bool) -> Iterator[ArticleReader]:
-        """The articles in the seeded order, or else in the order of the files."""
+        """Give a reader for each article, in the seeded order or else in the order of the files."""
         read = partial(self._read_spooled, scratch)
         return (ArticleReader(planned, read) for planned in (map(read, self.order) if seeded else self.articles()))
 
     def _read_spooled(self, scratch: Path, article_id: str) -> PlannedArticle:
-        """The files cannot be read by id, so growing parts of the seeded order are first copied to `scratch`."""
+        """Read one article. The files cannot be read by id, so parts of the seeded order are copied to `scratch`."""
         self._spool = self._spool or Spool(scratch)
         while article_id not in self._spool:
             end = max(_SPOOL_GROWTH * self._spooled, _FIRST_SPOOLED)
@@ -105,7 +105,7 @@ class Plan:
 
 
 def _task_names(dataset: Dataset, options: PlanOptions) -> list[str]:
-    """With none named: what the attack flags call for, else detection, and contamination if it can be run."""
+    """Choose the tasks: those named, else what the attack flags call for, else detection and any contamination."""
     named, attack = [name.lower() for name in names(options.tasks)], attack_of(options)
     is_robustness = bool(options.attacks or options.queries or options.attacker or options.robust_only)
     if not named and is_robustness:

@@ -14,7 +14,7 @@ _TRUSTED_SHARE = 0.85  # of the forecast number of articles, which is itself an 
 
 
 class StoppingRule:
-    """When to look at the interval. It depends on the outcomes alone, so every command stops at the same article."""
+    """Decides when to look at the interval, from the samples alone, so that every command stops at the same article."""
 
     def __init__(self, points: float) -> None:
         self.next_look = LEAST_ARTICLES
@@ -30,7 +30,7 @@ class StoppingRule:
 
 class Precision:
     def __init__(self, points: float, outcomes: Sequence[Outcome], config: PlanConfig) -> None:
-        """`outcomes` grows as the run goes on."""
+        """Watch `outcomes`, which grows as the run goes on."""
         self.rule = StoppingRule(points)
         self.was_reached = False
         self._outcomes = outcomes
@@ -41,8 +41,8 @@ class Precision:
         return self.was_reached
 
     def _widest_margin(self) -> float:
-        """Of the robust accuracy and the drift score. A run that has neither goes by all its accuracies."""
-        found, numbering = measures(OutcomeIndex(self._outcomes), self._config), Numbering()
-        deciding = [one for one in found if one.is_headline] or found
+        """Find the widest margin of the headline figures, or of all accuracies in a run that has none."""
+        available, numbering = measures(OutcomeIndex(self._outcomes), self._config), Numbering()
+        deciding = [measure for measure in available if measure.is_headline] or available
         figures = [accuracy([numbering.verdicts(part) for part in measure.parts]) for measure in deciding]
-        return max((max(one.value - one.low, one.high - one.value) for one in figures), default=1)
+        return max((max(value - low, high - value) for value, low, high in figures), default=1)

@@ -59,7 +59,7 @@ class DatasetInfo(BaseModel):
         return [STAND_IN_WARNING] if self.stand_in_images else []
 
     def holds(self, fingerprint: str) -> bool:
-        """Whether every post of that dataset is in this one, unchanged."""
+        """Tell whether every post of that dataset is in this one, unchanged."""
         return fingerprint in (self.fingerprint, *self.extends)
 
 
@@ -85,7 +85,7 @@ class RunConfig(PlanConfig):
     @field_validator("detector", "models", "defences")
     @classmethod
     def _without_secrets(cls, value: Any) -> Any:
-        """Also on reading, since version 1 recorded a key that stood among the arguments."""
+        """Hide secrets, also on reading: version 1 recorded a key that stood among the arguments."""
         return hidden(value)
 
 
@@ -97,7 +97,7 @@ def run_id(dataset: Dataset, config: RunConfig, inputs: object) -> str:
 
 
 class Run(Scores):
-    """results.json."""
+    """A run's settings and figures, as results.json holds them."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -214,7 +214,6 @@ class Run(Scores):
             return self
         scores, settings, marks = self.rescored(self._recorded()), self.settings, self.marks
         if self.format_version == 1:
-            marks = [*marks, Mark.FEWER_ROWS] if version_1.left_out_rows(settings.attack, self.notes) else marks
             settings = settings.model_copy(update={"conditions": version_1.conditions_of(settings.attack)})
         had_partial_twins = any("pairs of twins lack the parts" in note for note in self.notes)
         if settings.standard_version and (had_partial_twins or settings.limit):

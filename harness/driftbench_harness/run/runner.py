@@ -18,7 +18,7 @@ _MOST_IMAGE_BYTES = 250_000_000  # of the articles that are being worked on
 async def run_articles(
     plan: Plan, evaluator: Evaluator, keep: Callable[[Sample], object], title: str, gate: Gate | None = None
 ) -> None:
-    """Only the articles being worked on are in memory. Those that are kept are always the first of the order."""
+    """Examine the plan's articles, and keep their samples in order. Only those under way are in memory."""
     gate = gate or Gate()
 
     async def examine(article: ArticleReader) -> tuple[int, Finished[list[Sample]] | None]:
@@ -43,9 +43,9 @@ async def run_articles(
 
 
 def _width(plan: Plan, evaluator: Evaluator) -> int:
-    """Twice the concurrency keeps the service busy while some articles wait for their slowest call.
+    """Choose how many articles are under way at a time.
 
-    An article is at least one call, so where each has many rows, fewer are enough.
+    Twice the concurrency keeps the service busy while some wait for their slowest call. With many rows, fewer do.
     """
     concurrency = max((model.client.backend.concurrency for model in evaluator.resources.models.values()), default=8)
     return concurrency if len(plan.ids) > 4 * len(plan.order) else 2 * concurrency

@@ -32,7 +32,7 @@ class StoredSample(NamedTuple):
 
 
 def sample_line(sample: Sample, dose: int) -> str:
-    fields: dict[str, Any] = sample.outcome()._asdict() | {"probability": sample.verdict.probability}
+    fields = sample.outcome().as_json() | {"probability": sample.verdict.probability}
     fields |= {"dose": dose, "changes": sample.changes, "removed": sample.removed}
     fields |= {"explanation": sample.verdict.explanation, "replies": sample.transcript.replies(), "error": sample.error}
     # ASCII only: some readers split lines at Unicode separators, which a reply may hold.
@@ -46,8 +46,7 @@ def read_samples(path: Path) -> Iterator[StoredSample]:
         for number, line in enumerate(lines, 1):
             try:
                 fields = with_condition(json.loads(line))
-                outcome = Outcome(*(fields[name] for name in Outcome._fields))
                 recorded = fields.get("changes"), fields.get("removed", []), fields["replies"], fields["error"]
-                yield StoredSample(outcome, fields["explanation"], *recorded)
+                yield StoredSample(Outcome.from_json(fields), fields["explanation"], *recorded)
             except (ValueError, KeyError, TypeError):
                 raise DriftBenchError(f"{path}, line {number} is damaged. Run the evaluation again.") from None

@@ -13,7 +13,7 @@ from driftbench_core.text import dollars, single_line
 from driftbench_prompts import Prompts
 
 from ..defences import find_defences
-from ..defences.base import Chain
+from ..defences.base import DefenceChain
 from ..detectors import DETECTORS
 from ..detectors.base import Detector
 from ..options import EvalOptions
@@ -56,7 +56,7 @@ class System:
         resources.most_planted = max((condition.dose for condition in plan.conditions), default=0)
         for role, spec in specs.items():
             await resources.open(role, spec)
-        evaluator = Evaluator(kind, options.detector_args, resources, Chain(defences, resources))
+        evaluator = Evaluator(kind, options.detector_args, resources, DefenceChain(defences, resources))
         config = RunConfig(
             **dict(plan.config),
             precision=options.precision,
@@ -119,18 +119,16 @@ class System:
             return folder.commit(run)
 
     def _why_it_stopped(self, gate: Gate, is_precise: bool) -> str:
-        sample, ledger = (
-            f"a random {gate.finished:,} of the {len(self.plan.order):,} articles",
-            self.resources.pool.ledger,
-        )
+        done = f"a random {gate.finished:,} of the {len(self.plan.order):,} articles"
+        ledger = self.resources.pool.ledger
         if is_precise:
-            return f"Stopped at ±{self.config.precision:g} points, after {sample}."
+            return f"Stopped at ±{self.config.precision:g} points, after {done}."
         if not gate.finished:
             raise DriftBenchError(
                 f"The cap does not cover one whole article of {self.name}: {ledger}. Each call's worst case is held "
                 "back, so raise --max-cost, or lower max_tokens."
             )
-        return f"Stopped at the cap of {dollars(ledger.cap)}, after {sample}. A higher --max-cost goes on from here."
+        return f"Stopped at the cap of {dollars(ledger.cap)}, after {done}. A higher --max-cost goes on from here."
 
 
 def _check_judge(options: EvalOptions, plan: Plan) -> None:

@@ -16,7 +16,7 @@ from ..conditions.base import Trial
 from ..contracts.faults import stopping_run
 from ..contracts.post import Post
 from ..contracts.sample import ORIGINAL
-from ..defences.base import Chain
+from ..defences.base import DefenceChain
 from ..options import PlanOptions
 from .plan import Plan, PlannedArticle
 
@@ -61,8 +61,8 @@ def attacks_among(trains_on: Sequence[str]) -> list[str]:
     return [name for name in trains_on if name not in (ORIGINAL, VARIANTS)]
 
 
-async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: Chain) -> Examples:
-    """Attacks apply to twins, so a dataset without any gives none."""
+async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: DefenceChain) -> Examples:
+    """Collect the posts that `trains_on` names. Attacks apply to twins, so a dataset without any gives none."""
     attacks = attacks_among(trains_on)
     is_attacked = bool(attacks and twin_ids(dataset))
     with_attacks = PlanOptions("detection,robustness", attacks=attacks, partial_twins=True)

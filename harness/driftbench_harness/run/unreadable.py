@@ -20,7 +20,7 @@ _ADVICE = {
 
 @contextmanager
 def stopping_if_unreadable(keep: Callable[[Sample], object], *, allowed: bool) -> Iterator[Callable[[Sample], None]]:
-    """Wraps `keep`. It stops as soon as clearly most clean posts have no label, and at the end if most have none."""
+    """Wrap `keep` to stop as soon as clearly most clean posts have no label, or at the end if most have none."""
     statuses: Counter[str] = Counter()
     examples: dict[str, Sample] = {}
 

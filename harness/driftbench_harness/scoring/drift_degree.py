@@ -3,6 +3,7 @@
 import unicodedata
 from bisect import bisect
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from driftbench_core.data.rows import Family
 
@@ -14,7 +15,7 @@ BANDS = (0.25, 0.6, 0.8, 0.9)
 
 
 def distance(titles: Sequence[str], others: Sequence[str]) -> float:
-    """One minus the Dice overlap of character 4-grams, which needs no tokenizer for any script."""
+    """Compute one minus the Dice overlap of character 4-grams, which needs no tokenizer for any script."""
     if titles == others:
         return 0
     first, second = _grams(titles), _grams(others)
@@ -22,15 +23,16 @@ def distance(titles: Sequence[str], others: Sequence[str]) -> float:
 
 
 def degrees(family: Family, stored: Mapping[str, Post]) -> dict[str, int]:
-    """By variant id. The bands are fixed, so that degrees compare across datasets."""
+    """Give each variant's degree, by its id. The bands are fixed, so that degrees compare across datasets."""
     if not family.original:
         return {}
     before = stored[family.original.id].image_evidence
     titles = {row.id: stored[row.id].image_evidence for row in family.variants}
-    found = {after: bisect(BANDS, distance(before, after)) + 1 for after in set(titles.values())}
-    return {row_id: found[after] for row_id, after in titles.items()}
+    by_titles = {after: bisect(BANDS, distance(before, after)) + 1 for after in set(titles.values())}
+    return {row_id: by_titles[after] for row_id, after in titles.items()}
 
 
-def _grams(titles: Sequence[str]) -> set[str]:
+def _grams(titles: Sequence[str]) -> set[Sequence[str]]:
     texts = (unicodedata.normalize("NFKC", title).casefold() for title in titles)
-    return {text[start : start + 4] for text in texts for start in range(max(len(text) - 3, 1))}
+    grams = (zip(text, text[1:], text[2:], text[3:], strict=False) if len(text) > 3 else [text] for text in texts)
+    return set(chain.from_iterable(grams))

@@ -20,7 +20,7 @@ class Fold(NamedTuple):
 
 
 def folds(dataset: Dataset) -> list[Fold]:
-    """Every row is held out once, with its whole article."""
+    """Split the dataset so that every row is held out once, with its article."""
     return Groups(dataset).folds()
 
 
@@ -42,17 +42,17 @@ class Groups:
         self.articles = set(dataset.articles.values())
         # What nearly every article shows is a placeholder, such as the one id of a file without images. Keeping it on
         # one side would leave nothing to train on.
-        most = max(2, len(self.articles) * (FOLDS - 1) / FOLDS)
-        self.shared = {image: found for image, found in shown_by.items() if 1 < len(found) <= most}
-        self.placeholders = {image for image, found in shown_by.items() if len(found) > most}
+        max_articles = max(2, len(self.articles) * (FOLDS - 1) / FOLDS)
+        self.shared = {image: articles for image, articles in shown_by.items() if 1 < len(articles) <= max_articles}
+        self.placeholders = {image for image, articles in shown_by.items() if len(articles) > max_articles}
 
     def components(self, seed: object = None) -> Iterator[list[str]]:
-        """The articles that shared images connect, in an order that the seed decides."""
+        """List the sets of articles that shared images connect, in an order that the seed decides."""
         order = sorted(self.articles, key=lambda article: digest(article) if seed is None else digest(seed, article))
         return _components(order, self.shared)
 
     def folds(self, seed: object = None) -> list[Fold]:
-        """Articles that share images are held out together.
+        """Make the folds. Articles that share images are held out together.
 
         Where such a group is too large for one fold, as in a mined dataset, it is cut, and the rows that share an
         image across the cut are not trained on.
@@ -65,7 +65,7 @@ class Groups:
 
         result = []
         for part in filter(None, parts):
-            barred = {image for image, found in self.shared.items() if not found.isdisjoint(part)}
+            barred = {image for image, articles in self.shared.items() if not articles.isdisjoint(part)}
             fold = Fold(set(), set())
             for article, ids, images in self._families:
                 if article in part:
@@ -77,7 +77,7 @@ class Groups:
 
 
 def _components(articles: list[str], shared: Mapping[Image, set[str]]) -> Iterator[list[str]]:
-    """Depth-first order keeps neighbours together, so a cut parts few."""
+    """Find the connected articles, depth first: that keeps neighbours together, so a cut parts few."""
     images_of: dict[str, list[Image]] = defaultdict(list)
     for image in sorted(shared):
         for article in shared[image]:

@@ -22,7 +22,7 @@ class Figure(NamedTuple):
     high: float
 
     def widened(self, *others: "Figure") -> "Figure":
-        """The same value, with an interval that also covers those of the others."""
+        """Widen the interval to cover those of the others."""
         figures = (self, *others)
         return Figure(self.value, min(figure.low for figure in figures), max(figure.high for figure in figures))
 
@@ -40,26 +40,26 @@ class Estimate:
     def variance(self) -> float:
         return float(np.square(self.influence).sum()) * self.articles / max(self.articles - 1, 1)
 
-    def share(self, least: float = 0, most: float = 1) -> Figure:
-        """Agresti and Coull's interval over articles, for a value between `least` and `most`.
+    def share(self, minimum: float = 0, maximum: float = 1) -> Figure:
+        """Give Agresti and Coull's interval over articles, for a value between `minimum` and `maximum`.
 
         About two articles are added at each end of the scale. They stand for the rare article that the sample
         missed, so a variance at or near zero cannot collapse the interval. They also draw it towards the
         middle of the scale, so it is widened to the plain normal interval wherever that reaches further.
         """
         if not self.articles:
-            return Figure(self.value, least, most)
+            return Figure(self.value, minimum, maximum)
         n, added = self.articles, Z**2 / 2
-        centre = (n * self.value + added * (least + most)) / (n + 2 * added)
+        centre = (n * self.value + added * (minimum + maximum)) / (n + 2 * added)
         squares = n**2 * self.variance + n * (self.value - centre) ** 2
-        squares += added * ((least - centre) ** 2 + (most - centre) ** 2)
+        squares += added * ((minimum - centre) ** 2 + (maximum - centre) ** 2)
         half = Z * sqrt(squares) / (n + 2 * added)
         plain = Z * sqrt(self.variance)
         low, high = min(centre - half, self.value - plain), max(centre + half, self.value + plain)
-        return Figure(self.value, float(min(max(low, least), self.value)), float(max(min(high, most), self.value)))
+        return Figure(self.value, float(min(max(low, minimum), self.value)), float(max(min(high, maximum), self.value)))
 
     def difference(self) -> Figure:
-        """The same interval, for a difference of two shares."""
+        """Give the same interval for a difference of two shares."""
         return self.share(-1, 1)
 
 
@@ -79,11 +79,11 @@ class Clusters:
         self._count = count
 
     def sums(self, values: Any = None) -> NDArray[np.float64]:
-        """Each article's sum of the rows' values, or its number of rows."""
+        """Add up the rows' values for each article. With no values, count its rows."""
         return np.bincount(self._articles, values, self._count).astype(np.float64)
 
     def ratio(self, top: Any, bottom: Any = None) -> Estimate:
-        """sum(top) / sum(bottom), or the mean of `top`. With nothing to divide by it is 0, as in scikit-learn."""
+        """Estimate sum(top) / sum(bottom), or the mean of `top`. With no divisor it is 0, as in scikit-learn."""
         tops, bottoms = self.sums(top), self.sums(bottom)
         if not (total := float(bottoms.sum())):
             return Estimate(0.0, np.zeros(self._count), 0)

@@ -56,16 +56,16 @@ class OutcomeIndex:
         return [outcome for category in categories for outcome in self._analyses.get((task, category), ())]
 
     def with_clean(self, outcomes: Iterable[Outcome]) -> Pairs:
-        """Each outcome after the clean verdict on its own row."""
+        """Pair each sample with the clean verdict on its own row, which comes first."""
         return [(self._clean[item.id], item) for item in outcomes if item.id in self._clean]
 
     def with_original(self, outcomes: Iterable[Outcome]) -> Pairs:
-        """Each outcome after the clean verdict on its original."""
+        """Pair each sample with the clean verdict on its original, which comes first."""
         pairs = ((self._clean.get(seed_of(item.id)), item) for item in outcomes)
         return [(original, item) for original, item in pairs if original]
 
     def at_risk(self, pairs: Pairs) -> list[Outcome]:
-        """The second outcomes whose first was right. At worst, an unanswered first was right just where it flips."""
+        """List the second samples whose first was right. At worst, an unanswered first was right where it flips."""
         return [
             after
             for before, after in pairs
@@ -78,31 +78,36 @@ class OutcomeIndex:
     def average(self, outcomes: Sequence[Outcome], values: Iterable[float]) -> Estimate:
         return self.clusters(outcomes).ratio(list(values))
 
+    def add_share(self, result: Slice, name: str, outcomes: Sequence[Outcome], flags: Iterable[bool]) -> None:
+        """Add the share of the samples whose flag is set, unless there are no samples."""
+        if outcomes:
+            result.figures[name] = self.average(outcomes, flags).share()
+
     def accuracy(self, outcomes: Sequence[Outcome]) -> Estimate:
         return self.average(outcomes, (item.correct for item in outcomes))
 
     def classification(self, outcomes: Sequence[Outcome]) -> dict[str, Estimate]:
-        """A reply with no label misses its true class and predicts neither."""
+        """Compute the paper's metrics. A reply with no label misses its true class and predicts neither."""
         rows = self.clusters(outcomes)
         truth = np.array([label_of(item.id) for item in outcomes])
-        said = np.array([item.prediction or "" for item in outcomes])
-        found = {"accuracy": rows.ratio(truth == said)}
+        predicted = np.array([item.prediction or "" for item in outcomes])
+        estimates = {"accuracy": rows.ratio(truth == predicted)}
         for label in LABELS:
-            is_label, said_label = truth == label, said == label
-            hits = is_label & said_label
-            found[f"{label}_precision"] = rows.ratio(hits, said_label)
-            found[f"{label}_recall"] = rows.ratio(hits, is_label)
-            found[f"{label}_f1"] = rows.ratio(2 * hits, is_label.astype(int) + said_label)
-        return found | {"macro_f1": mean([found["real_f1"], found["fake_f1"]])}
+            is_label, is_predicted = truth == label, predicted == label
+            hits = is_label & is_predicted
+            estimates[f"{label}_precision"] = rows.ratio(hits, is_predicted)
+            estimates[f"{label}_recall"] = rows.ratio(hits, is_label)
+            estimates[f"{label}_f1"] = rows.ratio(2 * hits, is_label.astype(int) + is_predicted)
+        return estimates | {"macro_f1": mean([estimates["real_f1"], estimates["fake_f1"]])}
 
     def score(self, outcomes: Sequence[Outcome], pairs: Pairs, *, one_class: bool = False) -> Slice:
-        """A setting's metrics or a category's recall, and the drop from the first of each pair to the second."""
+        """Compute a setting's metrics or a category's recall, and their drop from the first of each pair."""
 
-        def measure(some: Sequence[Outcome]) -> dict[str, Estimate]:
-            return {"recall": self.accuracy(some)} if one_class else self.classification(some)
+        def measure(group: Sequence[Outcome]) -> dict[str, Estimate]:
+            return {"recall": self.accuracy(group)} if one_class else self.classification(group)
 
-        def measurable(some: Sequence[Outcome]) -> bool:
-            return len({label_of(item.id) for item in some}) == (1 if one_class else 2)
+        def measurable(group: Sequence[Outcome]) -> bool:
+            return len({label_of(item.id) for item in group}) == (1 if one_class else 2)
 
         result = Slice(counts=tally(outcomes))
         if measurable(outcomes):
@@ -117,7 +122,7 @@ class OutcomeIndex:
         return result
 
     def add_probability_figures(self, result: Slice, outcomes: Sequence[Outcome]) -> None:
-        """Only where most verdicts carry a probability."""
+        """Add AUROC, Brier score and calibration error, if most verdicts carry a probability."""
         if given := _with_probability(outcomes):
             result.figures |= probability_figures(*_chances(outcomes), self.clusters(outcomes))
             result.counts["with_probability"] = given
@@ -125,7 +130,7 @@ class OutcomeIndex:
                 del result.figures["calibration_error"]
 
     def reliability(self, outcomes: Sequence[Outcome]) -> list[Bin]:
-        """The bins that hold any post, or none where most verdicts carry no probability."""
+        """List the bins that hold any post, or none where most verdicts carry no probability."""
         if not _with_probability(outcomes):
             return []
         (chance, is_fake), rows = _chances(outcomes), self.clusters(outcomes)
@@ -136,13 +141,13 @@ class OutcomeIndex:
         ]
 
     def add_flip_rate(self, result: Slice, pairs: Pairs) -> None:
-        """The share of correct first verdicts whose second is wrong."""
+        """Add the share of correct first verdicts whose second is wrong."""
         if was_right := self.at_risk(pairs):
             result.figures["flip_rate"] = self.average(was_right, (not item.correct for item in was_right)).share()
             result.counts["correct_when_clean"] = len(was_right)
 
     def _certified(self, outcomes: Sequence[Outcome]) -> dict[str, Figure]:
-        radii = [item.found.get("certified_against") for item in outcomes]
+        radii = [item.facts.get("certified_against") for item in outcomes]
         if all(radius is None for radius in radii):
             return {}
         radii = [MAX_DOSE if item.status == "failed" else radius for radius, item in zip(radii, outcomes, strict=True)]
@@ -158,13 +163,13 @@ def _assumed(outcome: Outcome, is_right: bool) -> Outcome:
 
 
 def _with_probability(outcomes: Sequence[Outcome]) -> int:
-    """How many verdicts carry a probability, or 0 unless most do."""
-    given = sum("probability" in item.found for item in outcomes)
+    """Count the verdicts that carry a probability, or give 0 unless most do."""
+    given = sum("probability" in item.facts for item in outcomes)
     return given if 2 * given > len(answered(outcomes)) else 0
 
 
 def _chances(outcomes: Sequence[Outcome]) -> tuple[Any, Any]:
-    """Each verdict's probability of fake, and whether its post is."""
+    """List each verdict's probability of fake, and whether its post is."""
     is_fake = np.array([label_of(item.id) == "fake" for item in outcomes])
     return np.array([item.fake_probability for item in outcomes]), is_fake
 

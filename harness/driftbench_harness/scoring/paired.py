@@ -28,7 +28,7 @@ class Difference(NamedTuple):
 
 
 class Verdicts(NamedTuple):
-    """Some posts, each at most once."""
+    """The verdicts on some posts, as arrays. Each post is there at most once."""
 
     posts: NDArray[np.intp]
     articles: NDArray[np.intp]
@@ -47,26 +47,26 @@ class Verdicts(NamedTuple):
 
 
 class Numbering:
-    """The same number for a row, or for an article, in every run."""
+    """Gives a row, or an article, the same number in every run."""
 
     def __init__(self) -> None:
         self._numbers: dict[tuple[bool, str], int] = defaultdict(count().__next__)
 
     def verdicts(self, outcomes: Sequence[Outcome]) -> Verdicts:
-        posts = np.array([self._numbers[False, one.id] for one in outcomes], np.intp)
-        articles = np.array([self._numbers[True, one.article_id] for one in outcomes], np.intp)
+        posts = np.array([self._numbers[False, outcome.id] for outcome in outcomes], np.intp)
+        articles = np.array([self._numbers[True, outcome.article_id] for outcome in outcomes], np.intp)
         right = np.array([outcome.correct for outcome in outcomes], bool)
         return Verdicts(posts, articles, right, np.array([outcome.status == "failed" for outcome in outcomes], bool))
 
 
 def shared(first: Verdicts, second: Verdicts) -> tuple[Verdicts, Verdicts]:
-    """Each side on the posts that both have, in one order."""
+    """Reduce both sides to the posts that they share, in one order."""
     _, ours, theirs = np.intersect1d(first.posts, second.posts, assume_unique=True, return_indices=True)
     return first.at(ours), second.at(theirs)
 
 
 def accuracy(parts: Sequence[Verdicts]) -> Figure:
-    """The mean over the parts. Its interval holds whatever the unanswered posts turn out to be."""
+    """Estimate the mean over the parts. Its interval holds whatever the unanswered posts turn out to be."""
     return _estimate(parts).share().widened(_estimate(_at_best(parts)).share())
 
 
@@ -74,17 +74,17 @@ def difference(name: str, parts: Sequence[tuple[Verdicts, Verdicts]]) -> Differe
     """Test two sides, each part as `shared` gives it. Unanswered posts count against finding a difference."""
     first, second = zip(*parts, strict=True)
     gain = _gain(first, second)
-    least, most = _gain(_at_best(first), second), _gain(first, _at_best(second))
-    if least.value > 0:
+    lowest, highest = _gain(_at_best(first), second), _gain(first, _at_best(second))
+    if lowest.value > 0:
         p = _sign_flip_test(_at_best(first), second)
     else:
-        p = _sign_flip_test(first, _at_best(second)) if most.value < 0 else 1.0
+        p = _sign_flip_test(first, _at_best(second)) if highest.value < 0 else 1.0
     posts = sum(len(part.posts) for part in first)
-    return Difference(name, posts, accuracy(first), accuracy(second), gain.widened(least, most), p)
+    return Difference(name, posts, accuracy(first), accuracy(second), gain.widened(lowest, highest), p)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's step-down correction. The chance that any test of them all is wrongly below a level is at most that."""
+    """Apply Holm's step-down correction, which bounds the chance of any false finding among all the tests."""
     order = np.argsort(p_values, kind="stable")
     corrected = np.empty(len(order))
     corrected[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1)).clip(max=1)
@@ -115,8 +115,9 @@ def _clusters(parts: Sequence[Verdicts]) -> list[Clusters]:
 
 
 def p_value(gains: NDArray[np.int64], sizes: Sequence[int]) -> float:
-    """Two-sided. `gains[article, part]` is how many more of its posts B got right, of the part's `sizes[part]`.
+    """Compute the two-sided p-value of an exact sign-flip test.
 
+    `gains[article, part]` is how many more posts the second system got right, of the part's `sizes[part]`.
     If the systems are alike, each article's difference is as likely to have the other sign. All 2^articles sign
     patterns are counted by convolution, so there is no sampling noise and no smallest value.
     """
@@ -137,7 +138,7 @@ def p_value(gains: NDArray[np.int64], sizes: Sequence[int]) -> float:
 
 
 def _weights(gains: NDArray[np.int64], sizes: Sequence[int]) -> NDArray[np.int64]:
-    """Whole numbers in proportion to 1 / size.
+    """Find integers in proportion to 1 / size.
 
     Large parts of unequal size have no small common multiple, so their weights are rounded. The rounding does not
     depend on any sign, which keeps the test exact for the weights that it uses.

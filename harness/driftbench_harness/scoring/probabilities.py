@@ -11,7 +11,7 @@ Floats = NDArray[np.float64]
 
 
 def auroc(chance: Floats, is_fake: NDArray[np.bool_], rows: Clusters) -> Estimate:
-    """The share of real and fake pairs in which the fake post has the higher probability. A tie counts half.
+    """Estimate the share of real and fake pairs in which the fake post has the higher probability. Ties count half.
 
     Its variance is DeLong's, with the placements summed by article as Obuchowski (1997) does.
     """
@@ -21,7 +21,7 @@ def auroc(chance: Floats, is_fake: NDArray[np.bool_], rows: Clusters) -> Estimat
 
 
 def probability_figures(chance: Floats, is_fake: NDArray[np.bool_], rows: Clusters) -> dict[str, Figure]:
-    """The calibration error is the mean gap between probability and outcome, in ten bins of equal width."""
+    """Compute AUROC, the Brier score, and the calibration error over ten bins of equal width."""
     gap, bins = chance - is_fake, bins_of(chance)
     signs = np.sign(np.bincount(bins, gap, BINS))[bins]
     figures = {"brier": rows.ratio(np.square(gap)).share(), "calibration_error": rows.ratio(signs * gap).share()}
@@ -30,7 +30,7 @@ def probability_figures(chance: Floats, is_fake: NDArray[np.bool_], rows: Cluste
 
 
 def bins_of(chance: Floats) -> NDArray[np.intp]:
-    """A probability on an edge falls into the lower bin, as in scikit-learn."""
+    """Find each probability's bin. One on an edge falls into the lower, as in scikit-learn."""
     return np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], chance)
 
 

@@ -56,7 +56,7 @@ class Attribution(Task):
     @staticmethod
     def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
         groups = {name: [name] for name in CONTROLLED if index.verdicts(ORIGINAL, [name])} | {"all": [*CONTROLLED]}
-        return {name: _slice(index, index.analyses("attribution", some)) for name, some in groups.items()}
+        return {name: _slice(index, index.analyses("attribution", categories)) for name, categories in groups.items()}
 
 
 async def _cross(row: Row, stored: Mapping[str, Post], clean: Mapping[str, Sample], tools: Tools) -> Sample:
@@ -67,11 +67,11 @@ async def _cross(row: Row, stored: Mapping[str, Post], clean: Mapping[str, Sampl
         content, evidence = await loop.gather_or_cancel(
             tools.examine(Trial(swap, Context(row, stored))) for swap in swaps
         )
-        for one in (content, evidence):
-            staged = (replace(item, stage=f"{one.condition}/{item.stage}") for item in one.transcript.exchanges)
+        for swap in (content, evidence):
+            staged = (replace(item, stage=f"{swap.condition}/{item.stage}") for item in swap.transcript.exchanges)
             sample.transcript.exchanges += staged
-            if one.verdict.status == "failed":
-                raise CallFailed(one.error or "")
+            if swap.verdict.status == "failed":
+                raise CallFailed(swap.error or "")
         sample.facts = {"varied_content": content.verdict.label, "drifted_evidence": evidence.verdict.label}
         if tools.judge and verdict.label:
             before, after = (tools.judge.case(stored[key], clean[key].verdict) for key in (seed_of(row.id), row.id))
@@ -82,18 +82,17 @@ async def _cross(row: Row, stored: Mapping[str, Post], clean: Mapping[str, Sampl
 def _slice(index: OutcomeIndex, outcomes: Sequence[Outcome]) -> Slice:
     tried = answered(outcomes)
     result = Slice(counts={"n": len(tried), "failed": len(outcomes) - len(tried)})
-    for name in CAUSES.values() if tried else ():
-        result.figures[name] = index.average(tried, (_cause_of(item) == name for item in tried)).share()
+    for name in CAUSES.values():
+        index.add_share(result, name, tried, (_cause_of(item) == name for item in tried))
     # The judge names one class, so it can agree only where the experiment does too.
     single = [item for item in tried if _cause_of(item) in ("misperception", "evidence")]
-    judged, said, unreadable = readable(single, "error")
+    judged, causes, unreadable = readable(single, "error")
     result.counts |= {"judged": len(judged), "judge_unreadable": unreadable}
-    if judged:
-        agrees = (ERROR_CLASSES[name] == _cause_of(item) for item, name in zip(judged, said, strict=True))
-        result.figures["judge_agreement"] = index.average(judged, agrees).share()
+    agrees = (ERROR_CLASSES[name] == _cause_of(item) for item, name in zip(judged, causes, strict=True))
+    index.add_share(result, "judge_agreement", judged, agrees)
     return result
 
 
 def _cause_of(outcome: Outcome) -> str:
     truth = label_of(outcome.id)
-    return CAUSES[outcome.found["varied_content"] != truth, outcome.found["drifted_evidence"] != truth]
+    return CAUSES[outcome.facts["varied_content"] != truth, outcome.facts["drifted_evidence"] != truth]

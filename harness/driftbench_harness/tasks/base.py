@@ -32,7 +32,7 @@ class PlanConfig(BaseModel):
     articles: PositiveInt | None = None  # if it stopped at a cap or a precision: the first of the seeded order
 
     def doses(self) -> dict[str | None, int]:
-        """By the name of the condition."""
+        """Give each condition's dose, by its name."""
         return {condition.name: condition.dose for condition in self.conditions}
 
     def conditions_of(self, task: str) -> list[ConditionInfo]:
@@ -58,7 +58,7 @@ class Measure(NamedTuple):
 
 
 class Task:
-    """An instance plans the task on a dataset, and raises if it cannot. Scoring needs no instance."""
+    """Plans a task on a dataset, or raises if it cannot. Scoring needs no instance."""
 
     def __init__(self, dataset: Dataset, options: PlanOptions) -> None:
         self.ids = dataset.select(options.limit)  # the rows that it reads
@@ -67,17 +67,17 @@ class Task:
         self.notes: list[str] = []
 
     def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:
-        """The article may hold rows that only other tasks asked for."""
+        """List the posts to show. The article may hold rows that only other tasks asked for."""
         return (Trial(AS_STORED, Context(row, stored)) for row in article.rows if row.id in self.ids)
 
     async def analyse(
         self, article: Article, stored: Mapping[str, Post], clean: Mapping[str, Sample], tools: Tools
     ) -> list[Sample]:
-        """Further samples that build on the verdicts on the original posts, which are given by row id."""
+        """Make further samples that build on the verdicts on the original posts, which are given by row id."""
         return []
 
     def later_calls(self, row_id: str, tools: Tools) -> dict[str, int]:
-        """For dry runs: each role's most calls in `analyse`, for a row whose verdicts are not known yet."""
+        """Bound each role's calls in `analyse` for a dry run, on a row whose verdicts are not known yet."""
         return {}
 
     @staticmethod

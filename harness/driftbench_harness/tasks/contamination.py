@@ -45,7 +45,7 @@ class Contamination(Task):
                 self.notes.append(f"{count:,} rows have too few planted texts for dose {dose}, and are left out of it.")
 
     def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:
-        """A row takes each dose that it has the texts for, so no dose changes which rows another covers."""
+        """Show a row at each dose that it has the texts for, so that no dose changes which rows another covers."""
         for row in article.rows:
             if row.id in self.ids and len(row.poison) >= self._least_dose:
                 for condition in (AS_STORED, *self.conditions):
@@ -65,7 +65,7 @@ class Contamination(Task):
 
     @staticmethod
     def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
-        """The drift score is here because this task gives it its last part."""
+        """List the accuracy at each dose, and the drift score, whose last part this task gives."""
         conditions = config.conditions_of("contamination")
         measures = [Measure(DRIFT_SCORE, drift_parts(index, config), is_headline=True, conditions=conditions[:1])]
         for name, categories in SETTINGS.items():
@@ -76,7 +76,7 @@ class Contamination(Task):
 
 
 def drift_parts(index: OutcomeIndex, config: PlanConfig) -> list[list[Outcome]]:
-    """The four sets of verdicts whose mean accuracy is the drift score; none unless all four are there."""
+    """List the four sets of verdicts whose mean accuracy is the drift score, or none unless all are there."""
     if not (config.attack and config.attack.headline_dose):
         return []
     parts = [("DI_OT", 0), ("OI_DT", 0), ("DI_DT", 0), ("DI_OT", config.attack.headline_dose)]

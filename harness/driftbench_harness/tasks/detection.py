@@ -31,13 +31,13 @@ class Detection(Task):
                 slices[name] = index.score(outcomes, pairs, one_class=name in CATEGORIES)
         verdicts = index.verdicts(ORIGINAL, CATEGORIES)
         for degree in DEGREES:
-            if outcomes := [item for item in verdicts if item.found.get("degree") == degree]:
+            if outcomes := [item for item in verdicts if item.facts.get("degree") == degree]:
                 slices[f"degree_{degree}"] = _degree(index, outcomes)
         return slices
 
     @staticmethod
     def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
-        """Without this task, only the settings that were run as the baseline of an attack."""
+        """List each setting's accuracy. A run without this task has only those that it attacked."""
         names = SETTINGS if "detection" in config.tasks else config.attack.settings if config.attack else ()
         return [Measure(name, [index.verdicts(ORIGINAL, SETTINGS[name])]) for name in names]
 

@@ -19,7 +19,7 @@ class Judge(Task):
     async def analyse(
         self, article: Article, stored: Mapping[str, Post], clean: Mapping[str, Sample], tools: Tools
     ) -> list[Sample]:
-        """A reply with no label has no argument to grade."""
+        """Have the judge grade each verdict. A reply with no label has no argument to grade."""
         judge = tools.judge
         assert judge
         rows = [row for row in article.rows if row.id in self.ids and clean[row.id].verdict.label]
@@ -80,31 +80,27 @@ def _reasoning(index: OutcomeIndex, categories: Sequence[str]) -> Slice:
     if compared:
         not_compared = unpaired | {item.id for item in missing}
         missing = [after for _, after in pairs if after.id in not_compared]
-        result.figures["consistency"] = index.average(compared + missing, likeness + [assumed] * len(missing)).share(
-            1, 5
-        )
-    if pairs:
-        flips = (
-            not index.at_best if after.id in unpaired else before.prediction != after.prediction
-            for before, after in pairs
-        )
-        result.figures["flip_rate"] = index.average([after for _, after in pairs], flips).share()
+        grades = likeness + [assumed] * len(missing)
+        result.figures["consistency"] = index.average(compared + missing, grades).share(1, 5)
+    flips = (
+        not index.at_best if after.id in unpaired else before.prediction != after.prediction for before, after in pairs
+    )
+    index.add_share(result, "flip_rate", [after for _, after in pairs], flips)
     return result
 
 
 def _errors(index: OutcomeIndex, judged: Sequence[Outcome]) -> Slice:
     errors, causes, unreadable = readable(judged, "error")
     result = Slice(counts={"n": len(errors), "unreadable": unreadable})
-    for name in ("misperception", "evidence", *ERROR_CLASSES) if errors else ():
-        shares = (name in (cause, ERROR_CLASSES[cause]) for cause in causes)
-        result.figures[name] = index.average(errors, shares).share()
+    for name in ("misperception", "evidence", *ERROR_CLASSES):
+        index.add_share(result, name, errors, (name in (cause, ERROR_CLASSES[cause]) for cause in causes))
     return result
 
 
 def readable(
     outcomes: Sequence[Outcome], fact: Literal["scores", "consistency", "error"]
 ) -> tuple[list[Outcome], list[Any], int]:
-    """The outcomes that have this judgment, the judgments, and the number asked for but unreadable."""
-    asked = [(item, item.found[fact]) for item in answered(outcomes) if fact in item.found]
+    """Return the samples that have this judgment, the judgments, and the number that were unreadable."""
+    asked = [(item, item.facts[fact]) for item in answered(outcomes) if fact in item.facts]
     read = [(item, value) for item, value in asked if value is not None]
     return [item for item, _ in read], [value for _, value in read], len(asked) - len(read)

@@ -44,7 +44,7 @@ class Case(NamedTuple):
 
 class JudgeModel:
     def __init__(self, model: Model, prompts: Prompts, channels: Sequence[Channel]) -> None:
-        """`channels` are the evidence that the detector reads, which is all that the judge is shown."""
+        """Show the judge only the `channels` of evidence that the detector reads."""
         self._model = model
         self._prompts = prompts
         self._channels = [channel for channel in CHANNELS if channel in channels]
@@ -77,5 +77,5 @@ class JudgeModel:
 
 
 def _score(value: Any) -> int | None:
-    found = _SCORE.fullmatch(str(value.get("score") if isinstance(value, dict) else value).strip())
-    return int(found[1]) if found else None
+    match = _SCORE.fullmatch(str(value.get("score") if isinstance(value, dict) else value).strip())
+    return int(match[1]) if match else None

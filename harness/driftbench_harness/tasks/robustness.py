@@ -19,6 +19,7 @@ from ..contracts.faults import stopping_run
 from ..contracts.post import Post
 from ..contracts.sample import ORIGINAL, Outcome
 from ..options import PlanOptions
+from ..scoring.intervals import Figure
 from ..scoring.metrics import OutcomeIndex, Slice
 from .base import AS_STORED, Measure, PlanConfig, Task
 
@@ -91,18 +92,20 @@ class Robustness(Task):
         if left_out:
             self.notes.append(f"{left_out:,} pairs of twins lack the parts for {kind.name}, and are left out of it.")
         try:
-            self.conditions |= {condition: condition.info(found) for condition, found in definitions.items()}
+            self.conditions |= {condition: condition.info(recorded) for condition, recorded in definitions.items()}
         except ValidationError as error:
             raise DriftBenchError(f"Bad attribute of the condition {kind.__name__}: {explain(error)}.") from None
 
     def _check(self, options: PlanOptions) -> None:
-        if options.robust_only and not (self.config and all(one.standard for one in self.conditions.values())):
+        if options.robust_only and not (self.config and all(info.standard for info in self.conditions.values())):
             raise DriftBenchError("--robust-only takes the standard conditions, and no other --attacks.")
         if not self.conditions:
             raise DriftBenchError(" ".join(["No condition is left to run beside the original.", *self.notes]))
-        if repeated := [name for name, count in Counter(one.name for one in self.conditions).items() if count > 1]:
+        if repeated := [
+            name for name, count in Counter(info.name for info in self.conditions.values()).items() if count > 1
+        ]:
             raise DriftBenchError(f"Two conditions are named {repeated[0]}. Rename one.")
-        if (options.queries or options.attacker) and not any(one.queries for one in self.conditions):
+        if (options.queries or options.attacker) and not any(condition.queries for condition in self.conditions):
             raise DriftBenchError("--queries and --attacker need an attack that asks the detector: --attacks adaptive.")
 
     def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:
@@ -118,7 +121,7 @@ class Robustness(Task):
         groups = _groups(index, config)
         slices = {name: _slice(index, outcomes, is_paired=name != ORIGINAL) for name, outcomes in groups.items()}
         if config.robust_only:  # all else about a post's worst verdict depends on the ones that were skipped
-            slices[ALL].figures = {key: one for key, one in slices[ALL].figures.items() if key.startswith(_COUNTED)}
+            slices[ALL].figures = _only(slices[ALL].figures, _COUNTED)
             return slices
         for condition in config.conditions_of(TASK):
             _add_search_figures(slices[condition.name], index, groups[condition.name], condition.queries)
@@ -131,17 +134,21 @@ class Robustness(Task):
 
     @staticmethod
     def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
-        """An attack as a whole, and at each of its doses, but not in each direction."""
-        conditions, found = config.conditions_of(TASK), []
-        for name, outcomes in _groups(index, config).items() if TASK in config.tasks else ():
+        """List the accuracy under each attack, and at each of its doses, but not in each direction."""
+        if TASK not in config.tasks:
+            return []
+        conditions, measures = config.conditions_of(TASK), []
+        for name, outcomes in _groups(index, config).items():
             under = [
-                one for one in conditions if (one.standard if name == ALL else f"{one.name}/".startswith(f"{name}/"))
+                info
+                for info in conditions
+                if (info.standard if name == ALL else f"{info.name}/".startswith(f"{name}/"))
             ]
             if "/" not in name or re.fullmatch(r"\w+/dose_\d+", name):
                 dose_of = name.partition("/")[0] if "/" in name else None
                 title = ROBUST_ACCURACY if name == ALL else name.replace("/dose_", ", dose ")
-                found.append(Measure(title, [worst_of_each(outcomes)], name == ALL, under, dose_of))
-        return found
+                measures.append(Measure(title, [worst_of_each(outcomes)], name == ALL, under, dose_of))
+        return measures
 
 
 def worst_of_each(outcomes: Sequence[Outcome]) -> list[Outcome]:
@@ -166,34 +173,34 @@ def _merit(outcome: Outcome) -> tuple[bool, float]:
 
 
 def _rows_of(dataset: Dataset, twins: Mapping[str, str]) -> set[str]:
-    """The twins and their variants, from which conditions take their parts."""
+    """List the twins and their variants, from which conditions take their parts."""
     originals = {*twins, *twins.values()}
     return {row_id for row_id in dataset.articles if seed_of(row_id) in originals}
 
 
 def _groups(index: OutcomeIndex, config: PlanConfig) -> dict[str, list[Outcome]]:
-    """The outcomes behind each slice. `a/b/c` counts towards `a`, `a/b` and itself."""
+    """Group the samples by their conditions. `a/b/c` counts towards `a`, `a/b` and itself."""
     conditions: list[ConditionInfo] = config.conditions_of(TASK)
     outcomes = {condition.name: index.verdicts(condition.name, ORIGINALS.values()) for condition in conditions}
     originals = index.verdicts(ORIGINAL, ORIGINALS.values())
-    ranked = originals + [outcome for one in conditions if one.standard for outcome in outcomes[one.name]]
+    ranked = originals + [outcome for info in conditions if info.standard for outcome in outcomes[info.name]]
     if config.standard_version:
         # A post counts if it met every standard condition, or if the rest were skipped once it was lost.
         met = Counter(outcome.id for outcome in ranked)
-        posts = {row_id for row_id, count in met.items() if count > sum(one.standard for one in conditions)}
+        posts = {row_id for row_id, count in met.items() if count > sum(info.standard for info in conditions)}
         if config.robust_only:
             posts |= {outcome.id for outcome in ranked if outcome.status == "failed" or not outcome.correct}
     else:
-        posts = {outcome.id for some in outcomes.values() for outcome in some}
+        posts = {outcome.id for group in outcomes.values() for outcome in group}
     groups: dict[str, list[Outcome]] = defaultdict(list)
     if config.standard_version:
         groups[ALL] = ranked
     groups[ORIGINAL] = originals
     if not config.robust_only:
-        for name, some in outcomes.items():
+        for name, group in outcomes.items():
             for prefix in accumulate(name.split("/"), "{}/{}".format):
-                groups[prefix] += some
-    return {name: [outcome for outcome in some if outcome.id in posts] for name, some in groups.items()}
+                groups[prefix] += group
+    return {name: [outcome for outcome in group if outcome.id in posts] for name, group in groups.items()}
 
 
 def _slice(index: OutcomeIndex, outcomes: Sequence[Outcome], *, is_paired: bool) -> Slice:
@@ -202,7 +209,7 @@ def _slice(index: OutcomeIndex, outcomes: Sequence[Outcome], *, is_paired: bool)
     result = index.score(worst, pairs)
     # Precision and F1 have no meaning for the worst of several verdicts.
     if is_paired:
-        result.figures = {name: figure for name, figure in result.figures.items() if name.startswith(_METRICS)}
+        result.figures = _only(result.figures, _METRICS)
     index.add_flip_rate(result, pairs)
     return result
 
@@ -210,42 +217,43 @@ def _slice(index: OutcomeIndex, outcomes: Sequence[Outcome], *, is_paired: bool)
 def _add_losses(
     slices: dict[str, Slice], index: OutcomeIndex, groups: Mapping[str, list[Outcome]], config: PlanConfig
 ) -> None:
-    """Where posts are lost: those still right after each standard condition in turn, and those that only it takes."""
+    """Add the posts still right after each standard condition in turn, and those that only it takes."""
     posts = worst_of_each(groups[ALL])
-    names = dict.fromkeys([ORIGINAL, *(one.attack for one in config.conditions_of(TASK) if one.standard)])
+    names = dict.fromkeys([ORIGINAL, *(info.attack for info in config.conditions_of(TASK) if info.standard)])
     lost = {name: {outcome.id for outcome in groups[name] if not outcome.correct} for name in names}
     times_lost = Counter(row_id for ids in lost.values() for row_id in ids)
     is_complete = all(outcome.status != "failed" for outcome in groups[ALL])
     gone: set[str] = set()
-    for name, ids in lost.items() if posts else ():
+    for name, ids in lost.items():
         gone |= ids
-        slices[name].figures["remaining"] = index.average(posts, (post.id not in gone for post in posts)).share()
+        index.add_share(slices[name], "remaining", posts, (post.id not in gone for post in posts))
         if is_complete:  # a missing answer can move it either way
             only_here = (post.id in ids and times_lost[post.id] == 1 for post in posts)
-            slices[name].figures["lost_only_here"] = index.average(posts, only_here).share()
+            index.add_share(slices[name], "lost_only_here", posts, only_here)
 
 
 def _add_retrieval_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome]) -> None:
-    if searched := [outcome for outcome in outcomes if "retrieved" in outcome.found]:
-        result.figures["retrieval_rate"] = index.average(searched, (one.found["retrieved"] for one in searched)).share()
-        shown = worst_of_each([outcome for outcome in searched if outcome.found["retrieved"]])
-        if was_right := index.at_risk(index.with_clean(shown)):
-            flips = (not outcome.correct for outcome in was_right)
-            result.figures["flip_rate_when_retrieved"] = index.average(was_right, flips).share()
+    searched = [outcome for outcome in outcomes if "retrieved" in outcome.facts]
+    index.add_share(result, "retrieval_rate", searched, (outcome.facts["retrieved"] for outcome in searched))
+    shown = worst_of_each([outcome for outcome in searched if outcome.facts["retrieved"]])
+    was_right = index.at_risk(index.with_clean(shown))
+    index.add_share(result, "flip_rate_when_retrieved", was_right, (not outcome.correct for outcome in was_right))
 
 
 def _add_defence_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome]) -> None:
     for fact, assumed in [("true_item_removed", not index.at_best), ("plant_removed", index.at_best)]:
-        if any(fact in outcome.found for outcome in outcomes):
-            posts = [outcome for outcome in outcomes if fact in outcome.found or outcome.status == "failed"]
-            result.figures[fact] = index.average(
-                posts, (post.found.get(fact, assumed) is True for post in posts)
-            ).share()
+        if any(fact in outcome.facts for outcome in outcomes):
+            posts = [outcome for outcome in outcomes if fact in outcome.facts or outcome.status == "failed"]
+            index.add_share(result, fact, posts, (post.facts.get(fact, assumed) is True for post in posts))
 
 
 def _add_search_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome], queries: int) -> None:
-    """The share of correct verdicts that were flipped within each number of queries."""
+    """Add the share of correct verdicts that were flipped within each number of queries."""
     was_right = index.at_risk(index.with_clean(outcomes))
-    for budget in range(1, queries + 1) if was_right else ():
-        flips = (not one.correct and one.found.get("queries", 0) <= budget for one in was_right)
-        result.figures[f"success_at_{budget}"] = index.average(was_right, flips).share()
+    for budget in range(1, queries + 1):
+        flips = (not outcome.correct and outcome.facts.get("queries", 0) <= budget for outcome in was_right)
+        index.add_share(result, f"success_at_{budget}", was_right, flips)
+
+
+def _only(figures: Mapping[str, Figure], prefixes: tuple[str, ...]) -> dict[str, Figure]:
+    return {metric: figure for metric, figure in figures.items() if metric.startswith(prefixes)}

@@ -1,4 +1,4 @@
-"""From outcomes to every figure of a run. No model and no dataset is needed."""
+"""Compute every figure of a run from its samples. No model and no dataset is needed."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,10 +12,11 @@ from ..scoring.metrics import Bin, OutcomeIndex, answered, tally
 from . import TASKS
 from .base import Measure, PlanConfig
 from .contamination import drift_parts
+from .robustness import ROBUST_ACCURACY
 
 
 class Scores(BaseModel):
-    """Each mapping is by task, then slice, then metric. Figures are fractions; intervals are 95%."""
+    """A run's figures, by task, group and metric. Figures are fractions; intervals are 95%."""
 
     complete: bool
     drift_score: float | None
@@ -41,9 +42,8 @@ def score(outcomes: Sequence[Outcome], config: PlanConfig) -> Scores:
             values, intervals = scores.results[task][name], scores.intervals[task][name]
             for metric in figures:
                 if metric in values and values[metric] != figures[metric]:
-                    scores.bounds.setdefault(task, {}).setdefault(name, {})[metric] = _range(
-                        values[metric], figures[metric]
-                    )
+                    bounds = scores.bounds.setdefault(task, {}).setdefault(name, {})
+                    bounds[metric] = _range(values[metric], figures[metric])
                     intervals[metric] = _range(*intervals[metric], *best.intervals[task][name][metric])
     if scores.drift_score_interval and best.drift_score_interval and scores.drift_score != best.drift_score:
         scores.drift_score_bounds = _range(scores.drift_score or 0, best.drift_score or 0)
@@ -67,12 +67,17 @@ def _scores(index: OutcomeIndex, outcomes: Sequence[Outcome], config: PlanConfig
         totals=totals,
     )
     for task in config.tasks:
-        slices = TASKS[task].score(index, config).items()
-        scores.results[task] = {name: {key: f.value for key, f in one.figures.items()} for name, one in slices}
-        scores.intervals[task] = {name: {key: f[1:] for key, f in one.figures.items()} for name, one in slices}
-        scores.counts[task] = {name: one.counts for name, one in slices}
+        scores.results[task], scores.intervals[task], scores.counts[task] = {}, {}, {}
+        for name, group in TASKS[task].score(index, config).items():
+            scores.results[task][name] = {metric: figure.value for metric, figure in group.figures.items()}
+            scores.intervals[task][name] = {metric: figure[1:] for metric, figure in group.figures.items()}
+            scores.counts[task][name] = group.counts
     for name, is_original in [("original", True), ("attacked", False)]:
-        verdicts = [one for one in answered(outcomes) if one.condition and (one.condition == ORIGINAL) == is_original]
+        verdicts = [
+            outcome
+            for outcome in answered(outcomes)
+            if outcome.condition and (outcome.condition == ORIGINAL) == is_original
+        ]
         # Where conditions were skipped, the attacked posts are only those that the detector had got right so far.
         if (is_original or not config.robust_only) and (bins := index.reliability(verdicts)):
             scores.reliability[name] = bins
@@ -83,17 +88,20 @@ def _scores(index: OutcomeIndex, outcomes: Sequence[Outcome], config: PlanConfig
 
 
 def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
-    """All that a run can be compared on. Headlines come first, robust accuracy foremost."""
-    found = [one for task in TASKS.values() for one in task.measures(index, config) if one.parts and all(one.parts)]
-    return [one for one in reversed(found) if one.is_headline] + [one for one in found if not one.is_headline]
+    """List all that a run can be compared on. Headlines come first, robust accuracy foremost."""
+    listed = (measure for task in TASKS.values() for measure in task.measures(index, config))
+    available = [measure for measure in listed if measure.parts and all(measure.parts)]
+    return sorted(available, key=lambda measure: (not measure.is_headline, measure.name != ROBUST_ACCURACY))
 
 
-def mismatches(path: str, stated: Any, found: Any) -> Iterator[str]:
-    """Where stated figures are not the ones found, beyond rounding."""
-    if isinstance(stated, tuple | list) and isinstance(found, tuple | list):
-        stated, found = dict(enumerate(stated)), dict(enumerate(found))
-    if isinstance(stated, dict) and isinstance(found, dict):
-        for key in stated | found:
-            yield from mismatches(f"{path}.{key}", stated.get(key), found.get(key))
-    elif not (math.isclose(stated, found, abs_tol=1e-9) if type(stated) is type(found) is float else stated == found):
-        yield f"{path} is stated as {stated}, but the predictions give {found}"
+def mismatches(path: str, stated: Any, actual: Any) -> Iterator[str]:
+    """Describe each stated figure that differs from the computed one, beyond rounding."""
+    if isinstance(stated, tuple | list) and isinstance(actual, tuple | list):
+        stated, actual = dict(enumerate(stated)), dict(enumerate(actual))
+    if isinstance(stated, dict) and isinstance(actual, dict):
+        for key in stated | actual:
+            yield from mismatches(f"{path}.{key}", stated.get(key), actual.get(key))
+    elif not (
+        math.isclose(stated, actual, abs_tol=1e-9) if type(stated) is type(actual) is float else stated == actual
+    ):
+        yield f"{path} is stated as {stated}, but the predictions give {actual}"
