@@ -1,1 +1,1 @@
-"""How far a dataset can be solved without detecting anything, and which rows to keep so that it cannot."""
+"""Measure how far a dataset can be solved without detecting anything."""

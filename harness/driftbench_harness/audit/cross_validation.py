@@ -1,13 +1,16 @@
 """Score each row with a probe that has seen neither its article nor its image."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 
 from ..scoring.folds import FOLDS, Fold
 from ..scoring.intervals import Clusters, Figure, mean
+from .embeddings import Embeddings
+from .features import Features
 from .probes import Probe
 from .traits import Traits
 
@@ -18,6 +21,13 @@ Margins = NDArray[np.float64]  # for each row: above 0 for fake, below for real,
 Standing = Literal["above", "below", "at"]
 
 
+class ProbeResult(NamedTuple):
+    probe: Probe
+    features: Features
+    margins: Margins
+    accuracy: Figure  # balanced: the mean of the two recalls
+
+
 class CrossValidation:
     def __init__(self, rows: Sequence[Traits], folds: Sequence[Fold]) -> None:
         self.rows = rows
@@ -25,33 +35,37 @@ class CrossValidation:
         names, articles = np.unique([row.article for row in rows], return_inverse=True)
         self._clusters = Clusters(list(articles), len(names))
         sides = ([np.flatnonzero([row.id in ids for row in rows]) for ids in (f.training, f.held_out)] for f in folds)
-        self._places = [(train, test) for train, test in sides if len(test)]
-        has_both_labels = all(len(set(self.is_fake[train])) == 2 for train, _ in self._places)
+        self._splits = [(train, test) for train, test in sides if len(test)]
+        has_both_labels = all(len(set(self.is_fake[train])) == 2 for train, _ in self._splits)
         self.is_possible = len(names) >= FOLDS and has_both_labels
 
-    def margins(self, probe: Probe, matrix: Any) -> Margins:
-        found = np.zeros(len(self.rows))
-        for train, test in self._places:
-            model = probe.classifier().fit(matrix[train], self.is_fake[train])
+    def run_all(self, probes: Iterable[Probe], embeddings: Embeddings) -> Iterator[ProbeResult]:
+        """Run the probes whose part the rows have. None runs if there are too few articles."""
+        for probe in probes:
+            if self.is_possible and (features := probe.encode(self.rows, probe.part, embeddings)):
+                yield self.run(probe, features)
+
+    def run(self, probe: Probe, features: Features) -> ProbeResult:
+        margins = np.zeros(len(self.rows))
+        for train, test in self._splits:
+            model = clone(probe.classifier).fit(features.matrix[train], self.is_fake[train])
             if hasattr(model, "decision_function"):
-                found[test] = model.decision_function(matrix[test])
+                margins[test] = model.decision_function(features.matrix[test])
             else:
-                found[test] = model.predict_proba(matrix[test])[:, 1] - CHANCE
+                margins[test] = model.predict_proba(features.matrix[test])[:, 1] - CHANCE
         # Where a probe has nothing to go by, rounding errors would decide, and differently on each machine.
-        return found.round(9)
+        margins = margins.round(9)
+        is_right = (margins > 0) == self.is_fake
+        recalls = [self._clusters.ratio(is_right & side, side) for side in (~self.is_fake, self.is_fake)]
+        return ProbeResult(probe, features, margins, mean(recalls).share())
 
     def towards_truth(self, margins: Margins) -> Margins:
-        """Above 0 where the probe is right."""
+        """Sign the margins so that they are above 0 where the probe is right."""
         return np.where(self.is_fake, margins, -margins)
-
-    def accuracy(self, margins: Margins) -> Figure:
-        """Balanced: the mean of the two recalls."""
-        right = (margins > 0) == self.is_fake
-        return mean([self._clusters.ratio(right & side, side) for side in (~self.is_fake, self.is_fake)]).share()
 
 
 def standing(accuracy: Figure) -> Standing:
-    """Where the whole interval lies, against chance."""
+    """Say whether the interval lies above chance, lies below it or includes it."""
     if accuracy.low > CHANCE:
         return "above"
     return "below" if accuracy.high < CHANCE else "at"

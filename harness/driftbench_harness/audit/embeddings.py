@@ -1,7 +1,7 @@
-"""Embeddings of captions and images for the probes that read them. Where there are none, it says why."""
+"""Embed captions and images for the probes that read embeddings."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 
@@ -14,77 +14,64 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, DEFAULT_TEXT_EMBEDDER, DualEncoder, SentenceEncoder
 from driftbench_core.progress import progress
 
-from .traits import Traits
+from .traits import Part, Traits
 
 
 class Embeddings:
-    """No model is opened until a probe asks."""
+    """Opens the cache and a model only when a probe asks for vectors. `notes` say why any were left out."""
 
-    def __init__(self, dataset: Dataset, open_cache: Callable[[], Cache] | None) -> None:
+    def __init__(self, dataset: Dataset, cache_dir: Path | None, *, enabled: bool) -> None:
         self.models: dict[str, dict[str, str]] = {}  # by the part that each read
-        self._failures: dict[str, str] = {}
+        self.notes = [] if enabled else ["The probes on embeddings were skipped (--no-embeddings)."]
+        self._available = {"caption", "image"} if enabled else set()
         self._dataset = dataset
-        self._open_cache = open_cache
+        self._cache_dir = cache_dir
+        self._exit_stack = ExitStack()
 
-    @property
-    def notes(self) -> list[str]:
-        if not self._open_cache:
-            return ["The probes on embeddings were skipped (--no-embeddings)."]
-        return [f"The probes on {part} embeddings were left out. {why}" for part, why in self._failures.items()]
+    def close(self) -> None:
+        self._exit_stack.close()
 
-    def captions(self, rows: Sequence[Traits]) -> Vectors | None:
-        def embed() -> Vectors:
-            # A batch is padded to its longest text, so like lengths go together.
-            captions = sorted({row.caption for row in rows}, key=lambda caption: (len(caption), caption))
-            vectors = self._sentences.texts(progress("Embedding", len(captions), "captions", captions, leave=False))
-            by_caption = dict(zip(captions, vectors, strict=True))
-            self.models["caption"] = self._sentences.identity
-            return np.array([by_caption[row.caption] for row in rows])
+    def embed(self, rows: Sequence[Traits], part: Part) -> Vectors | None:
+        """Embed the rows' captions or images. Returns None if that cannot be done."""
+        if part not in self._available or (part == "image" and not all(row.image for row in rows)):
+            return None
+        try:
+            return self._embed_captions(rows) if part == "caption" else self._embed_images(rows)
+        except DriftBenchError as error:  # the other probes need no model, so a missing one does not stop them
+            self._available.remove(part)
+            self.notes.append(f"The probes on {part} embeddings were left out. {error}")
+            return None
 
-        return self._attempt("caption", embed)
+    def _embed_captions(self, rows: Sequence[Traits]) -> Vectors:
+        # A batch is padded to its longest text, so captions are sorted by length.
+        captions = sorted({row.caption for row in rows}, key=lambda caption: (len(caption), caption))
+        vectors = self._caption_encoder.texts(progress("Embedding", len(captions), "captions", captions, leave=False))
+        by_caption = dict(zip(captions, vectors, strict=True))
+        self.models["caption"] = self._caption_encoder.identity
+        return np.array([by_caption[row.caption] for row in rows])
 
-    def images(self, rows: Sequence[Traits]) -> Vectors | None:
-        def embed() -> Vectors:
-            stored = progress("Embedding", len(ids), "images", self._dataset.rows(ids), leave=False)
-            order: list[str] = []
+    def _embed_images(self, rows: Sequence[Traits]) -> Vectors:
+        stored = progress("Embedding", len(rows), "images", self._dataset.rows({row.id for row in rows}), leave=False)
+        ids: list[str] = []
 
-            def read() -> Iterator[bytes]:
-                for row in stored:
-                    order.append(row.id)
-                    yield row.image or b""
+        def read() -> Iterator[bytes]:
+            for row in stored:
+                ids.append(row.id)
+                yield row.image or b""
 
-            vectors = self._pictures.images(read())
-            by_id = dict(zip(order, vectors, strict=True))
-            self.models["image"] = self._pictures.identity
-            return np.array([by_id[row.id] for row in rows])
-
-        ids = {row.id for row in rows}
-        return self._attempt("image", embed) if all(row.image for row in rows) else None
-
-    def _attempt(self, part: str, embed: Callable[[], Vectors]) -> Vectors | None:
-        """The other probes need no model, so a missing extra or download does not stop them."""
-        if self._open_cache and part not in self._failures:
-            try:
-                return embed()
-            except DriftBenchError as error:
-                self._failures[part] = str(error)
-        return None
+        vectors = self._image_encoder.images(read())
+        by_id = dict(zip(ids, vectors, strict=True))
+        self.models["image"] = self._image_encoder.identity
+        return np.array([by_id[row.id] for row in rows])
 
     @cached_property
     def _cache(self) -> Cache:
-        assert self._open_cache
-        return self._open_cache()
+        return self._exit_stack.enter_context(closing(Cache(self._cache_dir)))
 
     @cached_property
-    def _sentences(self) -> SentenceEncoder:
+    def _caption_encoder(self) -> SentenceEncoder:
         return SentenceEncoder(DEFAULT_TEXT_EMBEDDER, self._cache)
 
     @cached_property
-    def _pictures(self) -> DualEncoder:
+    def _image_encoder(self) -> DualEncoder:
         return DualEncoder(DEFAULT_EMBEDDER, self._cache)
-
-
-@contextmanager
-def open_embeddings(dataset: Dataset, cache_dir: Path | None, *, wanted: bool) -> Iterator[Embeddings]:
-    with ExitStack() as stack:
-        yield Embeddings(dataset, (lambda: stack.enter_context(closing(Cache(cache_dir)))) if wanted else None)

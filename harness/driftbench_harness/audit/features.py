@@ -1,4 +1,4 @@
-"""From one part of each post to a matrix. No label is read, so one matrix serves every fold."""
+"""Encode one part of each post as a matrix. No label is read, so one matrix serves every fold."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -44,22 +44,16 @@ def sources(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | Non
     return _counts(rows, analyzer=tokens) if any(row.texts(part) for row in rows) else None
 
 
-def word_pairs(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
-    return _counts(_joined(rows, part), token_pattern=_TOKEN.pattern, ngram_range=(1, 2), binary=True)
+def _ngrams(**options: Any) -> Encoder:
+    """Make an encoder that counts n-grams. `options` are those of `CountVectorizer`."""
+    return lambda rows, part, _: _counts([" ".join(row.texts(part)) for row in rows], **options)
 
 
-def phrases(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
-    """Runs of up to three words that keep their case, and so show a writer's habits."""
-    return _counts(_joined(rows, part), token_pattern=_TOKEN.pattern, ngram_range=(1, 3), min_df=2, lowercase=False)
-
-
-def word_pieces(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
-    return _counts(_joined(rows, part), analyzer="char_wb", ngram_range=(3, 4), min_df=3)
-
-
-def characters(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
-    """Unlike the pieces of words, these keep their case and run across spaces."""
-    return _counts(_joined(rows, part), analyzer="char", ngram_range=(2, 5), min_df=2, lowercase=False)
+word_pairs = _ngrams(token_pattern=_TOKEN.pattern, ngram_range=(1, 2), binary=True)
+word_pieces = _ngrams(analyzer="char_wb", ngram_range=(3, 4), min_df=3)
+# These two keep the case, which shows a writer's habits.
+phrases = _ngrams(token_pattern=_TOKEN.pattern, ngram_range=(1, 3), min_df=2, lowercase=False)
+characters = _ngrams(analyzer="char", ngram_range=(2, 5), min_df=2, lowercase=False)
 
 
 def form(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
@@ -72,7 +66,7 @@ def form(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
             "characters": len(text),
             "words": len(spaced),
             "characters per word": len(text) / (len(spaced) or 1),
-            "capitalised words": len([word for word in spaced if word[0].isupper()]),
+            "capitalised words": sum(word[0].isupper() for word in spaced),
             "digits": len(re.findall(r"\d", text)),
             "commas": text.count(","),
             "punctuation marks": len(re.findall(r"[^\w\s]", text)),
@@ -91,28 +85,24 @@ def file_properties(rows: Sequence[Traits], part: Part, _: Embeddings) -> Featur
 
 
 def embedding(rows: Sequence[Traits], part: Part, embeddings: Embeddings) -> Features | None:
-    vectors = embeddings.captions(rows) if part == "caption" else embeddings.images(rows)
+    vectors = embeddings.embed(rows, part)
     return None if vectors is None else Features(vectors.astype(float))
 
 
 def overlap(rows: Sequence[Traits], part: Part, _: Embeddings) -> Features | None:
-    """The share of the caption's words in the best item and in any item, and whether there are items at all."""
+    """Measure the share of the caption's words in the best item and in any item, and whether there are items."""
 
     def measure(row: Traits) -> dict[str, float]:
-        own = set(_CONTENT_WORD.findall(row.caption.casefold())) - ENGLISH_STOP_WORDS
+        terms = set(_CONTENT_WORD.findall(row.caption.casefold())) - ENGLISH_STOP_WORDS
         shares: dict[str, float] = {}
         for name, items in [("title", row.image_evidence), ("passage", row.text_evidence)]:
-            shared = [own.intersection(_CONTENT_WORD.findall(item.casefold())) for item in items]
-            shares[f"in the best {name}"] = max(map(len, shared), default=0) / (len(own) or 1)
-            shares[f"in any {name}"] = len(set().union(*shared)) / (len(own) or 1)
+            shared = [terms.intersection(_CONTENT_WORD.findall(item.casefold())) for item in items]
+            shares[f"in the best {name}"] = max(map(len, shared), default=0) / (len(terms) or 1)
+            shares[f"in any {name}"] = len(set().union(*shared)) / (len(terms) or 1)
             shares[f"has a {name}"] = bool(items)
         return shares
 
     return _measurements([measure(row) for row in rows])
-
-
-def _joined(rows: Sequence[Traits], part: Part) -> list[str]:
-    return [" ".join(row.texts(part)) for row in rows]
 
 
 def _counts(documents: Sequence[Any], **options: Any) -> Features | None:

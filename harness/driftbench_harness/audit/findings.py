@@ -1,25 +1,43 @@
-"""Why a probe is not at chance: the features and the rows behind its figure."""
+"""Explain a probe that is not at chance: the features and the rows behind its figure, and the remedy."""
 
+import shlex
 import textwrap
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
 from scipy.sparse import issparse
+from sklearn.base import clone
 
-from driftbench_core.data.rows import Label
+from driftbench_core.data.dataset import Dataset
+from driftbench_core.data.rows import LABELS, Label
 from driftbench_core.text import single_line
 
-from .cross_validation import CrossValidation, Margins
-from .features import Features
-from .probes import Probe
+from ..report.table import Number
+from .cross_validation import CHANCE, TOLERANCE, CrossValidation, ProbeResult
 from .traits import Part, Traits
 
-MOST_FEATURES, MOST_ROWS = 5, 3  # for each label
+MAX_FEATURES, MAX_ROWS = 5, 3  # for each label
 _EXCERPT = 200
 
+_EVIDENCE = "Search for both classes with one retriever at one time, and leave out fact checks"
+_AT_THE_SOURCE: dict[Part, str] = {
+    "caption": "Use each caption under both labels, as `eval --tasks robustness` does",
+    "image_evidence": _EVIDENCE,
+    "text_evidence": _EVIDENCE,
+    "sites": _EVIDENCE,
+    "dates": _EVIDENCE,
+    "image_file": "Save the images of both classes at one size, format and quality",
+    "image": "Take the images of both classes from one source, or use each image under both labels",
+}
+_BELOW_CHANCE = (
+    "Look for near-copies of these rows under the other label, and give them one article_id. If the dataset was "
+    "filtered, that overshot: filter its source with another --seed, or a higher --min-share."
+)
+_SHUFFLED = "None: with shuffled labels, about one interval in twenty misses 50 by luck."
 
-class Feature(BaseModel):
+
+class TellingFeature(BaseModel):
     name: str
     points_to: Label
     measure: Literal["share", "mean"]  # the share of a class's rows that have the word, or its mean value
@@ -27,7 +45,7 @@ class Feature(BaseModel):
     fake: float
 
 
-class Example(BaseModel):
+class ExampleRow(BaseModel):
     id: str
     label: Label
     text: str  # the start of what the probe read; for an image, of its caption
@@ -38,14 +56,14 @@ class Finding(BaseModel):
     probe: str
     standing: Literal["above", "below"]
     summary: str
-    features: list[Feature]
-    rows: list[Example]
+    features: list[TellingFeature]
+    rows: list[ExampleRow]
     remedy: str
 
     def terminal(self) -> str:
         lines = [self.summary]
-        for label in ("real", "fake"):
-            if features := [_described(feature) for feature in self.features if feature.points_to == label]:
+        for label in LABELS:
+            if features := [_describe(feature) for feature in self.features if feature.points_to == label]:
                 lines.append(f"  Points to {label} (real / fake rows): {', '.join(features)}")
         if self.rows:
             lines.append(
@@ -58,47 +76,84 @@ class Finding(BaseModel):
         return "\n".join([*lines, f"  Remedy: {self.remedy}"])
 
 
-def telling_features(probe: Probe, features: Features, validation: CrossValidation) -> list[Feature]:
-    """The features with most weight in the probe, when it is fitted on all rows."""
+def explain_result(
+    result: ProbeResult, validation: CrossValidation, setting: str, dataset: Dataset, *, is_shuffled: bool
+) -> Finding:
+    """Describe a probe that is not at chance. Shuffled labels have no cause to show, and need no remedy."""
+    probe, is_above = result.probe, result.accuracy.value > CHANCE
+    shown = Number.percent(result.accuracy)
+    assert shown
+    verdict = "beats chance" if is_above else "lies below chance, so its opposite beats chance"
+    return Finding(
+        setting=setting,
+        probe=probe.key,
+        standing="above" if is_above else "below",
+        summary=f"{setting}: the probe on {probe.title.lower()} ({probe.key}) {verdict}: {shown.with_interval('% ')}.",
+        features=_telling_features(result, validation) if is_above and not is_shuffled else [],
+        rows=[] if is_shuffled else _surest_rows(result, validation, right=is_above),
+        remedy=_SHUFFLED if is_shuffled else _remedy(probe.part, result.accuracy.value, setting, dataset),
+    )
+
+
+def _remedy(part: Part, accuracy: float, setting: str, dataset: Dataset) -> str:
+    if accuracy < CHANCE:
+        return _BELOW_CHANCE
+    if part in ("sites", "dates"):  # `build filtered` does not read them
+        return f"{_AT_THE_SOURCE[part]}; or leave the {part} out of the dataset."
+    if accuracy <= CHANCE + TOLERANCE:
+        return f"{_AT_THE_SOURCE[part]}. The signal is too slight for `build filtered` to spend rows on."
+    if setting not in dataset.settings:  # only whole settings can be filtered
+        return f"{_AT_THE_SOURCE[part]}."
+    command = f"driftbench build filtered --dataset {shlex.quote(dataset.location)} --out DIR"
+    return f"{_AT_THE_SOURCE[part]}; or remove the rows that give the label away: {command}"
+
+
+def _telling_features(result: ProbeResult, validation: CrossValidation) -> list[TellingFeature]:
+    """List the features with most weight in the probe, when it is fitted on all rows."""
+    features = result.features
     if not len(features.names):
         return []
     is_fake, are_counts = validation.is_fake, issparse(features.matrix)
-    model = probe.classifier().fit(features.matrix, is_fake)[-1]
+    model = clone(result.probe.classifier).fit(features.matrix, is_fake)[-1]
     values = features.matrix.sign() if are_counts else features.matrix
     real, fake = (np.asarray(values[side].sum(axis=0)).ravel() / side.sum() for side in (~is_fake, is_fake))
     leaning = np.sign((fake - real).round(9))
     # A weight against the feature's own leaning only corrects other features, and would mislead a reader.
     weights = model.coef_[0] * leaning if hasattr(model, "coef_") else model.feature_importances_
-    order = [place for place in np.argsort(-weights, kind="stable") if weights[place] > weights.max() / 10]
+    order = [index for index in np.argsort(-weights, kind="stable") if weights[index] > weights.max() / 10]
     sides: dict[Label, int] = {"real": -1, "fake": 1}
     return [
-        Feature(
-            name=str(features.names[place]),
+        TellingFeature(
+            name=str(features.names[index]),
             points_to=label,
             measure="share" if are_counts else "mean",
-            real=real[place],
-            fake=fake[place],
+            real=real[index],
+            fake=fake[index],
         )
         for label, sign in sides.items()
-        for place in [place for place in order if leaning[place] == sign][:MOST_FEATURES]
+        for index in [index for index in order if leaning[index] == sign][:MAX_FEATURES]
     ]
 
 
-def surest_rows(part: Part, validation: CrossValidation, margins: Margins, *, right: bool) -> list[Example]:
-    """The held-out rows of each label that the probe got right, or wrong, by the widest margin."""
-    sureness = validation.towards_truth(margins if right else -margins)
-    ranked = [validation.rows[place] for place in np.argsort(-sureness, kind="stable") if sureness[place] > 0]
-    by_label = ([row for row in ranked if row.label == label][:MOST_ROWS] for label in ("real", "fake"))
-    return [Example(id=row.id, label=row.label, text=_read(row, part)) for rows in by_label for row in rows]
+def _surest_rows(result: ProbeResult, validation: CrossValidation, *, right: bool) -> list[ExampleRow]:
+    """List the held-out rows of each label that the probe got right, or wrong, by the widest margin."""
+    sureness = validation.towards_truth(result.margins if right else -result.margins)
+    ranked = [validation.rows[index] for index in np.argsort(-sureness, kind="stable") if sureness[index] > 0]
+    by_label = ([row for row in ranked if row.label == label][:MAX_ROWS] for label in LABELS)
+    return [
+        ExampleRow(id=row.id, label=row.label, text=_excerpt(row, result.probe.part))
+        for rows in by_label
+        for row in rows
+    ]
 
 
-def _read(row: Traits, part: Part) -> str:
+def _excerpt(row: Traits, part: Part) -> str:
     if part == "image_file" and row.image_file:
         return "{width} x {height}, {bytes:,} bytes".format_map(row.image_file)
     return " | ".join(row.texts(part))[:_EXCERPT]
 
 
-def _described(feature: Feature) -> str:
+def _describe(feature: TellingFeature) -> str:
     if feature.measure == "share":
         return f'"{feature.name}" {feature.real:.1%} / {feature.fake:.1%}'
     return f"mean {feature.name} {feature.real:,.2f} / {feature.fake:,.2f}"

@@ -11,13 +11,13 @@ from ..report.table import Cell, Number, Table
 from ..run.results import DatasetInfo
 from ..scoring.intervals import Figure
 from .findings import Finding
-from .probes import BASELINE, BLIND, SOURCES
+from .probes import AUDITED
 
-_TITLES = {probe.key: probe.title for probe in (*BLIND, *SOURCES, BASELINE)}
+_TITLES = {probe.key: probe.title for probe in AUDITED}
 
 
 class Audit(BaseModel):
-    """Shaped like a run's. Version 1 had no `findings`, `embedders` or `notes`."""
+    """The results of an audit, shaped like a run's. Version 1 had no `findings`, `embedders` or `notes`."""
 
     format_version: int = 2
     package_version: str = __version__
@@ -33,18 +33,18 @@ class Audit(BaseModel):
     folder: Path = Field(default=Path(), exclude=True)
 
     def table(self) -> Table:
-        found, intervals = self.results["audit"], self.intervals["audit"]
+        results, intervals = self.results["audit"], self.intervals["audit"]
 
         def cell(name: str, metric: str) -> Cell:
             if metric in intervals[name]:
-                return Number.percent(Figure(found[name][metric], *intervals[name][metric]))
-            return Number(100 * found[name][metric]) if metric in found[name] else None
+                return Number.percent(Figure(results[name][metric], *intervals[name][metric]))
+            return Number(100 * results[name][metric]) if metric in results[name] else None
 
-        titles = _TITLES | {key: words(key) for figures in found.values() for key in figures if key not in _TITLES}
+        titles = _TITLES | {key: words(key) for figures in results.values() for key in figures if key not in _TITLES}
         rows: list[list[Cell]] = [
-            [title, *(cell(name, key) for name in found)]
+            [title, *(cell(name, key) for name in results)]
             for key, title in titles.items()
-            if any(key in figures for figures in found.values())
+            if any(key in figures for figures in results.values())
         ]
         title = f"Audit of {self.dataset.name}" + (" with shuffled labels" if self.shuffled_labels else "")
         note = (
@@ -52,7 +52,7 @@ class Audit(BaseModel):
             "rows.\nA blind probe reads one part of a post. The baseline compares caption and evidence: that is the "
             "task, not a shortcut."
         )
-        return Table("audit", title, ["", *found], rows, "\n".join([note, *self.dataset.warnings, *self.notes]))
+        return Table("audit", title, ["", *results], rows, "\n".join([note, *self.dataset.warnings, *self.notes]))
 
     def terminal(self) -> str:
         blocks = [self.table().terminal()]

@@ -58,13 +58,13 @@ def _traits(row: Row) -> Traits:
         post.caption,
         post.image_evidence,
         post.text_evidence,
-        _file(row.image) if row.image else None,
+        _file_properties(row.image) if row.image else None,
         digest(row.image) if row.image else None,
         any(map(is_fact_check, [*row.image_evidence, *row.text_evidence])),
     )
 
 
-def _file(data: bytes) -> dict[str, float]:
+def _file_properties(data: bytes) -> dict[str, float]:
     with images.opened(data) as image:
         width, height = image.size
         return {

@@ -67,8 +67,8 @@ def filtered(args: Args) -> None:
     from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
 
-    from ..audit.filter_check import check_table
-    from ..audit.filtered import choose_filtered
+    from ..curation.filter_check import check_table
+    from ..curation.filtering import choose_filtered
 
     dataset = Dataset(flags.dataset_of(args))
     check_subset_target(dataset, args.out, args.overwrite)
@@ -94,7 +94,7 @@ def split(args: Args) -> None:
     from driftbench_core.data.manifest import MANIFEST
     from driftbench_core.errors import DriftBenchError
 
-    from ..audit.splitting import choose_split
+    from ..curation.splitting import choose_split
 
     dataset = Dataset(flags.dataset_of(args))
     if args.out.is_file() or (args.out / MANIFEST).exists():

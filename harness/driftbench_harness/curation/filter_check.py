@@ -3,19 +3,17 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..audit.cross_validation import CHANCE, TOLERANCE, CrossValidation, standing
+from ..audit.embeddings import Embeddings
+from ..audit.probes import CHECKS
+from ..audit.traits import Traits
 from ..report.table import Cell, Number, Table
 from ..scoring.folds import Fold
 from ..scoring.intervals import Figure
-from .cross_validation import CHANCE, TOLERANCE, CrossValidation, standing
-from .embeddings import Embeddings
-from .probes import CHECKS
-from .traits import Traits
-
-_TITLES = {probe.key: probe.title for probe in CHECKS}
 
 
-class Check(NamedTuple):
-    """Of one setting. Accuracies are by probe."""
+class FilterCheck(NamedTuple):
+    """The accuracy of each checking probe on one setting, before and after filtering."""
 
     setting: str
     rows_before: int
@@ -25,7 +23,9 @@ class Check(NamedTuple):
 
     @property
     def fails(self) -> bool:
-        return any(standing(one) != "at" and abs(one.value - CHANCE) > TOLERANCE for one in self.after.values())
+        return any(
+            standing(figure) != "at" and abs(figure.value - CHANCE) > TOLERANCE for figure in self.after.values()
+        )
 
     @property
     def summary(self) -> str:
@@ -43,36 +43,33 @@ class Check(NamedTuple):
 
     def record(self) -> dict[str, Any]:
         sides = {"before": self.before, "after": self.after}
-        figures = {side: {key: figure._asdict() for key, figure in found.items()} for side, found in sides.items()}
+        figures = {
+            side: {key: figure._asdict() for key, figure in by_probe.items()} for side, by_probe in sides.items()
+        }
         return {"rows_before": self.rows_before, "rows_after": self.rows_after, **figures}
 
 
-def check(
+def check_setting(
     setting: str, rows: Sequence[Traits], dropped: Collection[str], folds: Sequence[Fold], embeddings: Embeddings
-) -> Check:
+) -> FilterCheck:
     kept = [row for row in rows if row.id not in dropped]
     before = _accuracies(rows, folds, embeddings)
     after = before if len(kept) == len(rows) else _accuracies(kept, folds, embeddings)
-    return Check(setting, len(rows), len(kept), before, after)
+    return FilterCheck(setting, len(rows), len(kept), before, after)
 
 
-def check_table(checks: Sequence[Check]) -> Table:
+def check_table(checks: Sequence[FilterCheck]) -> Table:
     columns: dict[str, Mapping[str, Figure]] = {}
-    for one in checks:
-        columns |= {f"{one.setting} before": one.before, f"{one.setting} after": one.after}
+    for check in checks:
+        columns |= {f"{check.setting} before": check.before, f"{check.setting} after": check.after}
     rows: list[list[Cell]] = [
-        [title, *(Number.percent(found.get(key)) for found in columns.values())]
-        for key, title in _TITLES.items()
-        if any(key in found for found in columns.values())
+        [probe.title, *(Number.percent(column.get(probe.key)) for column in columns.values())]
+        for probe in CHECKS
+        if any(probe.key in column for column in columns.values())
     ]
     note = "Balanced accuracy with 95% intervals. Chance is 50."
     return Table("filter", "Probes that took no part in the filtering", ["", *columns], rows, note)
 
 
 def _accuracies(rows: Sequence[Traits], folds: Sequence[Fold], embeddings: Embeddings) -> dict[str, Figure]:
-    validation = CrossValidation(rows, folds)
-    return {
-        probe.key: validation.accuracy(validation.margins(probe, features.matrix))
-        for probe in CHECKS
-        if validation.is_possible and (features := probe.encode(rows, probe.part, embeddings))
-    }
+    return {result.probe.key: result.accuracy for result in CrossValidation(rows, folds).run_all(CHECKS, embeddings)}

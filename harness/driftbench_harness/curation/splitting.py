@@ -14,13 +14,13 @@ _SLACK = 0.1  # a part may be this much over its size, if that keeps linked arti
 
 
 def choose_split(dataset: Dataset, shares: Mapping[str, float], seed: int) -> dict[str, Selection]:
-    """`shares` are of the articles, by the name of the part. A part with no share is not made."""
+    """Divide the articles among the parts by `shares`. A part with a share of 0 is not made."""
     groups = Groups(dataset)
     total = sum(shares.values())
     shares = {name: share / total for name, share in shares.items() if share}
     # A small part can lose all its articles to the images that it shares with its neighbours, and then needs more.
-    for least in (1, 2, 3):
-        part_of = _assign(groups, _sizes(shares, len(groups.articles), least), seed)
+    for minimum in (1, 2, 3):
+        part_of = _assign(groups, _sizes(shares, len(groups.articles), minimum), seed)
         reasons = _conflicts(groups, part_of)
         if {part for article, part in part_of.items() if article not in reasons} == shares.keys():
             break
@@ -46,15 +46,15 @@ def choose_split(dataset: Dataset, shares: Mapping[str, float], seed: int) -> di
     return selections
 
 
-def _sizes(shares: Mapping[str, float], articles: int, least: int) -> dict[str, float]:
-    """The largest part gives up what the others need to reach `least` articles."""
-    sizes = {name: max(share * articles, least) for name, share in shares.items()}
+def _sizes(shares: Mapping[str, float], articles: int, minimum: int) -> dict[str, float]:
+    """Count each part's articles. The largest part gives up what the others need to reach `minimum`."""
+    sizes = {name: max(share * articles, minimum) for name, share in shares.items()}
     largest = max(shares, key=shares.__getitem__)
     return sizes | {largest: max(sizes[largest] - (sum(sizes.values()) - articles), 1)}
 
 
 def _assign(groups: Groups, sizes: Mapping[str, float], seed: int) -> dict[str, str]:
-    """Each article's part. Linked articles stay together, unless no part has room for them all."""
+    """Give each article a part. Linked articles stay together, unless no part has room for them all."""
     filled: Counter[str] = Counter()
     part_of: dict[str, str] = {}
     for rest in sorted(groups.components(["split", seed]), key=len, reverse=True):
@@ -74,7 +74,7 @@ def _assign(groups: Groups, sizes: Mapping[str, float], seed: int) -> dict[str, 
 
 
 def _conflicts(groups: Groups, part_of: Mapping[str, str]) -> dict[str, str]:
-    """The articles that have to go, and why. They go whole, so that twins and classes stay paired."""
+    """Give the reason for each article that has to go. All its rows go, so that twins stay paired."""
     reasons: dict[str, str] = {}
     left = Counter(part_of.values())
     for image in sorted(groups.shared):
