@@ -24,7 +24,7 @@ def result_card(**values: Any) -> str:
 
 
 def dataset_card(manifest: Manifest, **metadata: Any) -> str:
-    """The README.md that `load_dataset` and the Hub read."""
+    """Render the README.md that `load_dataset` and the Hub read."""
 
     def config(name: str, shards: list[Shard]) -> dict[str, Any]:
         return {"config_name": name, "data_files": [{"split": "test", "path": [shard.path for shard in shards]}]}

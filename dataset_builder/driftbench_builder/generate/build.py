@@ -15,8 +15,6 @@ from driftbench_core.data.manifest import STAND_IN_WARNING, About, Manifest
 from driftbench_core.defaults import DEFAULT_CONCURRENCY
 from driftbench_core.errors import DriftBenchError, join_truncated
 from driftbench_core.files import digest
-from driftbench_core.models import Model, ModelSpec, open_model
-from driftbench_core.models.cost.prices import GivenPrice
 from driftbench_core.models.local.embedding import open_embedder
 from driftbench_core.models.usage import Usage
 from driftbench_core.retrieval import Retriever, open_retriever
@@ -30,11 +28,11 @@ from .fidelity import TextCheck
 from .images.stage import Hardware, ImageStage
 from .pipeline import Pipeline
 from .recipe import STAND_IN, Recipe
-from .texts import DryRunTexts, ModelTexts, Texts
+from .texts import DryRunTexts, ModelTexts, TextModel, Texts
 
 Opened = TypeVar("Opened")
 
-_SEARCHED = {
+_RETRIEVER_NAMES = {
     "web": "Serper and Google Cloud Vision",
     "serper": "Serper",
     "vision": "Google Cloud Vision",
@@ -45,7 +43,7 @@ _SEARCHED = {
 
 @dataclass
 class Build:
-    """Models and services are opened on `exit_stack`. Closing it waits for the replies in flight."""
+    """One generated build. It opens models and services on `exit_stack`, whose closing awaits the replies in flight."""
 
     seeds: Sequence[Seed]
     pages: Sequence[Page]
@@ -53,12 +51,8 @@ class Build:
     recipe: Recipe
     cache: Cache
     exit_stack: ExitStack
+    text_model: TextModel
     hardware: Hardware = field(default_factory=Hardware)
-    base_url: str | None = None
-    prompts: Path | None = None
-    concurrency: int | None = None
-    price: GivenPrice | None = None
-    max_cost: float | None = None
     usage: Usage = field(default_factory=Usage, init=False)  # of the text model, once the build has run
 
     def dry_run(self) -> BuildForecast:
@@ -78,12 +72,11 @@ class Build:
         if recipe.fidelity_check or (recipe.retriever == "local" and any(page.image for page in self.pages)):
             can_check = passes(lambda: open_embedder(recipe.embedder, self.cache)) and can_check
         with ExitStack() as stack:
-            model, retriever = self._model(stack, dry_run=True), self._retriever(stack, dry_run=True)
-            texts = DryRunTexts(ModelTexts(model, Prompts(self.prompts)))
+            model = self._enter(stack, self.text_model.open(self._ledger, dry_run=True))
+            retriever = self._retriever(stack, dry_run=True)
+            texts = DryRunTexts(model, Prompts(self.text_model.prompts))
             recipe = recipe if can_check else recipe.model_copy(update={"fidelity_check": False})
-            pipeline = DryRunPipeline(
-                self.seeds, recipe, self.cache, texts, retriever, self._image_stage, self._runner, 1
-            )
+            pipeline = DryRunPipeline(self.seeds, recipe, self.cache, texts, retriever, self._image_stage, self._runner)
             pipeline.run_text_stages()
             pipeline.run_image_stages()
         assert model.forecast
@@ -94,9 +87,8 @@ class Build:
                 passes(service.check)
         if pipeline.uncached_images:
             passes(self._image_stage.check)
-        rows = sum(len(draft.categories) for draft in pipeline.drafts)
         return BuildForecast(
-            rows=rows,
+            rows=sum(len(draft.categories) for draft in pipeline.drafts),
             text_calls=len(model.forecast.unpaid),
             searches=sum(len(service.unpaid) for service in retriever.services),
             images=pipeline.uncached_images,
@@ -106,17 +98,17 @@ class Build:
         )
 
     def run(self, out: Path, *, overwrite: bool = False, recorded: Texts | None = None) -> Manifest:
-        """`recorded` texts take the place of the text model."""
+        """Build the dataset and write it to `out`. `recorded` texts take the place of the text model."""
         retriever = self._retriever(self.exit_stack, dry_run=False)
-        prompts = Prompts(self.prompts)
+        prompts = Prompts(self.text_model.prompts)
         with ExitStack() as stack:  # closed before the image stages, so that a local text model frees the GPU
             texts = recorded
             if texts is None:
-                model = self._model(stack, dry_run=False)
+                model = self._enter(stack, self.text_model.open(self._ledger, dry_run=False))
                 texts, self.usage = ModelTexts(model, prompts), model.usage
-            width = self.concurrency or DEFAULT_CONCURRENCY
+            concurrency = self.text_model.concurrency or DEFAULT_CONCURRENCY
             pipeline = Pipeline(
-                self.seeds, self.recipe, self.cache, texts, retriever, self._image_stage, self._runner, width
+                self.seeds, self.recipe, self.cache, texts, retriever, self._image_stage, self._runner, concurrency
             )
             pipeline.run_text_stages()
         pipeline.run_image_stages()
@@ -133,14 +125,14 @@ class Build:
             "FT": f"fabricated by {texts.name}",
             "DI": f"varied by {self.recipe.variation_model}",
             "FI": f"drawn by {self.recipe.image_model}",
-            "evidence": _SEARCHED[self.recipe.retriever],
+            "evidence": _RETRIEVER_NAMES[self.recipe.retriever],
         }
         return write(pipeline.rows(made_by), self.about, out, overwrite=overwrite)
 
     @cached_property
     def _ledger(self) -> Ledger:
         scope = digest("generate", [[seed.row.id, seed.row.caption] for seed in self.seeds])
-        return self.exit_stack.enter_context(closing(Ledger(self.cache, self.max_cost, scope)))
+        return self.exit_stack.enter_context(closing(Ledger(self.cache, self.text_model.max_cost, scope)))
 
     @cached_property
     def _image_stage(self) -> ImageStage:
@@ -148,21 +140,16 @@ class Build:
 
     @cached_property
     def _runner(self) -> asyncio.Runner:
-        """One event loop for all the stages. Local models run outside it, so Ctrl-C interrupts them at once."""
+        """The event loop of all stages. Local models run outside it, so Ctrl-C interrupts them at once."""
         return self.exit_stack.enter_context(asyncio.Runner())
 
     def _enter(self, stack: ExitStack, context: AbstractAsyncContextManager[Opened]) -> Opened:
-        runner, held = self._runner, AsyncExitStack()
-        stack.callback(lambda: runner.run(held.aclose()))
-        return runner.run(held.enter_async_context(context))
-
-    def _model(self, stack: ExitStack, dry_run: bool) -> Model:
-        spec = ModelSpec.parse(self.recipe.text_model, self.base_url, self.recipe.model_args)
-        opening = open_model(spec, self._ledger, concurrency=self.concurrency, dry_run=dry_run, price=self.price)
-        return self._enter(stack, opening)
+        runner, async_stack = self._runner, AsyncExitStack()
+        stack.callback(lambda: runner.run(async_stack.aclose()))
+        return runner.run(async_stack.enter_async_context(context))
 
     def _retriever(self, stack: ExitStack, dry_run: bool) -> Retriever:
-        opening = open_retriever(
+        context = open_retriever(
             # Local searches are free, so a dry run skips them.
             "none" if dry_run and self.recipe.retriever == "local" else self.recipe.retriever,
             self._ledger,
@@ -170,7 +157,7 @@ class Build:
             embedder=self.recipe.embedder,
             least_similarity=self.recipe.least_search_similarity,
             keep_fact_checks=self.recipe.keep_fact_checks,
-            concurrency=self.concurrency,
+            concurrency=self.text_model.concurrency,
             dry_run=dry_run,
         )
-        return self._enter(stack, opening)
+        return self._enter(stack, context)

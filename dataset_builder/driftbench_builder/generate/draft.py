@@ -1,6 +1,6 @@
 """A seed with the captions, images and evidence generated for it, from which its four rows are made."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from driftbench_core.data.rows import CATEGORIES, ImageEvidence, Row, TextEvidence, label_of
@@ -10,7 +10,7 @@ from ..sources.seeds import Seed
 
 @dataclass(eq=False)
 class Draft:
-    """Each dict is keyed by the letters that a category's name uses: captions OT, DT, FT and images OI, DI, FI."""
+    """A seed's parts, by their letters in a category's name: captions OT, DT, FT and images OI, DI, FI."""
 
     seed: Seed
     captions: dict[str, str]
@@ -18,11 +18,9 @@ class Draft:
     text_evidence: dict[str, list[TextEvidence]] = field(default_factory=dict)
     image_evidence: dict[str, list[ImageEvidence]] = field(default_factory=dict)
     own_evidence: set[str] = field(default_factory=set)  # of OI and OT, those that keep the seed's evidence
-    poison: Sequence[str] = ()
-    poison_made_by: str | None = None
 
     @property
-    def rewrite(self) -> str:
+    def rewrite_kind(self) -> str:
         return "DT" if self.seed.row.label == "real" else "FT"
 
     @property
@@ -34,11 +32,11 @@ class Draft:
         return [category for category in CATEGORIES if label_of(category) == self.seed.row.label]
 
     def rows(self, image_of: Callable[["Draft", str], bytes], made_by: dict[str, str]) -> Iterator[Row]:
-        """A row gets the image evidence of its image and the text evidence of its caption."""
+        """Make the four rows. Each gets the image evidence of its image and the text evidence of its caption."""
         original = self.seed.row
         for category in self.categories:
             _, image, text = category.split("_")
-            poison = self.poison if image == "DI" and text == "OT" else ()
+            poison = original.poison if image == "DI" and text == "OT" else ()
             yield replace(
                 original,
                 category=category,
@@ -51,7 +49,7 @@ class Draft:
                     "text": made_by.get(text) or original.provenance["text"],
                     "image": made_by.get(image) or original.provenance["image"],
                     "evidence": self._evidence_source(image, text, made_by["evidence"]),
-                    "poison": self.poison_made_by if poison else None,
+                    "poison": original.provenance.get("poison") if poison else None,
                 },
             )
 

@@ -1,11 +1,12 @@
 """Run the pipeline without paying, to count its calls. Placeholders replace whatever is not in the cache."""
 
+from collections.abc import Awaitable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from driftbench_core.calls.failures import NotCached
-from driftbench_core.data.rows import ImageEvidence, TextEvidence
 from driftbench_core.models.cost.forecast import Cost
+from driftbench_core.retrieval.retriever import Hit
 from driftbench_core.text import dollars, plural
 
 from .draft import Draft
@@ -24,7 +25,7 @@ class BuildForecast:
     images: int
     text_cost: Cost
     search_dollars: float
-    problems: list[str] = field(default_factory=list)
+    problems: list[str]
 
     def __str__(self) -> str:
         return (
@@ -39,7 +40,7 @@ class DryRunPipeline(Pipeline):
     uncached_images = 0
 
     def check_captions(self, drafts: list[Draft]) -> Rejections:
-        return super().check_captions([d for d in drafts if not d.captions[d.rewrite].startswith(PLACEHOLDER)])
+        return super().check_captions([d for d in drafts if not d.captions[d.rewrite_kind].startswith(PLACEHOLDER)])
 
     def request_images(self, requests: list[ImageRequest], attempt: int) -> list[str]:
         keys = self.image_stage.keys(requests, attempt)
@@ -54,12 +55,7 @@ class DryRunPipeline(Pipeline):
             [(draft, kind) for draft, kind in drawn if draft.images[kind] in self.cache]
         )
 
-    async def search_text(self, query: str) -> list[TextEvidence]:
+    async def search(self, call: Awaitable[list[Hit]]) -> list[Hit]:
         with suppress(NotCached):
-            return await super().search_text(query)
-        return []
-
-    async def search_image(self, image: bytes) -> list[ImageEvidence]:
-        with suppress(NotCached):
-            return await super().search_image(image)
+            return await call
         return []

@@ -29,7 +29,7 @@ _WRAPPERS = ('""', "“”", "''", "**", "``")
 
 
 def plain_text(reply: Reply, caption: str, prompt: str = "") -> str | None:
-    """None for a refusal, an echo, a cut-off reply, or one in which the text cannot be told from the chatter.
+    """Extract the text. Returns None for a refusal, an echo, a cut-off reply, or text that is mixed with chatter.
 
     Chatter before the text, and on lines of its own after it, is left out. The end of a line is never cut.
     """
@@ -54,7 +54,7 @@ def _without_lead_in(line: str) -> str:
 
 
 def _unwrapped(text: str) -> str:
-    """Without quotes around the whole. In `"No," she said, "never"` the first one closes early, so they stay."""
+    """Remove enclosing quotes. In `"No," she said, "never"` the first one closes early, so they stay."""
     inner = text[1:-1].strip()
     first_inside = re.search(rf"(?:(?<!\w)|(?!.\w)){re.escape(text[-1])}", inner)
     closes_early = first_inside is not None and not inner[: first_inside.start()].endswith(" ")

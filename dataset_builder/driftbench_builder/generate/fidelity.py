@@ -1,4 +1,4 @@
-"""Does a variant keep, or change, what its original says? Each check gives a reason to reject, or None."""
+"""Check that a variant keeps, or changes, what its original says. Each check gives a reason to reject, or None."""
 
 from collections.abc import Iterable, Sequence
 
@@ -10,7 +10,7 @@ ENTAILED = 0.5
 
 
 class TextCheck:
-    """Entailment both ways, from a small natural-language-inference model."""
+    """Checks rewritten captions with a small natural-language-inference model."""
 
     def __init__(self, name: str, cache: Cache) -> None:
         self._model = EntailmentModel(name, cache)
@@ -20,7 +20,7 @@ class TextCheck:
         return [None if forward and back else "the paraphrase changed the meaning" for forward, back in both]
 
     def fabrications(self, pairs: Sequence[tuple[str, str]]) -> list[str | None]:
-        """A text that follows from the original is still true, even if it says less."""
+        """Reject a fabrication that follows from its original: it is still true, even if it says less."""
         return ["the fabrication kept the meaning" if follows else None for follows in self._entails(pairs)]
 
     def _entails(self, pairs: Iterable[tuple[str, str]]) -> list[bool]:
@@ -28,10 +28,12 @@ class TextCheck:
 
 
 def check_images(
-    originals: Iterable[bytes], varied: Iterable[bytes], embedder: Embedder, least: float
+    originals: Iterable[bytes], varied: Iterable[bytes], embedder: Embedder, min_similarity: float
 ) -> list[str | None]:
     pairs = zip(embedder.images(originals), embedder.images(varied), strict=True)
     return [
-        None if (cosine := float(old @ new)) >= least else f"the varied image strayed (similarity {cosine:.2f})"
+        None
+        if (cosine := float(old @ new)) >= min_similarity
+        else f"the varied image strayed (similarity {cosine:.2f})"
         for old, new in pairs
     ]

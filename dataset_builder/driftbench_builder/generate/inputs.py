@@ -1,4 +1,4 @@
-"""The seeds and the local corpus of a generated build."""
+"""Read the seeds and the local corpus of a generated build."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,16 +35,18 @@ def read_sources(
     source = {"seeds": path.resolve().name, "seed_format": "NewsCLIPpings" if path.is_dir() else "pairs"}
     about = About(name=f"generated:{path.resolve().stem}", source="generated", recipe=recipe.model_dump() | source)
     if path.is_dir():
-        found = read_newsclippings(path, subset=recipe.subset, split=recipe.split, seed=recipe.seed, count=recipe.count)
+        candidates = read_newsclippings(
+            path, subset=recipe.subset, split=recipe.split, seed=recipe.seed, count=recipe.count
+        )
     else:
-        found = read_pairs(path, encoding=encoding, unlabelled="real", about=about, **options)
-    pages = read_corpus(corpus, encoding) if corpus else _pages(found)
+        candidates = read_pairs(path, encoding=encoding, unlabelled="real", about=about, **options)
+    pages = read_corpus(corpus, encoding) if corpus else _evidence_pages(candidates)
     if recipe.retriever == "local" and not pages:
         raise DriftBenchError("The seeds hold no evidence to search. Give the local retriever a --corpus file.")
 
-    articles = sorted({seed.row.article_id for seed in found}, key=lambda article: digest(recipe.seed, article))
+    articles = sorted({seed.row.article_id for seed in candidates}, key=lambda article: digest(recipe.seed, article))
     chosen = set(articles[: recipe.count])
-    seeds = [seed for seed in found if seed.row.article_id in chosen]
+    seeds = [seed for seed in candidates if seed.row.article_id in chosen]
     for _ in load_images(seeds):  # raises for a damaged image, before anything is paid for
         pass
     if recipe.count and len(chosen) < recipe.count:
@@ -72,8 +74,8 @@ def _with_mined(real: list[Seed], recipe: Recipe, cache: Cache, about: About) ->
     return seeds
 
 
-def _pages(seeds: Sequence[Seed]) -> list[Page]:
-    """The evidence that came with the pairs. A page that an image search found is filed under that image."""
+def _evidence_pages(seeds: Sequence[Seed]) -> list[Page]:
+    """Turn the seeds' evidence into a corpus. A hit of an image search is filed under that image."""
     pages = [Page(hit["title"], hit["snippet"], None, hit["url"]) for seed in seeds for hit in seed.row.text_evidence]
     for seed in seeds:
         pages += [Page(hit["title"], None, hit["source"], hit["url"], seed.image) for hit in seed.row.image_evidence]

@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, zip_longest
 
 from driftbench_core import images
 from driftbench_core.calls.cache import Cache
 from driftbench_core.data.manifest import Dropped
-from driftbench_core.data.rows import ImageEvidence, Row, TextEvidence
+from driftbench_core.data.rows import Row
 from driftbench_core.models.local.embedding import Embedder, open_embedder
 from driftbench_core.retrieval import Retriever, top
+from driftbench_core.retrieval.retriever import Hit
 from driftbench_core.retrieval.web import Serper
 
 from ..sources.seeds import Seed
@@ -19,40 +21,34 @@ from .fidelity import TextCheck, check_images
 from .images.stage import ImageRequest, ImageStage
 from .poison import plant
 from .recipe import Recipe
-from .stage import Result, run_stage
+from .stage import run_stage
 from .texts import ATTEMPTS, Texts
 
 Rejections = dict[Draft, str | None]
 
 
+@dataclass
 class Pipeline:
-    def __init__(
-        self,
-        seeds: Sequence[Seed],
-        recipe: Recipe,
-        cache: Cache,
-        texts: Texts,
-        retriever: Retriever,
-        image_stage: ImageStage,
-        runner: asyncio.Runner,
-        concurrency: int,
-    ) -> None:
-        self.drafts = [Draft(seed, {"OT": seed.row.caption}) for seed in sorted(seeds, key=lambda seed: seed.row.key)]
+    seeds: Sequence[Seed]
+    recipe: Recipe
+    cache: Cache
+    texts: Texts
+    retriever: Retriever
+    image_stage: ImageStage
+    runner: asyncio.Runner
+    concurrency: int = 1
+
+    def __post_init__(self) -> None:
+        seeds = sorted(self.seeds, key=lambda seed: seed.row.key)
+        self.drafts = [Draft(seed, {"OT": seed.row.caption}) for seed in seeds]
         self.dropped: list[Dropped] = []
-        self.recipe = recipe
-        self.cache = cache
-        self.texts = texts
-        self.retriever = retriever
-        self.image_stage = image_stage
-        self._runner = runner
-        self._concurrency = concurrency
-        if recipe.keep_evidence:
+        if self.recipe.keep_evidence:
             self._keep_evidence()
 
     def run_text_stages(self) -> None:
-        """The stages that need the text model. Searches start here too, so a wrong key stops the build early."""
+        """Run the stages that need the text model. Searches start here too, so a wrong key stops the build early."""
         self._until_accepted(self._rewrite)
-        self._drop(dict(zip(self.drafts, self._stage("Planted texts", self.drafts, self._poison), strict=True)))
+        self._drop(self._stage("Planted texts", self.drafts, self._poison))
         self._stage("Evidence", self.drafts, self._gather_evidence)
 
     def run_image_stages(self) -> None:
@@ -73,8 +69,9 @@ class Pipeline:
     def embedder(self) -> Embedder:
         return open_embedder(self.recipe.embedder, self.cache)
 
-    def _stage(self, title: str, drafts: Sequence[Draft], work: Callable[[Draft], Awaitable[Result]]) -> list[Result]:
-        return self._runner.run(run_stage(title, drafts, work, self._concurrency))
+    def _stage(self, title: str, drafts: Sequence[Draft], work: Callable[[Draft], Awaitable[str | None]]) -> Rejections:
+        """Do `work` on every draft. It returns a reason to reject the draft, or None."""
+        return dict(zip(drafts, self.runner.run(run_stage(title, drafts, work, self.concurrency)), strict=True))
 
     def _until_accepted(self, make: Callable[[list[Draft], int], Rejections]) -> None:
         rejected: Rejections = dict.fromkeys(self.drafts)
@@ -94,25 +91,27 @@ class Pipeline:
 
     def _rewrite(self, drafts: list[Draft], attempt: int) -> Rejections:
         async def write(draft: Draft) -> str | None:
-            kind = "paraphrase" if draft.rewrite == "DT" else "fabrication"
-            draft.captions[draft.rewrite] = text = await self.texts.write(kind, draft.captions["OT"], attempt) or ""
+            kind = "paraphrase" if draft.rewrite_kind == "DT" else "fabrication"
+            draft.captions[draft.rewrite_kind] = text = (
+                await self.texts.write(kind, draft.captions["OT"], attempt) or ""
+            )
             return None if text else f"the model gave no usable {kind} (a refusal, an echo or chatter)"
 
-        rejected = dict(zip(drafts, self._stage("Captions", drafts, write), strict=True))
+        rejected = self._stage("Captions", drafts, write)
         return rejected | self.check_captions([draft for draft in drafts if not rejected[draft]])
 
     def check_captions(self, drafts: list[Draft]) -> Rejections:
         rejected: Rejections = {}
         if self.recipe.fidelity_check:
             for kind, check in [("DT", self.text_check.paraphrases), ("FT", self.text_check.fabrications)]:
-                some = [draft for draft in drafts if draft.rewrite == kind]
-                rejected |= zip(some, check([(d.captions["OT"], d.captions[kind]) for d in some]), strict=True)
+                of_kind = [draft for draft in drafts if draft.rewrite_kind == kind]
+                rejected |= zip(of_kind, check([(d.captions["OT"], d.captions[kind]) for d in of_kind]), strict=True)
         return rejected
 
     async def _poison(self, draft: Draft) -> str | None:
         row = await plant(draft.seed.row, self.recipe.poison, self.texts)
-        draft.poison, draft.poison_made_by = row.poison, row.provenance.get("poison")
-        return "the model gave no usable planted text" if len(draft.poison) < self.recipe.poison else None
+        draft.seed = draft.seed._replace(row=row)
+        return "the model gave no usable planted text" if len(row.poison) < self.recipe.poison else None
 
     def _generate_images(self, drafts: list[Draft], attempt: int) -> Rejections:
         wanted = [(draft, kind) for draft in drafts for kind in draft.generated_image_kinds if kind not in draft.images]
@@ -138,13 +137,13 @@ class Pipeline:
             varied = [(draft, kind) for draft, kind in drawn if kind == "DI"]
             originals = (self.image_of(draft, "OI") for draft, _ in varied)
             variants = (self.image_of(draft, "DI") for draft, _ in varied)
-            found = check_images(originals, variants, self.embedder, self.recipe.least_image_similarity)
-            reasons |= zip(varied, found, strict=True)
+            strayed = check_images(originals, variants, self.embedder, self.recipe.least_image_similarity)
+            reasons |= zip(varied, strayed, strict=True)
         # A pipeline's safety filter answers with a black image.
         return reasons | {item: "the image came out black" for item in drawn if images.is_black(self.image_of(*item))}
 
     def _keep_evidence(self) -> None:
-        """A kind of evidence is kept for all seeds or for none: a seed's empty list is a search that found nothing."""
+        """Keep each kind of the seeds' evidence for all or for none: an empty list is a search that found nothing."""
         has_titles = any(draft.seed.row.image_evidence for draft in self.drafts)
         has_passages = any(draft.seed.row.text_evidence for draft in self.drafts)
         for draft in self.drafts:
@@ -160,13 +159,11 @@ class Pipeline:
         for kind in draft.captions.keys() - draft.text_evidence.keys():
             caption = draft.captions[kind]
             queries = await self.texts.queries(caption) if isinstance(self.retriever.text, Serper) else [caption]
-            found = [await self.search_text(query) for query in queries]
-            draft.text_evidence[kind] = top(filter(None, chain.from_iterable(zip_longest(*found))))
+            hits = [await self.search(self.retriever.search_text(query)) for query in queries]
+            draft.text_evidence[kind] = top(filter(None, chain.from_iterable(zip_longest(*hits))))
         for kind in {"OI", *draft.images} - draft.image_evidence.keys():
-            draft.image_evidence[kind] = top(await self.search_image(self.image_of(draft, kind)))
+            image = self.image_of(draft, kind)
+            draft.image_evidence[kind] = top(await self.search(self.retriever.search_image(image)))
 
-    async def search_text(self, query: str) -> list[TextEvidence]:
-        return await self.retriever.search_text(query)
-
-    async def search_image(self, image: bytes) -> list[ImageEvidence]:
-        return await self.retriever.search_image(image)
+    async def search(self, call: Awaitable[list[Hit]]) -> list[Hit]:
+        return await call

@@ -1,7 +1,7 @@
 """`build poison`: add planted texts to a dataset, or replace them."""
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,19 +14,18 @@ from driftbench_core.data.manifest import MANIFEST, About, Manifest, PoisonCount
 from driftbench_core.data.rows import SETTINGS, Row, category_of
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
-from driftbench_core.models import Model, ModelSpec, open_model
+from driftbench_core.models import Model
 from driftbench_core.models.cost.forecast import Cost
-from driftbench_core.models.cost.prices import GivenPrice
 from driftbench_core.models.usage import Usage
 from driftbench_prompts import Prompts
 
 from ..output.writer import check_target, write
 from .stage import run_stage
-from .texts import ATTEMPTS, DryRunTexts, ModelTexts, Texts
+from .texts import ATTEMPTS, DryRunTexts, ModelTexts, TextModel, Texts
 
 
 async def plant(row: Row, count: int, texts: Texts) -> Row:
-    """The row with `count` planted texts, its present ones first; with fewer if the model gives no more."""
+    """Add planted texts to a row until it has `count`, or until the model gives no more."""
     items = list(row.poison)
     while len(items) < count:
         for attempt in range(ATTEMPTS):
@@ -51,52 +50,27 @@ class PoisonResult:
     usage: Usage
 
 
-@dataclass(frozen=True)
-class Writer:
-    """The model that writes the texts, and how it is called."""
-
-    spec: ModelSpec
-    templates: Prompts
-    concurrency: int | None = None
-    cache_dir: Path | None = None
-    price: GivenPrice | None = None
-    max_cost: float | None = None
-
-    def fill(self, rows: list[Row], count: int, account: str, *, dry_run: bool = False) -> tuple[list[Row], Model]:
-        async def work() -> tuple[list[Row], Model]:
-            async with AsyncExitStack() as stack:
-                cache = stack.enter_context(closing(Cache(self.cache_dir)))
-                ledger = Ledger(cache, None if dry_run else self.max_cost, digest("poison", account))
-                stack.callback(ledger.close)
-                model = await stack.enter_async_context(
-                    open_model(self.spec, ledger, concurrency=self.concurrency, dry_run=dry_run, price=self.price)
-                )
-                texts = ModelTexts(model, self.templates)
-                fill = partial(plant, count=count, texts=DryRunTexts(texts) if dry_run else texts)
-                return await run_stage("Planted texts", rows, fill, model.client.backend.concurrency), model
-
-        return loop.run(work())
-
-
-def estimate_poison(dataset: Dataset, writer: Writer, settings: Sequence[str], count: int, replace_texts: bool) -> Cost:
-    stored = _stored_rows(dataset, dataset.choose_settings(settings))
-    _, model = writer.fill(_to_fill(stored, count, replace_texts), count, "", dry_run=True)
+def estimate_poison(
+    dataset: Dataset, text_model: TextModel, *, settings: Sequence[str], count: int, replace_texts: bool
+) -> Cost:
+    rows = _to_fill(_stored_rows(dataset, dataset.choose_settings(settings)), count, replace_texts)
+    _, model = loop.run(_fill(rows, count, text_model, Prompts(text_model.prompts), "", dry_run=True))
     assert model.forecast
     return model.forecast.cost()
 
 
 def build_poison(
     dataset: Dataset,
-    writer: Writer,
+    text_model: TextModel,
     out: Path,
     *,
-    settings: Sequence[str] = (),
-    count: int = 1,
-    replace_texts: bool = False,
-    overwrite: bool = False,
+    settings: Sequence[str],
+    count: int,
+    replace_texts: bool,
+    overwrite: bool,
 ) -> PoisonResult:
     """Bring the rows of `settings` up to `count` planted texts. `replace_texts` first drops those that they have."""
-    before, text_model, templates = dataset.manifest, writer.spec, writer.templates
+    before, model_name, prompts = dataset.manifest, text_model.spec.name, Prompts(text_model.prompts)
     check_target(out, before.source, overwrite)
     chosen = dataset.choose_settings(settings)
     stored = _stored_rows(dataset, chosen)
@@ -106,13 +80,11 @@ def build_poison(
     to_fill = _to_fill(stored, count, replaces)
     filled, usage = list[Row](), Usage()
     if to_fill:
-        filled, model = writer.fill(to_fill, count, before.fingerprint)
+        filled, model = loop.run(_fill(to_fill, count, text_model, prompts, before.fingerprint, dry_run=False))
         usage = model.usage
     short = sum(1 for row in filled if len(row.poison) < count)
     if short == len(stored):
-        raise DriftBenchError(
-            f"{text_model.name} gave no usable text: it refused, echoed or rambled. Try another model."
-        )
+        raise DriftBenchError(f"{model_name} gave no usable text: it refused, echoed or rambled. Try another model.")
 
     changed = {row.id: row for row in filled if row != stored[row.id]}
     about = About.model_validate(before.model_dump())
@@ -124,10 +96,10 @@ def build_poison(
             about.extends.append(before.fingerprint)
             about.poison_before[before.fingerprint] = _poison_counts(dataset)
         about.recipe["poison"] = {
-            "text_model": text_model.name,
+            "text_model": model_name,
             "settings": chosen,
             "count": count,
-            "prompts": templates.hashes(),
+            "prompts": prompts.hashes(),
         }
         about.notes = [note for note in about.notes if "planted text" not in note]
         if short:
@@ -140,6 +112,16 @@ def build_poison(
         )
         manifest = write(rows, about, out, overwrite=overwrite)
     return PoisonResult(manifest, len(changed), len(stored) - len(to_fill), short, replaces, usage)
+
+
+async def _fill(
+    rows: list[Row], count: int, text_model: TextModel, prompts: Prompts, account: str, *, dry_run: bool
+) -> tuple[list[Row], Model]:
+    cap, scope = None if dry_run else text_model.max_cost, digest("poison", account)
+    with closing(Cache(text_model.cache_dir)) as cache, closing(Ledger(cache, cap, scope)) as ledger:
+        async with text_model.open(ledger, dry_run=dry_run) as model:
+            fill = partial(plant, count=count, texts=(DryRunTexts if dry_run else ModelTexts)(model, prompts))
+            return await run_stage("Planted texts", rows, fill, model.client.backend.concurrency), model
 
 
 def _stored_rows(dataset: Dataset, settings: Sequence[str]) -> dict[str, Row]:
@@ -164,7 +146,8 @@ def _refuse_to_replace(source: Manifest, out: Path) -> None:
 
 
 def _poison_counts(dataset: Dataset) -> PoisonCounts:
-    """A dataset extends another only by appending texts, so their counts are all that `verify` needs of it."""
-    most = dataset.manifest.poison
-    counts = {row_id: len(texts) for row_id, texts in dataset.column("poison", most).items()}
-    return PoisonCounts(most=most, fewer={row_id: n for row_id, n in counts.items() if n < most[category_of(row_id)]})
+    """Count the rows' planted texts. A dataset extends another only by appending them, so `verify` needs no more."""
+    maximum = dataset.manifest.poison
+    counts = {row_id: len(texts) for row_id, texts in dataset.column("poison", maximum).items()}
+    fewer = {row_id: count for row_id, count in counts.items() if count < maximum[category_of(row_id)]}
+    return PoisonCounts(most=maximum, fewer=fewer)

@@ -24,7 +24,7 @@ Arguments = dict[str, bool | int | float]
 
 
 class Recipe(BaseModel):
-    """Everything here can change the rows, and is recorded in the manifest. docs/generate.md explains each."""
+    """The options that can change a build's rows. The manifest records them, and docs/generate.md explains them."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -57,7 +57,7 @@ class Recipe(BaseModel):
     least_image_similarity: float = Field(default=0.65, ge=-1, le=1)
 
     def model_post_init(self, _: Any) -> None:
-        """The paper's guidance and steps suit FLUX only; another pipeline keeps its own."""
+        """Fill in the image options. The paper's guidance and steps suit FLUX only; another pipeline keeps its own."""
         is_flux = self.image_model == FLUX
         self.variation_model = self.variation_model or (REDUX if is_flux else self.image_model)
         if self.variation is None:
@@ -67,7 +67,7 @@ class Recipe(BaseModel):
 
 
 def load_recipe(file: str | None, overrides: Mapping[str, Any]) -> Recipe:
-    """`file` is a TOML file, or `paper` for the one that ships. Overrides that are None are not set."""
+    """Read a TOML file, or `paper` for the one that ships, and apply the overrides that are not None."""
     values: dict[str, Any] = {}
     if file:
         values = read_toml(Path(__file__).with_name("paper.toml") if file == "paper" else Path(file))

@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 async def run_stage(
     title: str, items: Sequence[Item], work: Callable[[Item], Awaitable[Result]], concurrency: int
 ) -> list[Result]:
-    """Results in order. A failed call lets the other items finish, and then stops the build."""
+    """Do `work` on every item, and return the results in order. After a failed call the others finish first."""
     results: list[Result] = []
     failures: list[CallFailed] = []
 

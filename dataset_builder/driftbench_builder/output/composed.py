@@ -1,4 +1,4 @@
-"""The reworded fake posts, which the paper lacks: a fake post with the paraphrase of its real twin.
+"""Compose the reworded fake posts, which the paper lacks: a fake post with the paraphrase of its real twin.
 
 They are written for users of `load_dataset`. The harness composes the same rows as it reads.
 """
@@ -14,7 +14,7 @@ _FABRICATED = {"F_OI_FT", "F_FI_FT"}
 
 
 def composed_rows(dataset: Dataset) -> Iterator[Row]:
-    """The rows of F_OI_DT and F_DI_DT, read one article at a time."""
+    """Yield the rows of F_OI_DT and F_DI_DT, reading one article at a time."""
     if not _PARAPHRASED & dataset.manifest.counts.keys():
         return
     twins = twin_ids(dataset)

@@ -25,7 +25,7 @@ _GATE = {
 
 
 def push(dataset: Dataset, repo: str, *, public: bool = False, gated: Literal["auto", "manual"] | None = None) -> str:
-    """Returns the commit. The gate is set before the repository becomes public, so it is never open ungated."""
+    """Upload the dataset and return the commit. The gate is set first, so the repository is never public without it."""
     if not re.fullmatch(r"[\w.-]+/[\w.-]+", repo):
         raise DriftBenchError(f"Name the repository as org/name, not '{repo}'.")
     if not get_token():
@@ -35,26 +35,26 @@ def push(dataset: Dataset, repo: str, *, public: bool = False, gated: Literal["a
     api = HfApi()
     try:
         api.create_repo(repo, repo_type="dataset", private=True, exist_ok=True)
-        found = api.dataset_info(repo)
-        if not (found.private or public):
+        info = api.dataset_info(repo)
+        if not (info.private or public):
             raise DriftBenchError(f"{repo} is public already. Pass --public to publish there.")
         if gated:
             api.update_repo_settings(repo, repo_type="dataset", gated=gated)
         paths = [MANIFEST, *(shard.path for shard in dataset.manifest.all_shards)]
-        card = dataset_card(dataset.manifest, **(_GATE if gated or found.gated else {}))
-        theirs = api.list_repo_files(repo, repo_type="dataset", revision=found.sha)
+        card = dataset_card(dataset.manifest, **(_GATE if gated or info.gated else {}))
+        remote = api.list_repo_files(repo, repo_type="dataset", revision=info.sha)
         commit = api.create_commit(
             repo,
             [
                 CommitOperationAdd("README.md", card.encode()),
                 *(CommitOperationAdd(path, dataset.folder / path) for path in paths),
-                *(CommitOperationDelete(path) for path in theirs if SHARD_NAME.fullmatch(path) and path not in paths),
+                *(CommitOperationDelete(path) for path in remote if SHARD_NAME.fullmatch(path) and path not in paths),
             ],
             commit_message=f"Publish DriftBench dataset {dataset.manifest.fingerprint[:16]}",
             repo_type="dataset",
-            parent_commit=found.sha,
+            parent_commit=info.sha,
         )
-        if public and found.private:
+        if public and info.private:
             api.update_repo_settings(repo, repo_type="dataset", private=False)
     except (OSError, ValueError, RuntimeError, httpx2.HTTPError) as error:
         raise DriftBenchError(f"The push to {repo} failed; the same command is safe to repeat. {error}") from None

@@ -1,4 +1,4 @@
-"""The parquet files of one category."""
+"""Write the parquet files of one category."""
 
 import hashlib
 import json
@@ -44,7 +44,7 @@ SCHEMA = pa.schema(
 
 
 def _record(row: Row) -> dict[str, Any]:
-    """Every column but the image."""
+    """Collect every column but the image."""
     fields = {name: getattr(row, name) for name in SCHEMA.names if name != "image"}
     provenance = {part: row.provenance.get(part) for part in PROVENANCE}
     return fields | {"label": LABELS.index(row.label), "provenance": provenance}
@@ -59,7 +59,7 @@ def _fingerprinted(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {name: list(map(without_empty_date, fields[name])) for name in ("image_evidence", "text_evidence")}
 
 
-class Shards:
+class ShardWriter:
     def __init__(self, folder: Path, category: str) -> None:
         self.count = 0
         self._paths: list[Path] = []

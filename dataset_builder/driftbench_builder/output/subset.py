@@ -14,17 +14,17 @@ SUBSETS = "subsets"  # in a recipe: the steps that led to these rows, the earlie
 
 
 def check_subset_target(dataset: Dataset, out: Path, overwrite: bool, step: Mapping[str, Any] | None = None) -> None:
-    """Without `overwrite`, a dataset in `out` must come from this one, and by this step if one is given."""
+    """Refuse the source's own folder and, without `overwrite`, a dataset that is not from this source and step."""
     if out.exists() and out.samefile(dataset.folder):
         raise DriftBenchError(
             f"{out} is the dataset that is read, and would lose rows. Name another folder with --out."
         )
     check_target(out, dataset.manifest.source, overwrite)
     if not overwrite and (out / MANIFEST).exists():
-        found = read_manifest(out)
-        last = found.recipe.get(SUBSETS, [{}])[-1]
+        existing = read_manifest(out)
+        last = existing.recipe.get(SUBSETS, [{}])[-1]
         if any(last.get(key) != value for key, value in _recorded(dataset, step or {}).items()):
-            raise holds_another_dataset(out, found)
+            raise holds_another_dataset(out, existing)
 
 
 def write_subset(
@@ -38,14 +38,14 @@ def write_subset(
     *,
     overwrite: bool = False,
 ) -> Manifest:
-    """The rows are unchanged. The audit and the earlier fingerprints were the whole dataset's, and do not pass on."""
+    """Write the kept rows unchanged. The source's audit and earlier fingerprints do not hold for them."""
     check_subset_target(dataset, out, overwrite)
-    whole = dataset.manifest
+    parent = dataset.manifest
     about = About(
-        name=f"{whole.name} ({name})",
-        source=whole.source,
-        recipe=whole.recipe | {SUBSETS: [*whole.recipe.get(SUBSETS, []), _recorded(dataset, step)]},
-        notes=[*whole.notes, *notes],
+        name=f"{parent.name} ({name})",
+        source=parent.source,
+        recipe=parent.recipe | {SUBSETS: [*parent.recipe.get(SUBSETS, []), _recorded(dataset, step)]},
+        notes=[*parent.notes, *notes],
         dropped=[Dropped(id=row_id, reason=reason) for row_id, reason in sorted(dropped.items())],
     )
     return write(dataset.rows(kept), about, out, overwrite=overwrite)

@@ -16,7 +16,7 @@ from driftbench_core.locks import file_lock
 from driftbench_core.text import plural
 
 from .composed import composed_rows
-from .shards import PROVENANCE, SHARD_NAME, Shards
+from .shards import PROVENANCE, SHARD_NAME, ShardWriter
 
 _LOCK, _STAGING = ".build.lock", ".staging"
 _LOCK_SECONDS = 2  # long enough for an audit to write the card, so that it never stops a build
@@ -29,14 +29,14 @@ def check_target(out: Path, source: Source, overwrite: bool) -> None:
     if overwrite:
         return
     if (out / MANIFEST).exists():
-        if (found := read_manifest(out)).source not in (source, "sample"):
-            raise holds_another_dataset(out, found)
+        if (existing := read_manifest(out)).source not in (source, "sample"):
+            raise holds_another_dataset(out, existing)
     elif any(out.glob("[!.]*")) and not (out / _STAGING).exists():
         raise DriftBenchError(f"{out} holds other files. Name another folder with --out, or pass --overwrite.")
 
 
 def write(rows: Iterable[Row], about: About, out: Path, *, overwrite: bool = False) -> Manifest:
-    """`rows` come in the order of `Row.key`.
+    """Write rows, which come in the order of `Row.key`, as the dataset in `out`.
 
     Data files are named by content, and the card and the manifest are each swapped in one rename, so a
     reader sees the old dataset or the new one, whenever this stops.
@@ -51,11 +51,11 @@ def write(rows: Iterable[Row], about: About, out: Path, *, overwrite: bool = Fal
         try:
             manifest = _stage(rows, about, staging)
             if not overwrite and (out / MANIFEST).exists():
-                found = read_manifest(out)
-                if found.fingerprint in (manifest.fingerprint, *about.extends):
-                    manifest.audit = found.audit or manifest.audit  # an audit may have ended since `about` was read
-                elif found.source != "sample":
-                    raise holds_another_dataset(out, found)
+                existing = read_manifest(out)
+                if existing.fingerprint in (manifest.fingerprint, *about.extends):
+                    manifest.audit = existing.audit or manifest.audit  # an audit may have ended since `about` was read
+                elif existing.source != "sample":
+                    raise holds_another_dataset(out, existing)
             _stage_composed(manifest, staging)
             _publish(manifest, staging, out)
         finally:
@@ -66,14 +66,14 @@ def write(rows: Iterable[Row], about: About, out: Path, *, overwrite: bool = Fal
 def record_audit(audit: dict[str, dict[str, float]], fingerprint: str, folder: Path) -> None:
     """Add the figures of the dataset with this fingerprint to the manifest that the folder holds now."""
     with _locked(folder):
-        found = read_manifest(folder)
-        if fingerprint not in (found.fingerprint, *found.extends):
+        existing = read_manifest(folder)
+        if fingerprint not in (existing.fingerprint, *existing.extends):
             raise DriftBenchError(f"{folder} was rebuilt during the audit.")
-        _write_card_and_manifest(found.model_copy(update={"audit": audit}), folder)
+        _write_card_and_manifest(existing.model_copy(update={"audit": audit}), folder)
 
 
 def _write_card_and_manifest(manifest: Manifest, folder: Path) -> None:
-    """The caller holds the folder's lock."""
+    """Replace both files. The caller must hold the folder's lock."""
     write_text(folder / "README.md", dataset_card(manifest))
     write_text(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
 
@@ -83,9 +83,9 @@ def _locked(folder: Path) -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _open_shards(staging: Path, categories: Iterable[str]) -> Iterator[dict[str, Shards]]:
+def _open_shards(staging: Path, categories: Iterable[str]) -> Iterator[dict[str, ShardWriter]]:
     with ExitStack() as stack:
-        yield {category: stack.enter_context(closing(Shards(staging, category))) for category in categories}
+        yield {category: stack.enter_context(closing(ShardWriter(staging, category))) for category in categories}
 
 
 def _stage(rows: Iterable[Row], about: About, staging: Path) -> Manifest:
@@ -119,7 +119,7 @@ def _stage(rows: Iterable[Row], about: About, staging: Path) -> Manifest:
 
 
 def _stage_composed(manifest: Manifest, staging: Path) -> None:
-    """Read the staged rows back, so that memory holds one article and not the whole dataset."""
+    """Add the composed rows. The staged rows are read back, so that memory holds one article at a time."""
     write_text(staging / MANIFEST, manifest.model_dump_json())
     with _open_shards(staging, COMPOSED) as shards:
         for row in composed_rows(Dataset(staging.resolve())):
@@ -138,8 +138,8 @@ def _publish(manifest: Manifest, staging: Path, out: Path) -> None:
             path.unlink()
 
 
-def holds_another_dataset(out: Path, found: Manifest) -> DriftBenchError:
+def holds_another_dataset(out: Path, existing: Manifest) -> DriftBenchError:
     return DriftBenchError(
-        f"{out} holds a different dataset ({found.name}, {plural(sum(found.counts.values()), 'row')}). "
+        f"{out} holds a different dataset ({existing.name}, {plural(sum(existing.counts.values()), 'row')}). "
         "Name another folder with --out, or pass --overwrite to replace it."
     )

@@ -12,7 +12,7 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import read_stored
 
 
-class Review(BaseModel):
+class RaterAnswers(BaseModel):
     format_version: int = 1
     sheet: str
     rater: str
@@ -27,7 +27,7 @@ class Agreement(NamedTuple):
 
 
 def fleiss_kappa(votes: Any) -> float | None:
-    """`votes[item][answer]` counts raters. None with one rater, or when every answer is the same."""
+    """Compute kappa from counts of raters, `votes[item][answer]`. None with one rater, or with no dissent."""
     votes = np.asarray(votes, dtype=float)
     raters = votes[0].sum()
     by_chance = np.square(votes.sum(axis=0) / votes.sum()).sum()
@@ -38,8 +38,8 @@ def fleiss_kappa(votes: Any) -> float | None:
 
 
 def agreement(paths: Sequence[Path]) -> dict[str, Agreement]:
-    """By category, for the real variants together, and for all."""
-    reviews = [read_stored(path, Review) for path in paths]
+    """Score the raters' files by category, for the real variants together, and for all."""
+    reviews = [read_stored(path, RaterAnswers) for path in paths]
     raters: dict[str, Path] = {}
     for path, review in zip(paths, reviews, strict=True):
         if (review.sheet, review.answers.keys()) != (reviews[0].sheet, reviews[0].answers.keys()):
@@ -49,7 +49,7 @@ def agreement(paths: Sequence[Path]) -> dict[str, Agreement]:
                 f"{path} and {raters[name]} are both by {review.rater}. Give one file for each rater."
             )
         raters[name] = path
-    found = {}
+    by_group = {}
     for group, prefix in {**{name: name for name in CONTROLLED}, "real variants": "R_", "all": ""}.items():
         ids = [row_id for row_id in reviews[0].answers if row_id.startswith(prefix)]
         if ids:
@@ -57,5 +57,5 @@ def agreement(paths: Sequence[Path]) -> dict[str, Agreement]:
             shares = kept / len(reviews)
             kappa = fleiss_kappa(np.stack([kept, len(reviews) - kept], axis=1))
             by_majority = int(np.count_nonzero(shares > 0.5)) / len(ids)
-            found[group] = Agreement(len(ids), float(shares.mean()), by_majority, kappa)
-    return found
+            by_group[group] = Agreement(len(ids), float(shares.mean()), by_majority, kappa)
+    return by_group

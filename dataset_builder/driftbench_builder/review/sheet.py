@@ -9,11 +9,9 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.pages import render_page
 
-from ..defaults import REVIEW_PAIRS
 
-
-def review_page(dataset: Dataset, per_category: int = REVIEW_PAIRS) -> str:
-    """Every rater gets the same pairs, in one shuffled order, with no label or category in sight."""
+def review_page(dataset: Dataset, per_category: int) -> str:
+    """Render the page. Every rater gets the same pairs, in one shuffled order, with no label or category in sight."""
     variants = sorted((row_id for row_id in dataset.articles if seed_of(row_id) in dataset.articles), key=digest)
     chosen = {
         row_id for name in CONTROLLED for row_id in [v for v in variants if category_of(v) == name][:per_category]

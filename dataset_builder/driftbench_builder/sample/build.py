@@ -17,6 +17,7 @@ from driftbench_core.retrieval.local import Page
 
 from ..generate.build import Build
 from ..generate.recipe import STAND_IN, Recipe
+from ..generate.texts import TextModel
 from ..output.writer import check_target
 from ..sources.seeds import Seed
 
@@ -64,5 +65,6 @@ def build_sample(out: Path, *, overwrite: bool = False) -> Manifest:
                 row = Row(category, Path(story["photo"]).stem, Path(shown).stem, story["caption"], provenance=made_by)
                 seeds.append(Seed(row, scratch / shown, shown))
         about = About(name="sample", source="sample", recipe=RECIPE.model_dump())
-        build = Build(seeds, pages, about, RECIPE, stack.enter_context(closing(Cache(scratch))), stack)
+        cache = stack.enter_context(closing(Cache(scratch)))
+        build = Build(seeds, pages, about, RECIPE, cache, stack, TextModel(RECIPE.text_model))
         return build.run(out, overwrite=overwrite, recorded=RecordedTexts(stories))

@@ -52,7 +52,7 @@ def _text(value: object) -> str | None:
 
 
 def _items(fields: dict[str, Any], column: str) -> list[Any]:
-    """A cell may hold a list as JSON or as pandas writes it, or else one item on each line."""
+    """Split a cell into items. It holds a list as JSON or as pandas writes it, or else one item on each line."""
     value = fields.get(column, [])
     if isinstance(value, str):
         if not opens_like_literal(value):

@@ -24,7 +24,7 @@ _FORBIDDEN = -1e6
 def mine(
     real: Sequence[Seed], embedder: Embedder, pixels: Embedder, sentences: SentenceEncoder, same_event: float
 ) -> dict[str, Seed | None]:
-    """The fake twin of each real row, by that row's id; None where every other image belongs to its own story.
+    """Make a fake twin for each real row, by its id. It is None where every other image is of the row's story.
 
     Two captions whose cosine by `sentences` reaches `same_event` count as telling of one event.
     """
@@ -33,22 +33,24 @@ def mine(
     seeds = sorted(real, key=lambda seed: digest(seed.row.id))
     captions = embedder.texts(seed.row.caption for seed in seeds)
     topics = sentences.texts(seed.row.caption for seed in seeds)
-    meanings, thumbnails = (kind.images(seed.read_image() for seed in seeds) for kind in (embedder, pixels))
+    image_vectors, thumbnails = (kind.images(seed.read_image() for seed in seeds) for kind in (embedder, pixels))
     _, wordings = np.unique([plain_name(seed.row.caption) for seed in seeds], return_inverse=True)
     _, articles = np.unique([seed.row.article_id for seed in seeds], return_inverse=True)
     twins: dict[str, Seed | None] = {}
     taken = set()
     for block in np.array_split(np.arange(len(seeds)), -(-len(seeds) // _BLOCK)):
-        fit: Vectors = captions[block] @ meanings[block].T
-        copies = (meanings @ meanings[block].T >= SAME_MEANING) | (thumbnails @ thumbnails[block].T >= SAME_PIXELS)
-        for place, own in enumerate(block):
+        similarity: Vectors = captions[block] @ image_vectors[block].T
+        copies = (image_vectors @ image_vectors[block].T >= SAME_MEANING) | (
+            thumbnails @ thumbnails[block].T >= SAME_PIXELS
+        )
+        for index, own in enumerate(block):
             # An image of any row with this caption, article or event would make a true pair, so it is ruled out.
             story = (wordings == wordings[own]) | (articles == articles[own]) | (topics @ topics[own] >= same_event)
-            fit[place, copies[story].any(axis=0)] = _FORBIDDEN
+            similarity[index, copies[story].any(axis=0)] = _FORBIDDEN
         # One to one, so that each image is as often fake as real and says nothing of the label.
-        for place, match in zip(*linear_sum_assignment(fit.round(4), maximize=True), strict=True):
-            match = match if fit[place, match] > _FORBIDDEN else fit[place].argmax()
-            seed, other = seeds[block[place]], seeds[block[match]]
+        for index, match in zip(*linear_sum_assignment(similarity.round(4), maximize=True), strict=True):
+            match = match if similarity[index, match] > _FORBIDDEN else similarity[index].argmax()
+            seed, other = seeds[block[index]], seeds[block[match]]
             # The real row's planted texts refute the caption. A fake row's must support it, so it inherits none.
             row = replace(
                 seed.row,
@@ -58,7 +60,7 @@ def mine(
                 poison=(),
                 provenance=seed.row.provenance | {"poison": None},
             )
-            usable = fit[place, match] > _FORBIDDEN and row.id not in taken
+            usable = similarity[index, match] > _FORBIDDEN and row.id not in taken
             twins[seed.row.id] = Seed(row, other.image, other.origin) if usable else None
             taken.add(row.id)
     return twins

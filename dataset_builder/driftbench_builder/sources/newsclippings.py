@@ -15,7 +15,7 @@ DEFAULT_COUNT = 2000
 
 
 def read_newsclippings(root: Path, *, subset: str, split: str, seed: int, count: int | None) -> list[Seed]:
-    """A seeded sample of captions, each with its own image and with one that is out of context."""
+    """Read a seeded sample of captions, each with its own image and with one that is out of context."""
     annotations = _find(root, f"{subset}/{split}.json", "NewsCLIPpings")
     index = _find(root, "origin/data.json", "VisualNews")
     images: dict[str, dict[bool, str]] = {}
@@ -24,7 +24,7 @@ def read_newsclippings(root: Path, *, subset: str, split: str, seed: int, count:
             images.setdefault(str(item["id"]), {}).setdefault(bool(item["falsified"]), str(item["image_id"]))
     except (ValueError, LookupError, TypeError) as error:
         raise DriftBenchError(f"{annotations} is not a NewsCLIPpings file: {explain(error)}.") from None
-    twins = [article for article, found in images.items() if len(found) == 2]
+    twins = [article for article, pair in images.items() if len(pair) == 2]
     chosen = sorted(twins, key=lambda article: digest(seed, article))[: count or DEFAULT_COUNT]
     news = _visual_news(index, {*chosen, *(image for article in chosen for image in images[article].values())})
 
@@ -46,11 +46,11 @@ def read_newsclippings(root: Path, *, subset: str, split: str, seed: int, count:
 
 
 def _find(root: Path, name: str, owner: str) -> Path:
-    """Looks only three folders down, since a full walk would list VisualNews's million files."""
-    found = next((path for depth in range(4) for path in sorted(root.glob("*/" * depth + name))), None)
-    if found is None:
+    """Find a file at most three folders down. A full walk would list VisualNews's million files."""
+    match = next((path for depth in range(4) for path in sorted(root.glob("*/" * depth + name))), None)
+    if match is None:
         raise DriftBenchError(f"{root} does not hold {owner}: no {name} within three folders of it.")
-    return found
+    return match
 
 
 def _visual_news(index: Path, wanted: set[str]) -> dict[str, dict[str, Any]]:

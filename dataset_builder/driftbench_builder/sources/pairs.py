@@ -16,7 +16,7 @@ from driftbench_core.text import single_line
 
 from ..output.writer import check_target, write
 from . import list_cells, verite
-from .repeats import Listed, drop_repeats
+from .repeats import ListedRow, drop_repeats
 from .seeds import Seed, checked_caption, drop_articles, load_images, read_image
 
 _COLUMNS = {
@@ -88,7 +88,7 @@ def read_pairs(
     required = ["caption", *([] if no_images else ["image"]), *([] if unlabelled else ["label"])]
     records = read_records(path, _COLUMNS, required, verbatim=["label"], renamed=columns or {}, encoding=encoding)
     is_labelled = not unlabelled or any("label" in record.fields for record in records)
-    is_verite = verite.has_its_labels([record.fields.get("label") for record in records], names)
+    is_verite = verite.is_verite([record.fields.get("label") for record in records], names)
     if is_verite:
         names = LabelNames({**(labels or {}), "true": "real"})
     listed, problems, missing = [], [], []
@@ -104,9 +104,9 @@ def read_pairs(
             image_hash = digest(read_image(image) if image else fields["image"])[:16] if "image" in fields else None
             row = _row(fields, ORIGINALS[names.read(fields.get("label", unlabelled))], image, image_hash)
             if is_verite and "article_id" not in fields:
-                row = verite.under_its_article(row, fields)
+                row = verite.with_article_id(row, fields)
             image_key = image_hash or (row.image_id if "image_id" in fields else None)
-            listed.append(Listed(place, Seed(row, image, f"{path}, {place}"), image_key))
+            listed.append(ListedRow(place, Seed(row, image, f"{path}, {place}"), image_key))
         except (ValueError, OSError, DriftBenchError) as error:
             problems.append(f"{place}: {explain(error)}")
     if len(missing) == len(records):
@@ -127,7 +127,7 @@ def _row(fields: dict[str, Any], category: str, image: Path | None, image_hash: 
     from_images = list_cells.evidence(fields, "image_evidence", ("title", "source", "url"))
     from_text = list_cells.evidence(fields, "text_evidence", ("query", "title", "snippet", "url"))
     poison = list_cells.planted_texts(fields)
-    own = "the pairs file"
+    source = "the pairs file"
     return Row(
         category,
         identifier(fields.get("article_id", digest(caption)[:16])),
@@ -136,5 +136,10 @@ def _row(fields: dict[str, Any], category: str, image: Path | None, image_hash: 
         image_evidence=cast(list[ImageEvidence], from_images),
         text_evidence=cast(list[TextEvidence], from_text),
         poison=poison,
-        provenance={"text": own, "image": own if image else None, "evidence": own, "poison": own if poison else None},
+        provenance={
+            "text": source,
+            "image": source if image else None,
+            "evidence": source,
+            "poison": source if poison else None,
+        },
     )

@@ -12,7 +12,7 @@ from driftbench_core.text import plural
 from .seeds import Seed
 
 
-class Listed(NamedTuple):
+class ListedRow(NamedTuple):
     """A row as its file lists it."""
 
     place: str
@@ -20,9 +20,9 @@ class Listed(NamedTuple):
     image_key: str | None  # equal for rows that show one image; None where the file names no image
 
 
-def drop_repeats(path: Path, listed: Sequence[Listed], about: About) -> list[Seed]:
-    by_id: dict[str, Listed] = {}
-    by_post: dict[tuple[str, str | None], Listed] = {}
+def drop_repeats(path: Path, listed: Sequence[ListedRow], about: About) -> list[Seed]:
+    by_id: dict[str, ListedRow] = {}
+    by_post: dict[tuple[str, str | None], ListedRow] = {}
     problems, repeats = [], []
     for entry in listed:
         row = entry.seed.row

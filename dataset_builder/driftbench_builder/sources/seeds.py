@@ -31,7 +31,7 @@ def read_image(path: Path) -> bytes:
 
 
 def load_images(seeds: Sequence[Seed]) -> Iterator[Row]:
-    """Rows with their images, one at a time. All that do not decode are reported together at the end."""
+    """Yield rows with their images. Those that do not decode are reported together at the end."""
     problems = []
     for seed in progress("Reading images", len(seeds), "rows", seeds):
         try:

@@ -17,19 +17,19 @@ _KINDS = {"true": "true", "miscaptioned": "miscaptioned", "outofcontext": "out-o
 _IMAGE_NAME = re.compile(r"(?:true|false)_(\d+)")
 
 
-def has_its_labels(labels: Iterable[Any], names: LabelNames) -> bool:
+def is_verite(labels: Iterable[Any], names: LabelNames) -> bool:
     """Whether the labels are VERITE's. With only its fake kinds beside it, `true` must mean real."""
-    found = {plain_name(str(label)) for label in labels if label is not None}
-    if not {"true"} < found <= _KINDS.keys():
+    kinds = {plain_name(str(label)) for label in labels if label is not None}
+    if not {"true"} < kinds <= _KINDS.keys():
         return False
     if meant := names.get("true"):
         # Without miscaptioned rows an article is one caption, so such a file keeps the ids of any pairs file.
-        return meant == "real" and "miscaptioned" in found
+        return meant == "real" and "miscaptioned" in kinds
     return True
 
 
-def under_its_article(row: Row, fields: Mapping[str, Any]) -> Row:
-    """The row with the article number of its image's name, and its kind in its provenance; else unchanged."""
+def with_article_id(row: Row, fields: Mapping[str, Any]) -> Row:
+    """Take the article's number from the image's name, if it has one, and put the row's kind in its provenance."""
     name = PureWindowsPath(str(fields.get("image", ""))).stem  # this class splits at both kinds of slash
     if not (numbered := _IMAGE_NAME.fullmatch(name)):
         return row

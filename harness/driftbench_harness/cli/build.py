@@ -16,7 +16,8 @@ from .build_output import add_overwrite, show_built
 from .flags import Args, Parser, command, flag
 
 if TYPE_CHECKING:
-    from driftbench_core.models.cost.prices import GivenPrice
+    from driftbench_builder.generate.texts import TextModel
+    from driftbench_core.models.arguments import Args as ModelArgs
     from driftbench_core.models.usage import Usage
 
 _CALL_OPTIONS = ("base_url", "model_args", "concurrency", "prompts", "cache_dir", "max_cost", "price")
@@ -66,9 +67,8 @@ def register(commands: Any) -> None:
     flag(parser, "--text-model", f"the chat model that rewrites (default: {TEXT_MODEL})", metavar="MODEL")
     flags.add_options(parser, *_CALL_OPTIONS)
     flag(parser, "--poison", "planted texts for each DI_OT row (default: 1)", type=int, metavar="N")
-    flag(
-        parser, "--image-model", "a diffusers pipeline, or stand-in (default: FLUX.1 [dev] with Redux)", metavar="NAME"
-    )
+    text = "a diffusers pipeline, or stand-in (default: FLUX.1 [dev] with Redux)"
+    flag(parser, "--image-model", text, metavar="NAME")
     flag(parser, "--retriever", "default: web", choices=["web", "serper", "vision", "local", "none"])
     flag(parser, "--corpus", "pages for the local retriever (default: the evidence in the pairs file)", type=Path)
     flag(parser, "--embedder", "a SigLIP or CLIP model, or pixels (default: SigLIP base)", metavar="NAME")
@@ -132,26 +132,20 @@ def pairs(args: Args) -> None:
 
 def poison(args: Args) -> None:
     """Add planted texts to a dataset, or replace them."""
-    from driftbench_builder.generate.poison import Writer, build_poison, estimate_poison
+    from driftbench_builder.generate.poison import build_poison, estimate_poison
     from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
-    from driftbench_core.models import ModelSpec
-    from driftbench_prompts import Prompts
 
-    dataset = Dataset(args.dataset)
-    spec = ModelSpec.parse(args.text_model, args.base_url, args.model_args)
-    writer = Writer(spec, Prompts(args.prompts), args.concurrency, args.cache_dir, _price(args), args.max_cost)
-    settings = [name for group in args.settings for name in group]
+    dataset, text_model = Dataset(args.dataset), _text_model(args, args.text_model, args.model_args)
+    options = {"settings": values.names(args.settings), "count": args.count, "replace_texts": args.replace}
     if args.dry_run:
-        echo(f"Text model: {estimate_poison(dataset, writer, settings, args.count, args.replace)}")
+        echo(f"Text model: {estimate_poison(dataset, text_model, **options)}")
         echo("Unusable texts add retries.")
         return
     if not (args.out or dataset.is_local):
         raise DriftBenchError("A dataset on the Hub cannot be changed in place. Name a folder with --out.")
     out = args.out or dataset.folder
-    result = build_poison(
-        dataset, writer, out, settings=settings, count=args.count, replace_texts=args.replace, overwrite=args.overwrite
-    )
+    result = build_poison(dataset, text_model, out, overwrite=args.overwrite, **options)
     if result.changed_rows:
         action = "Replaced the planted texts of" if result.is_replaced else "Added planted texts to"
         echo(f"{action} {plural(result.changed_rows, 'row')}.")
@@ -191,18 +185,7 @@ def generate(args: Args) -> None:
         check_target(args.out, "generated", args.overwrite)
     with closing(Cache(args.cache_dir)) as cache, ExitStack() as stack:
         sources = read_sources(args.seeds, args.corpus, recipe, cache, **_keywords(args, *_PAIRS_OPTIONS))
-        build = Build(
-            *sources,
-            recipe,
-            cache,
-            stack,
-            hardware,
-            args.base_url,
-            args.prompts,
-            args.concurrency,
-            _price(args),
-            args.max_cost,
-        )
+        build = Build(*sources, recipe, cache, stack, _text_model(args, recipe.text_model, recipe.model_args), hardware)
         echo(estimate := build.dry_run())
         problems = "\n  ".join(["The build cannot start, and nothing was paid for:", *estimate.problems])
         if args.dry_run:
@@ -214,13 +197,15 @@ def generate(args: Args) -> None:
             _show_usage(build.usage)
 
 
-def _price(args: Args) -> "GivenPrice | None":
+def _text_model(args: Args, name: str, model_args: "ModelArgs") -> "TextModel":
+    from driftbench_builder.generate.texts import TextModel
     from driftbench_core.errors import DriftBenchError
     from driftbench_core.models.cost.prices import parse_prices
 
     if (prices := parse_prices(args.price, ["model"])).keys() - {"model"}:
         raise DriftBenchError("A build takes one price, the text model's: --price input=X,output=Y.")
-    return prices.get("model")
+    options = _keywords(args, "base_url", "prompts", "concurrency", "max_cost", "cache_dir")
+    return TextModel(name, model_args, price=prices.get("model"), **options)
 
 
 def _show_usage(usage: "Usage") -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def add_overwrite(parser: Parser) -> None:
-    flag(parser, "--overwrite", "replace a different dataset in that folder", "--force", action="store_true")
+    flag(parser, "--overwrite", "replace a different dataset in that folder", action="store_true")
 
 
 def show_built(manifest: "Manifest", out: Path) -> None:

@@ -17,8 +17,7 @@ from .subsets import add_embeddings
 
 def register(commands: Any) -> None:
     parser = command(commands, "audit", audit)
-    flags.add_options(parser, "dataset")
-    flags.add_options(parser, "output_path")
+    flags.add_options(parser, "dataset", "output_path")
     flag(parser, "--shuffle-labels", "a control: every figure should be near 50%%", action="store_true")
     add_embeddings(parser)
 
@@ -31,13 +30,8 @@ def register(commands: Any) -> None:
 
     parser = command(commands, "push", push)
     parser.add_argument("repo", help="org/name")
-    flag(
-        parser,
-        "--dataset",
-        f"the dataset's folder (default: ./{DEFAULT_FOLDER})",
-        default=DEFAULT_FOLDER,
-        metavar="DIR",
-    )
+    text = f"the dataset's folder (default: ./{DEFAULT_FOLDER})"
+    flag(parser, "--dataset", text, type=Path, default=DEFAULT_FOLDER, metavar="DIR")
     flag(parser, "--public", "let anyone see it (default: private)", action="store_true")
     flag(parser, "--gated", "make users ask for access", nargs="?", const="manual", choices=["auto", "manual"])
 
@@ -83,24 +77,18 @@ def review(args: Args) -> None:
         write_text(out, review_page(Dataset(flags.dataset_of(args)), args.count))
         echo(f"Wrote {out}. Each rater opens it and saves a file; then run: driftbench review FILE...")
         return
-    found = agreement(args.answers)
-    rows: list[list[Cell]] = [
-        [
-            name,
-            pairs,
-            Number(100 * accuracy),
-            Number(100 * majority),
-            None if kappa is None else Number(kappa, None, "{:.3f}"),
-        ]
-        for name, (pairs, accuracy, majority, kappa) in found.items()
-    ]
+    groups = agreement(args.answers)
+    rows: list[list[Cell]] = []
+    for name, group in groups.items():
+        kappa = None if group.kappa is None else Number(group.kappa, None, "{:.3f}")
+        rows.append([name, group.pairs, Number(100 * group.accuracy), Number(100 * group.majority_accuracy), kappa])
     header = ["Variants", "Pairs", "Accuracy", "By majority", "Fleiss' kappa"]
     note = (
         "Accuracy is the percentage of answers that say the meaning is kept. Kappa needs two raters and some dissent."
     )
     echo(Table("review", f"Meaning kept, by {len(args.answers)} raters", header, rows, note).terminal())
     if args.out:
-        write_text(args.out, json.dumps({name: one._asdict() for name, one in found.items()}, indent=2) + "\n")
+        write_text(args.out, json.dumps({name: group._asdict() for name, group in groups.items()}, indent=2) + "\n")
 
 
 def push(args: Args) -> None:
@@ -108,7 +96,7 @@ def push(args: Args) -> None:
     from driftbench_builder.output.push import RIGHTS_WARNING, push
     from driftbench_core.data.dataset import Dataset
 
-    dataset = Dataset(Path(args.dataset))
+    dataset = Dataset(args.dataset)
     if args.public:
         warn(RIGHTS_WARNING)
     commit = push(dataset, args.repo, public=args.public, gated=args.gated)

@@ -17,7 +17,7 @@ PARTS = ("train", "validation", "test")
 
 def register(sources: Any) -> None:
     parser = _add_common(command(sources, "filtered", filtered), "the new dataset's folder")
-    flag(parser, "--settings", "those to filter (default: all)", "--setting", type=values.names, nargs="+", default=[])
+    flag(parser, "--settings", "those to filter (default: all)", type=values.names, nargs="+", default=[])
     text = "keep at least this share of each setting's rows (default: %(default)s)"
     flag(parser, "--min-share", text, type=_share, default=0.25, metavar="SHARE")
     add_embeddings(parser)
@@ -55,7 +55,7 @@ def _share(text: str) -> float:
 
 def _shares(text: str) -> dict[str, float]:
     numbers = [_number(item) for item in text.split(",")]
-    adds_up = any(math.isclose(sum(numbers), whole, rel_tol=0.011) for whole in (1, 100))
+    adds_up = any(math.isclose(sum(numbers), total, rel_tol=0.011) for total in (1, 100))
     if len(numbers) != len(PARTS) or not adds_up or min(numbers) < 0:
         raise argparse.ArgumentTypeError(f"'{text}' is not three shares that add up to 100 or 1, such as 80,10,10")
     return dict(zip(PARTS, numbers, strict=True))
@@ -74,7 +74,7 @@ def filtered(args: Args) -> None:
     check_subset_target(dataset, args.out, args.overwrite)
     selection, checks = choose_filtered(
         dataset,
-        [name for group in args.settings for name in group],
+        values.names(args.settings),
         min_share=args.min_share,
         seed=args.seed,
         embeddings=not args.no_embeddings,
@@ -83,7 +83,7 @@ def filtered(args: Args) -> None:
     manifest = write_subset(dataset, args.out, "filtered", *selection, overwrite=args.overwrite)
     echo(check_table(checks).terminal(), "")
     show_built(manifest, args.out)
-    if failed := [one.setting for one in checks if one.fails and one.setting in selection.step["settings"]]:
+    if failed := [check.setting for check in checks if check.fails and check.setting in selection.step["settings"]]:
         raise DriftBenchError(f"{args.out} is written, but a shortcut is left in {', '.join(failed)}.")
 
 

@@ -39,7 +39,7 @@ class DiffusionConfig:
 
 @dataclass
 class ImageGenerator:
-    """Its pipelines load at the first image. Until then it is plain data, so it can be sent to a Ray worker."""
+    """Draws images. It is plain data until its pipelines load at the first one, so it can be sent to a Ray worker."""
 
     variation: DiffusionConfig
     invention: DiffusionConfig
@@ -63,7 +63,7 @@ class ImageGenerator:
 
     @property
     def _remedy(self) -> str:
-        """For running out of memory."""
+        """What to do when memory runs out."""
         smaller = "a smaller --image-model or a lower resolution in the recipe (see docs/generate.md)."
         if self.offload or weights.best_device(self.device) in ("cpu", "mps"):  # MPS shares main memory
             return f"Use {smaller}"
@@ -76,14 +76,14 @@ class ImageGenerator:
         pipeline = self._variation_pipeline if job.prompt is None and not is_redux else self._text_to_image
         width, height = _output_size(photo.size, config.resolution or _native_side(pipeline))
         # On the CPU, so that a seed gives the same noise on every device.
-        given: dict[str, Any] = {"generator": torch.Generator().manual_seed(job.seed)}
+        inputs: dict[str, Any] = {"generator": torch.Generator().manual_seed(job.seed)}
         if is_redux:
-            given |= dict(self._variation_pipeline(photo))  # one image only: Redux would blend a list into one
+            inputs |= dict(self._variation_pipeline(photo))  # one image only: Redux would blend a list into one
         elif job.prompt is None:
-            given |= {"prompt": "", "image": photo.resize((width, height)), "strength": 0.5}
+            inputs |= {"prompt": "", "image": photo.resize((width, height)), "strength": 0.5}
         else:
-            given |= {"prompt": job.prompt}
-        pixels = pipeline(width=width, height=height, output_type="np", **given | config.arguments).images[0]
+            inputs |= {"prompt": job.prompt}
+        pixels = pipeline(width=width, height=height, output_type="np", **inputs | config.arguments).images[0]
         if not np.isfinite(pixels).all():  # they would be stored as black
             raise ValueError("its pixels are NaN. Check the recipe's arguments, or download the model again.")
         return Image.fromarray((pixels * 255).round().astype(np.uint8))
@@ -120,7 +120,7 @@ class ImageGenerator:
 
 
 def stored_like(image: Image.Image, parent: bytes) -> bytes:
-    """In the parent's format, colour mode and JPEG quality, so that these do not reveal that it was generated."""
+    """Encode in the parent's format, colour mode and JPEG quality, which would otherwise reveal a generated image."""
     with images.opened(parent) as file:
         kind = "JPEG" if file.format == "MPO" else file.format
         options: dict[str, Any] = {}
@@ -147,6 +147,6 @@ def _native_side(pipeline: Any) -> int:
 
 
 def _output_size(size: tuple[int, int], side: int) -> tuple[int, int]:
-    """About `side` squared pixels in the parent's shape, in the multiples of 16 that FLUX needs."""
+    """Fit about `side` squared pixels to the parent's shape, in the multiples of 16 that FLUX needs."""
     stretch = math.sqrt(min(max(size[0] / size[1], 1 / 3), 3))
     return max(round(side * stretch / 16), 1) * 16, max(round(side / stretch / 16), 1) * 16

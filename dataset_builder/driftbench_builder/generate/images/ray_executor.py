@@ -46,12 +46,12 @@ def cluster(address: str) -> Iterator[int]:
 
 
 def start_workers(generator: ImageGenerator, workers: int, on_gpus: bool) -> Executor:
-    """A lost worker is started again and its image redrawn. Jobs are read only as workers fall free."""
+    """Start a pool that reads jobs only as workers fall free. A lost worker is restarted, and its image redrawn."""
     import ray
 
     gpus = 1 if on_gpus else 0
-    kind = ray.remote(num_cpus=1, num_gpus=gpus, max_restarts=RESTARTS, max_task_retries=RESTARTS)(Worker)
-    pool = ray.util.ActorPool([kind.remote(generator) for _ in range(workers)])
+    actor_class = ray.remote(num_cpus=1, num_gpus=gpus, max_restarts=RESTARTS, max_task_retries=RESTARTS)(Worker)
+    pool = ray.util.ActorPool([actor_class.remote(generator) for _ in range(workers)])
 
     def generate(keys: Sequence[str], job_of: Callable[[str], ImageJob]) -> Iterator[tuple[str, bytes]]:
         def submit(actor: Any, key: str) -> Any:

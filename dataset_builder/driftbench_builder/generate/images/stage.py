@@ -52,7 +52,7 @@ class ImageStage:
         return {config.name: config.revision for config in (self._generator.variation, self._generator.invention)}
 
     def keys(self, requests: Sequence[ImageRequest], attempt: int) -> list[str]:
-        """Where each image is, or will be, in the cache."""
+        """Compute each image's cache key."""
         configs = [asdict(self._generator.variation), asdict(self._generator.invention)]
         jobs = (self._job(request, attempt) for request in requests)
         # A variation's key covers both models: Redux only makes an embedding, from which the other model draws.
@@ -76,14 +76,11 @@ class ImageStage:
             return
         require("generate", "torch", "transformers", "diffusers")
         has_gpu = self._gpus > 0 if self._hardware.ray else weights.best_device() != "cpu"
-        if (
-            not has_gpu
-            and self._hardware.device != "cpu"
-            and (self._recipe.image_model == FLUX or self._hardware.device)
-        ):
+        needs_gpu = self._hardware.device != "cpu" if self._hardware.device else self._recipe.image_model == FLUX
+        if needs_gpu and not has_gpu:
             raise DriftBenchError(
-                f"There is no GPU for {self._recipe.image_model}. Use one, or --image-model {STAND_IN} for a trial, "
-                "or insist with --device cpu."
+                f"There is no GPU for {self._recipe.image_model}. Use one, or --image-model {STAND_IN} for a test "
+                "build, or insist with --device cpu."
             )
 
     @cached_property

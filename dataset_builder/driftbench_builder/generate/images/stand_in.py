@@ -1,4 +1,4 @@
-"""`stand-in`: Pillow in the place of an image model, for trials. It draws nothing new."""
+"""`stand-in`: Pillow in the place of an image model, for test builds. It draws nothing new."""
 
 import random
 
@@ -7,18 +7,18 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 def vary(image: Image.Image, seed: int) -> Image.Image:
     """Mirror, crop and recolour."""
-    draw = random.Random(seed)
-    left, top = (draw.uniform(0, 0.15) * side for side in image.size)
+    rng = random.Random(seed)
+    left, top = (rng.uniform(0, 0.15) * side for side in image.size)
     box = (left, top, left + 0.85 * image.width, top + 0.85 * image.height)
     varied = ImageOps.mirror(image.resize(image.size, Image.Resampling.BILINEAR, box))
-    return ImageEnhance.Color(varied).enhance(draw.uniform(0.6, 1.4))
+    return ImageEnhance.Color(varied).enhance(rng.uniform(0.6, 1.4))
 
 
 def invent(size: tuple[int, int], seed: int) -> Image.Image:
-    """Blurred blots of colour."""
-    draw = random.Random(seed)
-    image = Image.new("RGB", (128, 128), tuple(draw.choices(range(256), k=3)))
+    """Paint blurred blots of colour."""
+    rng = random.Random(seed)
+    image = Image.new("RGB", (128, 128), tuple(rng.choices(range(256), k=3)))
     for _ in range(12):
-        centre = (draw.uniform(0, 128), draw.uniform(0, 128))
-        ImageDraw.Draw(image).circle(centre, draw.uniform(8, 40), tuple(draw.choices(range(256), k=3)))
+        centre = (rng.uniform(0, 128), rng.uniform(0, 128))
+        ImageDraw.Draw(image).circle(centre, rng.uniform(8, 40), tuple(rng.choices(range(256), k=3)))
     return image.filter(ImageFilter.GaussianBlur(3)).resize(size, Image.Resampling.BILINEAR)

@@ -61,7 +61,7 @@ def _tar_members(archive: Path, is_wanted: Callable[[str], bool]) -> Iterator[tu
 
 
 class _TarStream:
-    """Stops tarfile, which reads PAX headers, long names and sparse maps into memory whatever their size."""
+    """Limits the size of a header. tarfile reads PAX headers, long names and sparse maps into memory at any size."""
 
     def __init__(self, archive: Path, file: IO[bytes]) -> None:
         self.next_header = 0

@@ -37,16 +37,16 @@ def build_release(
 
     downloads.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=downloads) as scratch:
-        wanted = {(folder.lower(), row.key): f"{folder}/{row.key}.jpg" for row, folder in entries}
+        wanted = {(folder.lower(), row.key) for row, folder in entries}
         # With --from and no --images, images are looked for in that folder, so nothing is downloaded.
         places = images or [source or download.fetch_images(downloads / "images", cookies)]
-        found, near_names = image_files.locate(places, wanted, Path(scratch))
+        paths, near_names = image_files.locate(places, wanted, Path(scratch))
         if near_names:
             about.notes.append(
                 f"Images came from folders named a little unlike the rows' own: {join_truncated(near_names)}."
             )
-        seeds = [Seed(row, found.get((folder.lower(), row.key)), f"{folder}/{row.key}.jpg") for row, folder in entries]
-        if len(found) < len(wanted):
+        seeds = [Seed(row, paths.get((folder.lower(), row.key)), f"{folder}/{row.key}.jpg") for row, folder in entries]
+        if len(paths) < len(wanted):
             seeds = _complete_articles(seeds, about, skip_missing_images)
         _note_missing_poison([seed.row for seed in seeds], about)
         return write(load_images(seeds), about, out, overwrite=overwrite)

@@ -65,7 +65,7 @@ def fetch_rows(folder: Path) -> Path:
 
 
 def fetch_images(folder: Path, cookies: Path | None = None) -> Path:
-    """Files that are already whole are not asked for again: every request counts against Drive's quota."""
+    """Download the images' archives. Finished ones are skipped, since every request counts against Drive's quota."""
     import gdown
 
     try:
@@ -88,7 +88,7 @@ def fetch_images(folder: Path, cookies: Path | None = None) -> Path:
 
 @contextmanager
 def _cookie_options(cookies: Path | None) -> Iterator[dict[str, Any]]:
-    """gdown rewrites its cookie file, so it gets a copy. Without --cookies, its own stored cookies are not sent."""
+    """Give gdown a copy of the cookie file, since it rewrites it. Without one, gdown's own cookies are not sent."""
     if cookies is None:
         yield {"use_cookies": False}
         return

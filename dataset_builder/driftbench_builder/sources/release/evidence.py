@@ -21,7 +21,7 @@ _JOINTS = [
 
 
 def image_evidence(raw: Any) -> list[ImageEvidence]:
-    """Raises ValueError on an unknown encoding, so that it is never stored as an empty search result."""
+    """Read image-search hits. An unknown encoding raises ValueError, so it is never stored as an empty result."""
     if isinstance(raw, str):
         raw = raw.strip().removeprefix(_IMAGE_PREFIX)
     items: list[ImageEvidence] = []
@@ -61,7 +61,7 @@ def _texts(raw: Any) -> list[str]:
 
 
 def _decoded(raw: Any) -> Any:
-    """A value that may be wrapped in a string, as JSON or as a Python literal."""
+    """Unwrap a value that may be stored in a string, as JSON or as a Python literal."""
     if not isinstance(raw, str):
         return raw
     if raw.strip() in ("", "Nothing found"):

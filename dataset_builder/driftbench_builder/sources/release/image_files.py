@@ -19,22 +19,22 @@ _IMAGES = (".jpg", ".jpeg", ".png", ".webp")
 
 
 def locate(places: Iterable[Path], wanted: Collection[Wanted], scratch: Path) -> tuple[dict[Wanted, Path], list[str]]:
-    """The images, and the folders that were taken under a near name.
+    """Find the wanted images. Also returns the folders that were matched under a near name.
 
     Wanted members of archives are copied into `scratch` under numbers, so no stored path is ever followed.
     """
     copies: dict[Wanted, dict[str, Path]] = {}  # by the name of the folder that holds each
     folders = {folder for folder, _ in wanted}
-    spellings = Counter(map(_letters, folders))
-    near = {_letters(folder): folder for folder in folders if _letters(folder) and spellings[_letters(folder)] == 1}
+    spellings = Counter(map(_name_key, folders))
+    near = {_name_key(folder): folder for folder in folders if _name_key(folder) and spellings[_name_key(folder)] == 1}
 
     def match(path: PurePosixPath) -> tuple[Wanted, str] | None:
-        """The innermost folder that fits, unless it has given this image already. An archive counts as a folder."""
+        """Match the innermost folder or archive that fits, unless it has given this image already."""
         if path.suffix.lower() not in _IMAGES:
             return None
         for part in reversed(path.parent.parts):
             name = part.partition(".")[0].lower()
-            key = (name if name in folders else near.get(_letters(name), ""), path.stem)
+            key = (name if name in folders else near.get(_name_key(name), ""), path.stem)
             if key in wanted:
                 return None if {name, key[0]} & copies.get(key, {}).keys() else (key, name)
         return None
@@ -62,8 +62,8 @@ def locate(places: Iterable[Path], wanted: Collection[Wanted], scratch: Path) ->
     return {key: copies[key][name] for key, name in chosen.items()}, sorted(set(chosen.values()) - folders)
 
 
-def _letters(folder: str) -> str:
-    """`Original_Image`, `original images (1)` and Drive's `Original_Image-20260101T000000Z-001` are one name.
+def _name_key(folder: str) -> str:
+    """Give one key to `Original_Image`, `original images (1)` and Drive's `Original_Image-20260101T000000Z-001`.
 
     Nothing looser: originals and their redrawn variants have the same file names, so only the folder tells them apart.
     """

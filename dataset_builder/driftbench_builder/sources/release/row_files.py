@@ -31,12 +31,12 @@ _MADE_BY = {
 
 
 def file_name(category: str) -> str:
-    """`R_DI_OT` is `Pristine_D_I_O_T.json`."""
+    """Name a category's file: `R_DI_OT` is in `Pristine_D_I_O_T.json`."""
     return f"{'Pristine' if category[0] == 'R' else 'Falsified'}_{'_'.join(category[2:].replace('_', ''))}.json"
 
 
 def read_rows(root: Path, about: About) -> Iterator[tuple[Row, str]]:
-    """Each row and its image folder. Missing categories are noted in `about`."""
+    """Yield each row with its image folder. Missing categories are noted in `about`."""
     if not root.is_dir():
         raise DriftBenchError(f"There is no folder {root}.")
     data = root / "datas" if (root / "datas").is_dir() else root
@@ -81,7 +81,7 @@ def _rows(path: Path, category: str, poison: dict[str, str]) -> Iterator[tuple[R
 
 
 def _poison(root: Path, category: str) -> dict[str, str]:
-    """The authors put their planted sentence first in each list of titles."""
+    """Read the planted texts by row key. The authors put theirs first in each list of titles."""
     if category not in download.POISON_FILES or not (path := root / download.POISON_FILES[category]).is_file():
         return {}
     planted, problems = {}, []
