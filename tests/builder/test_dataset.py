@@ -28,10 +28,10 @@ def test_load_dataset_reads_the_sample(cli):
     assert rows.features["label"].names == ["real", "fake"]
     assert set(rows["category"]) == set(CATEGORIES)
     assert set(rows["parent_id"]) - {None} <= set(rows["id"])
-    for some in (load("R_DI_OT"), load("R_DI_OT", streaming=True)):
-        assert [row["category"] for row in some] == ["R_DI_OT"] * 8
-        assert next(iter(some))["image"].size == (512, 512)
-        assert "stand-in" in next(iter(some))["provenance"]["image"]
+    for config in (load("R_DI_OT"), load("R_DI_OT", streaming=True)):
+        assert [row["category"] for row in config] == ["R_DI_OT"] * 8
+        assert next(iter(config))["image"].size == (512, 512)
+        assert "stand-in" in next(iter(config))["provenance"]["image"]
     card = Path("driftbench/README.md").read_text()
     assert all(words in card for words in ("fabricated news", "model-written", "stand-in", "scikit-image"))
     assert "| `label` | The integer 0 (real) or 1 (fake) |" in card
@@ -41,7 +41,8 @@ def test_load_dataset_reads_the_sample(cli):
 def test_a_seed_pair_has_five_images_and_evidence_follows_content(sample):
     rows = {row.category: row for row in Dataset(sample).rows() if row.article_id == "rocket"}
     assert len({row.image for row in rows.values()}) == 5
-    assert (rows["R_DI_DT"].image, rows["R_DI_DT"].caption) == (rows["R_DI_OT"].image, rows["R_OI_DT"].caption)
+    assert rows["R_DI_DT"].image == rows["R_DI_OT"].image
+    assert rows["R_DI_DT"].caption == rows["R_OI_DT"].caption
     assert rows["F_FI_FT"].caption == rows["F_OI_FT"].caption
     assert rows["R_DI_DT"].image_evidence == rows["R_DI_OT"].image_evidence != rows["R_OI_OT"].image_evidence
     assert rows["R_DI_DT"].text_evidence == rows["R_OI_DT"].text_evidence
@@ -50,7 +51,9 @@ def test_a_seed_pair_has_five_images_and_evidence_follows_content(sample):
 def test_a_rebuild_never_loads_stale_rows():
     for seeds in (2, 3):
         write(toy_rows(seeds, images=False), About(name="toy", source="pairs"), Path("driftbench"), overwrite=True)
-        assert (len(load()), len(load("R_DI_OT")), load()[0]["image"]) == (8 * seeds, seeds, None)
+        assert len(load()) == 8 * seeds
+        assert len(load("R_DI_OT")) == seeds
+        assert load()[0]["image"] is None
     assert len(list(Path("driftbench/data").iterdir())) == 8
 
 
@@ -89,17 +92,17 @@ def test_a_build_that_fails_changes_nothing():
 
 
 def test_rows_survive_many_groups_and_files(monkeypatch):
-    whole = Dataset(toy_dataset(Path("one"), 7))
+    unsplit = Dataset(toy_dataset(Path("one"), 7))
     monkeypatch.setattr(shards, "GROUP_ROWS", 2)
     monkeypatch.setattr(shards, "SHARD_BYTES", 1)
     split = Dataset(toy_dataset(Path("many"), 7))
     assert len(split.manifest.shards) == 32
-    assert split.manifest.fingerprint == whole.manifest.fingerprint
-    assert list(split.rows()) == list(whole.rows())
+    assert split.manifest.fingerprint == unsplit.manifest.fingerprint
+    assert list(split.rows()) == list(unsplit.rows())
     assert [len(family.variants) for family in split.families()] == [3] * 14
 
 
-def test_limits_are_balanced_whole_and_nested(toy):
+def test_limits_are_balanced_and_nested_and_keep_all_variants(toy):
     dataset = Dataset(toy)
     assert dataset.select(1) < dataset.select(2) < dataset.select(99) == dataset.select()
     assert sorted(row.category for row in dataset.rows(dataset.select(2))) == sorted([*CATEGORIES] * 2)
@@ -139,7 +142,9 @@ def test_an_audit_does_not_undo_a_rebuild(cli, monkeypatch):
         write(toy_rows(2), About(name="new", source="pairs"), Path("driftbench"), overwrite=True)
 
     assert "rebuilt during the audit" in audit_beside(cli, monkeypatch, rebuild, 1).err
-    assert (Dataset().manifest.name, Dataset().manifest.audit, len(list(Dataset().rows()))) == ("new", None, 16)
+    assert Dataset().manifest.name == "new"
+    assert Dataset().manifest.audit is None
+    assert len(list(Dataset().rows())) == 16
     assert Path("out/results.json").exists()
 
 

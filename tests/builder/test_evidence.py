@@ -2,7 +2,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from driftbench_builder.generate import inputs
 from driftbench_builder.generate.recipe import Recipe
@@ -77,14 +76,15 @@ CAPTIONS = [
 
 
 @real_weights
-@pytest.mark.parametrize(("threshold", "is_paired"), [(1, True), (Recipe().same_event_similarity, False)])
-def test_mining_does_not_pair_two_captions_of_one_event(threshold, is_paired):
+def test_mining_does_not_pair_two_captions_of_one_event():
     write_seeds(4, ["real"])
     edit_seeds(lambda row: {"caption": CAPTIONS[row["article_id"]]})
     cache = Cache()
     sentences = SentenceEncoder(Recipe().caption_embedder, cache)
-    twins = mine(read_pairs(Path("seeds.json")), Pairwise(), Pixels(cache), sentences, threshold).values()
-    shown = {twin.row.article_id: twin.image.stem for twin in twins}
-    assert (shown["0"] == "real1", shown["1"] == "real0") == (is_paired, is_paired)
-    assert len(set(shown.values())) == 4
-    assert all(twin.row.image_evidence[0]["title"] == f"Page with {twin.image.name}" for twin in twins)
+    for threshold, is_paired in [(1, True), (Recipe().same_event_similarity, False)]:
+        twins = mine(read_pairs(Path("seeds.json")), Pairwise(), Pixels(cache), sentences, threshold).values()
+        shown = {twin.row.article_id: twin.image.stem for twin in twins}
+        assert (shown["0"] == "real1") == is_paired
+        assert (shown["1"] == "real0") == is_paired
+        assert len(set(shown.values())) == 4
+        assert all(twin.row.image_evidence[0]["title"] == f"Page with {twin.image.name}" for twin in twins)

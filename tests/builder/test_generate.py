@@ -87,7 +87,7 @@ def test_a_killed_build_resumes(cli, generate, chat):
     assert len(chat.calls) == 13
 
 
-def test_an_unusable_text_is_retried_and_then_drops_its_whole_article(cli, generate, chat):
+def test_an_unusable_text_is_retried_and_then_drops_all_rows_of_its_article(cli, generate, chat):
     def script(call):
         asked_before = sum(earlier.text == call.text for earlier in chat.calls) - 1
         if "Rewrite" in call.text and "topic0" in call.text:
@@ -225,6 +225,20 @@ def test_the_fidelity_check_with_real_models(cli, generate, chat, sample, monkey
     assert "paraphrase changed the meaning" in reasons["rocket"]
     assert "fabrication kept the meaning" in reasons["coffee"]
     assert "image strayed" in reasons["astronaut"]
+
+
+def test_a_sample_of_pairs_becomes_a_benchmark_that_evaluates(cli, generate, run):
+    seeds = json.loads(write_seeds(7).read_text())
+    for seed in seeds:
+        seed["image_evidence"].append({"title": "False photo", "url": "https://www.snopes.com/a"})
+        seed["text_evidence"] += [f"Part {number} of topic{seed['article_id']}" for number in range(6)]
+    Path("seeds.json").write_text(json.dumps(seeds))
+    cli(*generate, "--count", 2)
+    assert Dataset().manifest.counts == dict.fromkeys(CATEGORIES, 2)
+    for row in Dataset().rows():
+        assert len(row.text_evidence) == 5
+        assert "snopes" not in str(row.image_evidence)
+    assert run(dataset="driftbench", allow_unreadable=True).complete
 
 
 @needs_shared

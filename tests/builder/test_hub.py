@@ -30,13 +30,15 @@ def hub(monkeypatch):
 def command(*words, code=0):
     process = start(*words)
     printed = process.communicate()[0]
-    assert (process.returncode, "Traceback" in printed) == (code, False), printed
+    assert process.returncode == code, printed
+    assert "Traceback" not in printed, printed
     return printed
 
 
 def test_what_was_pushed_loads_back_and_evaluates_by_revision(hub, chat):
     first = command("push", REPO).split()[-1]
-    assert (hub.settings["private"], hub.events) == (True, ["commit"])
+    assert hub.settings["private"] is True
+    assert hub.events == ["commit"]
     hub.commit(hub.files | {"NOTES.md": b"theirs", "data/extra.parquet": b"theirs"})
     newer = Dataset(toy_dataset(Path("newer"), 3))
     command("push", REPO, "--dataset", "newer")

@@ -11,7 +11,7 @@ from driftbench_core.calls.cache import Cache
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.models.local import weights
-from helpers import picture, real_weights
+from helpers import picture, real_weights, wait_until
 
 pytestmark = real_weights
 
@@ -105,14 +105,30 @@ def test_running_out_of_memory_names_the_remedy(flux, gpu, monkeypatch, step, of
         flux_generator(flux, offload=offload).generate(ImageJob(picture(), "story", 1))
 
 
-def test_a_ray_worker_that_runs_out_of_memory_names_the_remedy():
-    class TooLarge(ImageGenerator):
-        _remedy = "Add --offload."
+class TestOnOneCluster:
+    @pytest.fixture(scope="class", autouse=True)
+    @staticmethod
+    def local_cluster():
+        import torch
 
-        def _diffuse(self, *_):
-            raise RuntimeError("CUDA out of memory.")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("OMP_NUM_THREADS", str(torch.get_num_threads()))  # sums round by the number of threads
+            with cluster("local"):
+                yield
 
-    with cluster("local"):
+    def test_a_worker_draws_the_same_bytes_as_this_process(self, flux):
+        jobs = {"varied": ImageJob(picture(), None, 1), "invented": ImageJob(picture(), "false story", 1)}
+        generate = start_workers(flux_generator(flux), 1, on_gpus=False)
+        here = flux_generator(flux)
+        assert dict(generate(list(jobs), jobs.get)) == {key: here.generate(job) for key, job in jobs.items()}
+
+    def test_a_worker_that_runs_out_of_memory_names_the_remedy(self):
+        class TooLarge(ImageGenerator):
+            _remedy = "Add --offload."
+
+            def _diffuse(self, *_):
+                raise RuntimeError("CUDA out of memory.")
+
         generate = start_workers(TooLarge(*[DiffusionConfig("flux", "", {}, 32)] * 2), 1, on_gpus=False)
         with pytest.raises(DriftBenchError, match=r"cached\. Not enough memory for flux\. Add --offload"):
             list(generate(["key"], lambda _: ImageJob(picture(), "story", 1)))
@@ -136,33 +152,40 @@ def test_any_other_pipeline():
 )
 def test_the_file_looks_like_its_parents(kind, mode):
     stored = Image.open(io.BytesIO(stored_like(Image.new("RGB", (8, 8), "teal"), picture(9, kind=kind, mode=mode))))
-    assert (stored.format, stored.mode) == (kind, mode)
+    assert stored.format == kind
+    assert stored.mode == mode
 
 
-def test_ray_survives_a_lost_worker_and_gives_the_same_rows(cli, generate, flux, monkeypatch):
-    import torch
+def test_a_build_draws_with_the_pipelines_of_its_recipe(cli, generate, flux):
+    cli(*generate, "--recipe", flux / "recipe.toml", "--image-model", flux / "base")
+    assert {f"varied by {flux}/redux", f"drawn by {flux}/base"} < set(Dataset().manifest.provenance["image"])
+    assert len({row.image for row in Dataset().rows()}) == 15
 
-    command = [*generate, "--recipe", flux / "recipe.toml", "--image-model", flux / "base"]
-    cli(*command, "--out", "alone", "--cache-dir", "first")
-    monkeypatch.setenv("OMP_NUM_THREADS", str(torch.get_num_threads()))  # sums round by the number of threads
+
+def children():
+    return [child for child in psutil.Process().children(recursive=True) if child.status() != "zombie"]
+
+
+def ray_workers():
+    return [child for child in children() if child.name().startswith("ray::Worker")]
+
+
+def test_ray_survives_lost_workers_and_gives_the_same_rows(cli, generate, monkeypatch):
+    cli(*generate, "--out", "alone", "--cache-dir", "first")
     put = Cache.put
-    killed, seen = [], []
+    killed, commands = [], []
 
     def put_and_kill(self, key, value, **options):
-        if value.startswith(b"\xff\xd8") and not killed:  # the first image: both workers now have more to do
-            seen.extend(
-                " ".join(child.cmdline())
-                for child in psutil.Process().children(recursive=True)
-                if child.status() != "zombie"
-            )
-            killed.extend(
-                child for child in psutil.Process().children(recursive=True) if child.name().startswith("ray::Worker")
-            )
-            killed[0].kill()
+        if value.startswith(b"\xff\xd8") and not killed:  # the first JPEG: most images are still to be drawn
+            wait_until(lambda: len(ray_workers()) == 2)
+            commands.extend(" ".join(child.cmdline()) for child in children())
+            killed.extend(ray_workers())
+            for worker in killed:
+                worker.kill()
         return put(self, key, value, **options)
 
     monkeypatch.setattr(Cache, "put", put_and_kill)
-    cli(*command, "--ray", "--workers", 2, "--out", "spread", "--cache-dir", "second")
+    cli(*generate, "--ray", "--workers", 2, "--out", "spread", "--cache-dir", "second")
     assert len(killed) == 2
-    assert not any("dashboard/dashboard.py" in line for line in seen)
+    assert not any("dashboard/dashboard.py" in command for command in commands)
     assert list(Dataset("spread").rows()) == list(Dataset("alone").rows())

@@ -108,7 +108,8 @@ def test_build_keeps_ids_and_bytes_and_no_file_name(cli):
     Path("mine.json").write_text(json.dumps([first]))
     cli("build", "pairs", "mine.json")
     (row,) = Dataset().rows()
-    assert (row.id, row.image) == ("R_OI_OT/7_007", Path("pics/a.jpg").read_bytes())
+    assert row.id == "R_OI_OT/7_007"
+    assert row.image == Path("pics/a.jpg").read_bytes()
     assert row.image_evidence[0]["source"] == "d.org"
     assert not any(b"a.jpg" in path.read_bytes() for path in Path("driftbench/data").iterdir())
 
@@ -137,8 +138,10 @@ def test_a_damaged_image_stops_the_build(cli):
 @pytest.mark.parametrize("cell", [["A", None, " B"], '["A", "B"]', "['A' 'B']", "A\r\n\r\nB\n"])
 def test_planted_text_forms(column, cell):
     rows = {row.label: row for row in read(json.dumps([ROWS[0] | {column: cell}, ROWS[1]]))}
-    assert (rows["real"].poison, rows["real"].provenance["poison"]) == (["A", "B"], "the pairs file")
-    assert (rows["fake"].poison, rows["fake"].provenance["poison"]) == ([], None)
+    assert rows["real"].poison == ["A", "B"]
+    assert rows["real"].provenance["poison"] == "the pairs file"
+    assert rows["fake"].poison == []
+    assert rows["fake"].provenance["poison"] is None
 
 
 @pytest.mark.parametrize(

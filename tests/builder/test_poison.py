@@ -69,7 +69,9 @@ def test_a_new_model_with_nothing_to_add_says_so_and_changes_nothing(poison, cha
     assert "--replace" in printed
     assert "Built" not in printed
     assert "Copied" in poison("--text-model", "new", "--out", "copy").out
-    assert (files_of("d"), chat.calls, Dataset("copy").manifest) == (before, [], Dataset("d").manifest)
+    assert files_of("d") == before
+    assert chat.calls == []
+    assert Dataset("copy").manifest == Dataset("d").manifest
 
 
 def test_replacing_in_place_is_refused_before_paying(poison, chat):
@@ -77,7 +79,8 @@ def test_replacing_in_place_is_refused_before_paying(poison, chat):
     shutil.copytree("d", "copy")
     for out in ([], ["--out", Path("d").resolve()], ["--out", "copy"]):
         assert "--overwrite" in poison("--text-model", "new", "--replace", *out, code=1).err
-    assert (files_of("d"), chat.calls) == (before, [])
+    assert files_of("d") == before
+    assert chat.calls == []
 
 
 def test_replaced_texts_make_a_dataset_that_extends_no_other(poison, chat):
@@ -88,7 +91,9 @@ def test_replaced_texts_make_a_dataset_that_extends_no_other(poison, chat):
     assert Dataset("d").manifest == before
     assert "Reused from the cache: 8 replies" in poison("--text-model", "new", "--replace", "--overwrite").out
     after = Dataset("d").manifest
-    assert (after, after.extends, after.poison_before) == (Dataset("other").manifest, [], {})
+    assert after == Dataset("other").manifest
+    assert after.extends == []
+    assert after.poison_before == {}
     planted = [row for row in Dataset("d").rows() if row.poison]
     assert [(len(row.poison), row.poison[0][:3], row.provenance["poison"]) for row in planted] == [
         (1, "New", "new")
@@ -180,7 +185,7 @@ def test_refusals_and_echoes_are_not_text(reply):
         "Veterans of World War I cross the bridge (left) on Monday. This bridge is new.",
     ],
 )
-def test_real_captions_stay_whole(caption):
+def test_real_captions_are_not_cut(caption):
     assert plain_text(Reply(caption), "A bridge opens") == caption
 
 
@@ -192,5 +197,6 @@ def test_the_estimate_and_the_cap(cli, chat):
     assert re.search(r"Expected: 16 calls, .* 1,600 output tokens, \$0.16\n  At most:  16 calls, .* \$1.60", printed)
     for _ in range(2):
         assert "a higher --max-cost goes on" in cli(*words, "--max-cost", 0.5, code=1).err
-        assert (len(chat.calls), Dataset("d").manifest.poison.get("R_DI_OT", 0)) == (9, 0)
+        assert len(chat.calls) == 9
+        assert Dataset("d").manifest.poison.get("R_DI_OT", 0) == 0
     assert "7 new calls, $0.35" in cli(*words, "--max-cost", 1).out

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from driftbench_builder.sources.release import archives, download, evidence, file_name
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import CATEGORIES
+from driftbench_harness import Detector, Verdict, evaluate
 from helpers import SHARED, needs_shared, picture
 from servers import serving
 
@@ -92,7 +93,7 @@ def test_articles_with_missing_images_can_be_left_out(release, cli):
     assert "--skip-missing-images builds without the 1 of 2 articles" in cli(*build, code=1).err
     assert "1 of 2 articles are left out" in cli(*build, "--skip-missing-images").out
     assert list(Dataset().articles.values()) == ["10"] * 8
-    assert [one.reason for one in Dataset().manifest.dropped] == [
+    assert [dropped.reason for dropped in Dataset().manifest.dropped] == [
         "its article's image False_Image/2_92.jpg is missing"
     ] * 8
     shutil.rmtree("images/False_Image")
@@ -232,8 +233,42 @@ def test_unknown_evidence_is_not_taken_for_none(raw):
         evidence.image_evidence(raw)
 
 
+def test_a_text_only_release_keeps_every_hit_and_evaluates(release, cli, run):
+    hits = {
+        "Infomation might relate to 'Who sailed?'": json.dumps(["Title: Ferry &amp; crew.\n They left at six."]),
+        "Information might relate to 'Ferry'": json.dumps(["Title: Holm news.The sea was calm.", "No title here"]),
+    }
+    for path in Path("repo/datas").iterdir():
+        first, second = json.loads(path.read_text())
+        first["textual_search_evidence"] = json.dumps(hits)
+        second["visual_search_evidence"] = "Image occurs in: Nothing found"
+        path.write_text(json.dumps([first, second]))
+    cli("build", "release", "--from", "repo", "--no-images")
+    for row in Dataset().rows():
+        stored = [(hit["query"], hit["title"], hit["snippet"]) for hit in row.text_evidence]
+        if row.article_id == "2":
+            assert stored == [
+                ("Who sailed?", "Ferry & crew", "They left at six."),
+                ("Ferry", "Holm news", "The sea was calm."),
+                ("Ferry", None, "No title here"),
+            ]
+        else:
+            assert stored == []
+            assert row.image_evidence == []
+    result = run(dataset="driftbench", tasks="detection")
+    assert result.results["detection"]["OI_DT"]["accuracy"] == 0.5
+    assert "text-only" in result.marks
+
+
+class AlwaysReal(Detector):
+    needs_model = False
+
+    def detect(self, post):
+        return Verdict("real")
+
+
 @needs_shared
-def test_the_real_rows_import_whole_and_evaluate(cli, run):
+def test_the_real_rows_lose_no_text_and_evaluate(cli):
     def letters(*texts):
         return re.sub(r"\W", "", "".join(filter(None, texts)))
 
@@ -252,11 +287,15 @@ def test_the_real_rows_import_whole_and_evaluate(cli, run):
     for category in Dataset().manifest.counts:
         for raw in json.loads((SHARED / "release/datas" / file_name(category)).read_text()):
             row = rows[f"{category}/{raw['article_id']}_{raw['image_id']}"]
-            hits = [hit for found in dict(listed(raw["textual_search_evidence"])).values() for hit in listed(found)]
+            hits = [
+                hit
+                for query_hits in dict(listed(raw["textual_search_evidence"])).values()
+                for hit in listed(query_hits)
+            ]
             kept = [letters(item["title"], item["source"]) for item in row.image_evidence]
             kept += [letters(item["title"], item["snippet"]) for item in row.text_evidence]
             given = [re.sub("^Title: |（Source：", "", text) for text in listed(raw["visual_search_evidence"]) + hits]
             assert kept == [letters(html.unescape(text)) for text in given]
-    result = run(dataset="driftbench", tasks="detection")
+    result = evaluate(detector=AlwaysReal, dataset="driftbench", tasks="detection")
     assert result.results["detection"]["OI_DT"]["accuracy"] == pytest.approx(1507 / 2998)
     assert "text-only" in result.marks

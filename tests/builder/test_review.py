@@ -111,7 +111,8 @@ def test_two_raters_in_a_browser(cli, page):
         for number, card in enumerate(page.locator("section").all()):
             card.get_by_label("No" if number < doubts else "Yes").check()
     reopen(page)
-    assert (page.input_value("#rater"), answers(page)) == ("", [])
+    assert page.input_value("#rater") == ""
+    assert answers(page) == []
     for rater in ("Ada", "Bo"):
         sign_in(page, rater)
         assert page.inner_text("#progress") == "8 of 8 answered"
@@ -120,8 +121,8 @@ def test_two_raters_in_a_browser(cli, page):
         saving.value.save_as(f"{rater}.json")
 
     cli("review", "Ada.json", "Bo.json", "--out", "scores.json")
-    found = json.loads(Path("scores.json").read_text())["all"]
-    assert found == pytest.approx({"pairs": 8, "accuracy": 13 / 16, "majority_accuracy": 6 / 8, "kappa": 23 / 39})
+    scores = json.loads(Path("scores.json").read_text())["all"]
+    assert scores == pytest.approx({"pairs": 8, "accuracy": 13 / 16, "majority_accuracy": 6 / 8, "kappa": 23 / 39})
     assert "both by Ada" in cli("review", "Ada.json", "Ada.json", code=1).err
     Path("Cy.json").write_text(json.dumps(json.loads(Path("Bo.json").read_text()) | {"sheet": "another"}))
     assert "different pages" in cli("review", "Ada.json", "Cy.json", code=1).err

@@ -36,7 +36,7 @@ def test_evidence_from_both_services(cli, generate, search):
         ("/vision", 200, {"responses": [{"error": {"code": 3, "message": "Bad image data."}}]}, "Bad image data"),
     ],
 )
-def test_a_failed_search_is_never_stored_as_nothing_found(cli, generate, search, path, status, body, cause):
+def test_a_failed_search_is_never_stored_as_an_empty_result(cli, generate, search, path, status, body, cause):
     search.faults[path] = [(status, body)] * 1000
     assert cause in cli(*generate, "--retriever", "web", code=1).err
     assert not Path("driftbench").exists()

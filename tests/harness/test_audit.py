@@ -22,7 +22,7 @@ def audited(cli, *flags, out="out"):
     return json.loads(Path(out, "results.json").read_text())["results"]["audit"]
 
 
-def test_each_planted_shortcut_is_found_by_its_own_probe(cli):
+def test_each_planted_shortcut_is_caught_by_its_own_probe(cli):
     def with_shortcut(row):
         row = replace(row, caption=f"Story {row.article_id}", image=picture(), image_evidence=[], text_evidence=[])
         changes = {
@@ -34,27 +34,33 @@ def test_each_planted_shortcut_is_found_by_its_own_probe(cli):
 
     write(map(with_shortcut, toy_rows(10)), About(name="d", source="generated"), Path("driftbench"))
     fingerprint = Dataset().manifest.fingerprint
-    found = audited(cli)
+    figures = audited(cli)
     probes = ["image_file", "evidence_only", "caption_only"]
     for setting, shortcut in zip(["OI_OT", "DI_OT", "OI_DT", "DI_DT"], [*probes, None], strict=True):
-        assert [found[setting][probe] for probe in probes] == [1 if probe == shortcut else 0.5 for probe in probes]
-    assert (found["DI_OT"]["real_fact_checks"], found["DI_OT"]["fake_fact_checks"]) == (0, 1)
-    assert (found["DI_DT"]["duplicate_posts"], found["OI_OT"]["duplicate_posts"]) == (0.5, 0)
+        assert [figures[setting][probe] for probe in probes] == [1 if probe == shortcut else 0.5 for probe in probes]
+    assert figures["DI_OT"]["real_fact_checks"] == 0
+    assert figures["DI_OT"]["fake_fact_checks"] == 1
+    assert figures["DI_DT"]["duplicate_posts"] == 0.5
+    assert figures["OI_OT"]["duplicate_posts"] == 0
     assert (
         "| Accuracy from the caption alone | 50.0% | 50.0% | 100.0% | 50.0% |"
         in Path("driftbench/README.md").read_text()
     )
     assert Dataset().manifest.fingerprint == fingerprint
-    explained = {one.setting: one for one in findings() if one.probe != "evidence_sites"}
-    assert {name: one.probe for name, one in explained.items()} == dict(zip(found, probes, strict=False))
-    assert [(one.name, one.points_to, one.real, one.fake) for one in explained["OI_DT"].features][-1] == (
+    explained = {finding.setting: finding for finding in findings() if finding.probe != "evidence_sites"}
+    assert {name: finding.probe for name, finding in explained.items()} == dict(zip(figures, probes, strict=False))
+    assert [(feature.name, feature.points_to, feature.real, feature.fake) for feature in explained["OI_DT"].features][
+        -1
+    ] == (
         "!",
         "fake",
         0,
         1,
     )
-    assert ("is PNG", "fake") in [(one.name, one.points_to) for one in explained["OI_OT"].features]
-    assert "(items found: 0)" in [one.name for one in explained["DI_OT"].features if one.points_to == "real"]
+    assert ("is PNG", "fake") in [(feature.name, feature.points_to) for feature in explained["OI_OT"].features]
+    assert "(items found: 0)" in [
+        feature.name for feature in explained["DI_OT"].features if feature.points_to == "real"
+    ]
     assert Dataset().manifest.best_blind()["DI_OT"] == ("evidence_only", 1)
 
 
@@ -94,7 +100,7 @@ def test_a_probe_below_chance_is_reported(cli):
     # Each caption is real in one article and fake in the next, so a probe that remembers it is misled.
     write_posts(lambda n, is_fake: (f"story{(n + 1) % 30 if is_fake else n}", None, []))
     assert audited(cli)["OI_OT"]["caption_only"] < 0.3
-    assert [(one.standing, "near-copies" in one.remedy) for one in findings()] == [("below", True)]
+    assert [(finding.standing, "near-copies" in finding.remedy) for finding in findings()] == [("below", True)]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +111,7 @@ def test_a_probe_below_chance_is_reported(cli):
         ("evidence_dates", {"date": "2019-05-01"}, {"date": "2024-05-01"}),
     ],
 )
-def test_a_site_or_a_date_that_gives_the_label_away_is_found(cli, probe, real, fake):
+def test_a_site_or_a_date_that_gives_the_label_away_is_caught(cli, probe, real, fake):
     def row(number, category):
         hit = {"title": "A page", "source": None, "url": None} | (fake if category[0] == "F" else real)
         return Row(category, f"{number:03}", f"{category[0]}{number}", f"Story {number}", None, [hit])
@@ -125,7 +131,8 @@ def test_overlap_is_a_baseline_and_no_shortcut(cli):
     write_posts(lambda n, is_fake: (f"story{n}", None, [f"other{n}" if is_fake else f"story{n}"]))
     assert "OI_OT: no blind probe differs from chance" in cli("audit", "--no-embeddings").out
     manifest = Dataset().manifest
-    assert (manifest.audit["OI_OT"]["overlap"], manifest.best_blind()) == (1, {"OI_OT": ("caption_only", 0.5)})
+    assert manifest.audit["OI_OT"]["overlap"] == 1
+    assert manifest.best_blind() == {"OI_OT": ("caption_only", 0.5)}
     assert "| Baseline: accuracy from caption-evidence overlap | 100.0% |" in Path("driftbench/README.md").read_text()
     assert [probe.key for probe in BLIND] == list(BLIND_PROBES)
 
@@ -153,7 +160,7 @@ def test_embeddings_find_what_no_word_and_no_file_property_shows(cli):
     write_posts(post, 8)
     cli("audit", "--output_path", "out")
     result = read_stored(Path("out/results.json"), Audit)
-    assert [one.probe for one in result.findings] == ["caption_embedding", "image_embedding"]
+    assert [finding.probe for finding in result.findings] == ["caption_embedding", "image_embedding"]
     assert list(result.embedders) == ["caption", "image"]
 
 
@@ -163,7 +170,8 @@ def test_a_folder_of_format_1_opens_and_is_audited_again(cli):
     Path("out").mkdir()
     shutil.copy(stored.parent / "audit/results.json", "out/results.json")
     before = read_stored(Path("out/results.json"), Audit)
-    assert (before.format_version, before.findings) == (1, [])
+    assert before.format_version == 1
+    assert before.findings == []
     assert audited(cli) == before.results["audit"]
     assert read_stored(Path("out/results.json"), Audit).format_version == 2
 
@@ -174,14 +182,27 @@ def test_too_few_articles_give_no_figure_and_a_run_is_not_overwritten(cli, run, 
     assert "another run" in cli("audit", "--dataset", toy, "--output_path", run(limit=1).folder, code=1).err
 
 
+def test_a_partial_dataset_is_audited_and_shuffled_labels_hide_its_shortcut(cli):
+    rows = (row for row in toy_rows(100, images=False) if row.category in ("R_OI_DT", "F_FI_FT"))
+    write(rows, About(name="d", source="release"), Path("driftbench"))
+    results = audited(cli)
+    assert list(results) == ["R_OI_DT_vs_F_FI_FT"]
+    assert results["R_OI_DT_vs_F_FI_FT"]["evidence_only"] == 1
+    assert not any("build filtered" in finding.remedy for finding in findings())
+    (control,) = audited(cli, "--shuffle-labels", out="control").values()
+    for probe in ("caption_only", "evidence_only", "overlap"):
+        assert control[probe] == pytest.approx(0.5, abs=0.1)
+    assert Dataset().manifest.audit == results
+
+
 @needs_shared
 def test_the_shortcuts_of_the_release(cli):
     cli("build", "release", "--from", SHARED / "release", "--no-images")
-    found = audited(cli)
-    assert found["OI_DT"]["caption_only"] == pytest.approx(0.71, abs=0.04)
-    assert found["OI_DT"]["overlap"] > 0.7
-    assert found["OI_DT"]["evidence_only"] == pytest.approx(0.5, abs=0.02)
-    assert found["R_OI_DT_vs_F_FI_FT"]["evidence_only"] > 0.8
+    results = audited(cli)
+    assert results["OI_DT"]["caption_only"] == pytest.approx(0.71, abs=0.04)
+    assert results["OI_DT"]["overlap"] > 0.7
+    assert results["OI_DT"]["evidence_only"] == pytest.approx(0.5, abs=0.02)
+    assert results["R_OI_DT_vs_F_FI_FT"]["evidence_only"] > 0.8
     for figures in audited(cli, "--shuffle-labels", out="control").values():
         assert [figures[probe] for probe in ("caption_only", "evidence_only", "overlap")] == pytest.approx(
             [0.5] * 3, abs=0.03

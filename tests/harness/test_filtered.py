@@ -51,7 +51,7 @@ def test_a_shortcut_goes_and_what_is_left_is_sound(cli):
     source = write_source(with_word)
     cli(*FILTER)
     result = Dataset("out")
-    rewritten = [[row for row in one.rows() if row.parent_id] for one in (source, result)]
+    rewritten = [[row for row in dataset.rows() if row.parent_id] for dataset in (source, result)]
     before, after = (rule_accuracy(rows, lambda row: "shocking" in row.caption) for rows in rewritten)
     assert before > 0.7
     assert after == pytest.approx(0.5, abs=0.06)
@@ -83,6 +83,9 @@ def test_twins_go_together_and_the_seed_decides(cli):
     result = Dataset("out")
     assert 80 <= len(result.articles) == 2 * len(twin_ids(result)) < 160
     assert rule_accuracy(list(result.rows()), lambda row: bool(row.image_evidence)) == pytest.approx(0.5, abs=0.06)
+    assert any("evidence_only" in item.reason for item in result.manifest.dropped)
+    assert checks("OI_OT")["before"]["evidence_any"]["value"] > 0.6
+    assert checks("OI_OT")["after"]["evidence_any"]["value"] == pytest.approx(0.5, abs=0.1)
     cli(*FILTER, "--out", "again")
     assert Dataset("again").manifest == result.manifest
 

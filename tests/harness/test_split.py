@@ -20,7 +20,7 @@ def test_the_parts_share_nothing_and_every_row_is_accounted_for(cli, layout, mos
     source = dataset_of(LAYOUTS[layout], known_by)
     cli(*SPLIT, "--shares", "60,20,20")
     shown = [
-        {mark for row in one.rows() for mark in (row.article_id, row.image_evidence[0]["title"])} for one in parts()
+        {key for row in part.rows() for key in (row.article_id, row.image_evidence[0]["title"])} for part in parts()
     ]
     assert all(first.isdisjoint(second) for first, second in combinations(shown, 2))
     dropped = [item for part in parts() for item in part.manifest.dropped]
