@@ -12,7 +12,7 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import read_stored
 
 
-class RaterAnswers(BaseModel):
+class Review(BaseModel):
     format_version: int = 1
     sheet: str
     rater: str
@@ -39,7 +39,7 @@ def fleiss_kappa(votes: Any) -> float | None:
 
 def agreement(paths: Sequence[Path]) -> dict[str, Agreement]:
     """Score the raters' files by category, for the real variants together, and for all."""
-    reviews = [read_stored(path, RaterAnswers) for path in paths]
+    reviews = [read_stored(path, Review) for path in paths]
     raters: dict[str, Path] = {}
     for path, review in zip(paths, reviews, strict=True):
         if (review.sheet, review.answers.keys()) != (reviews[0].sheet, reviews[0].answers.keys()):

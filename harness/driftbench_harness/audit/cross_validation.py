@@ -1,11 +1,11 @@
 """Score each row with a probe that has seen neither its article nor its image."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 
 from ..scoring.folds import FOLDS, Fold
 from ..scoring.intervals import Clusters, Figure, mean
@@ -48,7 +48,7 @@ class CrossValidation:
     def run(self, probe: Probe, features: Features) -> ProbeResult:
         margins = np.zeros(len(self.rows))
         for train, test in self._splits:
-            model = clone(probe.classifier).fit(features.matrix[train], self.is_fake[train])
+            model = deepcopy(probe.classifier).fit(features.matrix[train], self.is_fake[train])
             if hasattr(model, "decision_function"):
                 margins[test] = model.decision_function(features.matrix[test])
             else:

@@ -2,12 +2,12 @@
 
 import shlex
 import textwrap
+from copy import deepcopy
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
 from scipy.sparse import issparse
-from sklearn.base import clone
 
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import LABELS, Label
@@ -114,7 +114,7 @@ def _telling_features(result: ProbeResult, validation: CrossValidation) -> list[
     if not len(features.names):
         return []
     is_fake, are_counts = validation.is_fake, issparse(features.matrix)
-    model = clone(result.probe.classifier).fit(features.matrix, is_fake)[-1]
+    model = deepcopy(result.probe.classifier).fit(features.matrix, is_fake)[-1]
     values = features.matrix.sign() if are_counts else features.matrix
     real, fake = (np.asarray(values[side].sum(axis=0)).ravel() / side.sum() for side in (~is_fake, is_fake))
     leaning = np.sign((fake - real).round(9))

@@ -21,7 +21,7 @@ class Probe(NamedTuple):
     title: str
     part: Part
     encode: features.Encoder
-    classifier: Any  # an unfitted scikit-learn pipeline, which is cloned for each fit
+    classifier: Any  # an unfitted scikit-learn pipeline, which is copied for each fit
 
 
 class _Tfidf(TfidfTransformer):  # type: ignore[misc]
