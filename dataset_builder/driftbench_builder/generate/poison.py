@@ -150,4 +150,4 @@ def _poison_counts(dataset: Dataset) -> PoisonCounts:
     maximum = dataset.manifest.poison
     counts = {row_id: len(texts) for row_id, texts in dataset.column("poison", maximum).items()}
     fewer = {row_id: count for row_id, count in counts.items() if count < maximum[category_of(row_id)]}
-    return PoisonCounts(most=maximum, fewer=fewer)
+    return PoisonCounts.model_validate({"most": maximum, "fewer": fewer})
