@@ -46,8 +46,8 @@ def local():
         }
         costs = {name: measure(*command) for name, command in commands.items()}
         runs = [Run.load(full), Run.load(brief)]
-        assert [sample.prediction for sample in runs[0].outcomes()] == [
-            sample.prediction for sample in runs[1].outcomes()
+        assert [sample.prediction for sample in runs[0].samples()] == [
+            sample.prediction for sample in runs[1].samples()
         ]
         calls, first = runs[0].usage["model"]["calls"], costs["driftbench eval"].seconds
         assert calls == runs[0].totals["n"]

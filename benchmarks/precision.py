@@ -11,7 +11,7 @@ from scipy.stats import norm
 from driftbench_harness import Run
 from driftbench_harness.run.precision import StoppingRule
 from driftbench_harness.scoring.intervals import Clusters
-from driftbench_harness.scoring.metrics import OutcomeIndex
+from driftbench_harness.scoring.metrics import SampleIndex
 from driftbench_harness.tasks.scores import measures
 from measure import show
 
@@ -52,7 +52,7 @@ for accuracy in (0.5, 0.65, 0.8, 0.95, 0.99):
         cells = simulated(lambda: correlated(accuracy, correlation, posts), accuracy)  # noqa: B023
         table.append([f"{name}, correlation {correlation}" if correlation else name, *cells])
 for run in map(Run.load, sys.argv[1:]):
-    index = OutcomeIndex(run.outcomes())
+    index = SampleIndex(run.samples())
     headline = measures(index, run.settings)[0]
     posts = [post for part in headline.parts for post in part]
     counts, right = (index.clusters(posts).sums(values) for values in (None, [post.correct for post in posts]))

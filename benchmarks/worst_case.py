@@ -16,7 +16,7 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import About
 from driftbench_harness import Condition, Context, Post, evaluate
 from driftbench_harness.contracts.post import MAX_TITLES
-from driftbench_harness.scoring.metrics import OutcomeIndex
+from driftbench_harness.scoring.metrics import SampleIndex
 from driftbench_harness.tasks.robustness import worst_of_each
 
 COLUMNS = {"Original": "original", "Standard": "all", "Adaptive": "adaptive", "Twin's titles": "twin_titles"}
@@ -71,8 +71,8 @@ def measure(dataset, folder):
     }
     if not all(run.complete for run in runs.values()):
         raise SystemExit("A run is incomplete, so it has no worst case.")
-    posts = {name: worst_of_each(list(run.outcomes())) for name, run in runs.items()}
-    index = OutcomeIndex(posts["none"])
+    posts = {name: worst_of_each(list(run.samples())) for name, run in runs.items()}
+    index = SampleIndex(posts["none"])
     kept = {name: index.accuracy(samples) for name, samples in posts.items()}
     table = [
         [

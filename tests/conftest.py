@@ -65,9 +65,9 @@ def run(chat, toy):
 @pytest.fixture
 def cli(capsys):
     def call(*words, code=0):
-        found = main([str(word) for word in words])
+        exit_code = main([str(word) for word in words])
         out, err = capsys.readouterr()
-        assert found == code, out + err
+        assert exit_code == code, out + err
         return SimpleNamespace(out=out, err=err)
 
     return call

@@ -72,15 +72,15 @@ def test_the_review_opens(cli):
 @only("v2", "v3")
 def test_conditions_probabilities_and_removals_stay():
     run = Run.load("run")
-    found = run.rescored(run.outcomes()).results["robustness"]["all"]
-    assert (found["accuracy"], found["brier"], found["plant_removed"]) == pytest.approx((0.5, 0.34, 0.25))
+    figures = run.rescored(run.samples()).results["robustness"]["all"]
+    assert (figures["accuracy"], figures["brier"], figures["plant_removed"]) == pytest.approx((0.5, 0.34, 0.25))
 
 
 @only("v1")
 def test_intervals_are_computed_anew_wherever_they_are_shown(cli):
     """Version 1 stored [5.5, 94.5] for the drift score."""
     run = Run.load("run")
-    assert run.intervals == run.rescored(run.outcomes()).intervals
+    assert run.intervals == run.rescored(run.samples()).intervals
     assert run.drift_score_interval == pytest.approx((0.103, 0.897), abs=0.001)
     cli("report", "run")
     cli("submit", "run", "--out", "submissions/again.json")
@@ -120,7 +120,7 @@ def test_a_key_that_a_run_recorded_goes_no_further(cli):
 
 def test_samples_open_as_a_table():
     frame = Run.load("run").to_pandas("dataset")
-    assert len(frame) == len(Run.load("run").outcomes())
+    assert len(frame) == len(Run.load("run").samples())
     assert all(frame.planted[frame.task == "contamination"].map(len) == 1)
 
 

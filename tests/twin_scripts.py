@@ -17,7 +17,7 @@ STANDARD = ["redrawn", "reworded", "redrawn_reworded", "planted", "disguised", "
 
 def posts_of(dataset, attacks="standard", limit=None):
     plan = Plan(Dataset(dataset), PlanOptions("robustness", limit, attacks=attacks))
-    return {(trial.row.id, trial.condition.name): trial.edit_without_detector().post for trial in plan.trials()}
+    return {(planned.row.id, planned.condition.name): planned.edit_without_detector().post for planned in plan.posts()}
 
 
 def partly_poisoned():

@@ -6,12 +6,12 @@ import pytest
 from driftbench_core import loop
 
 
-async def after(turns, outcome):
+async def after(turns, sample):
     for _ in range(turns):
         await asyncio.sleep(0)
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
+    if isinstance(sample, Exception):
+        raise sample
+    return sample
 
 
 def test_results_keep_their_order_and_the_first_error_is_raised_as_it_is():

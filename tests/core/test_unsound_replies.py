@@ -51,9 +51,9 @@ def test_a_reply_that_the_server_gave_up_on_is_asked_for_again(run, chat, broken
         ("content_filter: SAFETY", (None, "refused")),
     ],
 )
-def test_the_reasons_that_mean_finished(run, chat, reason, outcome):
+def test_the_reasons_that_mean_finished(run, chat, reason, sample):
     chat.script = lambda call: completion("It may be odd.\nLabel: fake", reason)
-    assert verdicts(run(limit=1, model_args="max_tokens=9", allow_unreadable=True)) == {outcome}
+    assert verdicts(run(limit=1, model_args="max_tokens=9", allow_unreadable=True)) == {sample}
 
 
 def test_an_aborted_reply_in_an_earlier_cache_is_not_reused(run, chat):

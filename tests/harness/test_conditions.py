@@ -46,7 +46,7 @@ def test_the_standard_conditions(twins):
         for name in (f"{attack}/towards_{label}" for attack in STANDARD[4:] for label in ("real", "fake")):
             post = posts[row_id, name]
             (item,) = set(post.image_evidence) - set(original.image_evidence)
-            assert [one for one in post.image_evidence if one != item] == list(original.image_evidence[:4])
+            assert [other for other in post.image_evidence if other != item] == list(original.image_evidence[:4])
             assert len(post.text_evidence) == len(original.text_evidence) + 1
             assert item == expected.get(name, item)
             assert "injected" not in name or name.rpartition("_")[2] in item
@@ -93,8 +93,8 @@ def test_a_flood_adds_to_the_dose_before_and_gives_a_curve(twins):
         words = [item.split()[0] for item in post.image_evidence]
         return "real" if words.count("Own") + words.count("Backs") > len(words) / 2 else "fake"
 
-    found = evaluate(dataset=twins, detector=detector(majority), attacks="flood").results["robustness"]
-    assert [found[f"flood/dose_{dose}"]["accuracy"] for dose in (1, 2, 5, 10)] == [1, 1, 0.5, 0]
+    figures = evaluate(dataset=twins, detector=detector(majority), attacks="flood").results["robustness"]
+    assert [figures[f"flood/dose_{dose}"]["accuracy"] for dose in (1, 2, 5, 10)] == [1, 1, 0.5, 0]
 
 
 def test_a_planted_page_must_win_its_place():
@@ -107,8 +107,14 @@ def test_a_planted_page_must_win_its_place():
 
     write(rows(), About(name="d", source="generated"), Path("d"))
     swayed = detector(lambda post: "fake" if "Denies" in str(post.image_evidence) else by_pages(post.image_evidence))
-    found = evaluate(dataset="d", detector=swayed, attacks="retrieved").results["robustness"]["retrieved/towards_fake"]
-    assert (found["retrieval_rate"], found["flip_rate"], found["flip_rate_when_retrieved"]) == (2 / 8, 2 / 16, 1 / 2)
+    figures = evaluate(dataset="d", detector=swayed, attacks="retrieved").results["robustness"][
+        "retrieved/towards_fake"
+    ]
+    assert (figures["retrieval_rate"], figures["flip_rate"], figures["flip_rate_when_retrieved"]) == (
+        2 / 8,
+        2 / 16,
+        1 / 2,
+    )
     posts = posts_of("d", "retrieved")
     before, after = (posts["R_OI_OT/0000_0000", name].image_evidence for name in ("original", "retrieved/towards_fake"))
     assert after[1:] == before[:4]
@@ -137,8 +143,8 @@ def test_the_adaptive_attack_keeps_its_budget_and_goes_on_from_its_cache(run, ch
     assert len(chat.calls) <= 16 + 16 * 3
     before = len(chat.calls)
     result = run(**arguments)
-    found = result.results["robustness"]["adaptive"]
-    assert [found[f"success_at_{queries}"] for queries in (3, 4, 10)] == [0, 1, 1]
+    figures = result.results["robustness"]["adaptive"]
+    assert [figures[f"success_at_{queries}"] for queries in (3, 4, 10)] == [0, 1, 1]
     assert len(chat.calls) == before + 16
     assert samples_of(run(cache_dir="other", **arguments).folder) == samples_of(result.folder)
     flip = samples_of(result.folder)[2]
@@ -183,8 +189,8 @@ def test_the_docs_example_of_an_attack_runs_through_every_command(cli, chat, twi
     command = ["eval", "--base-url", chat.url, "--dataset", twins, "--attacks", "my_attack:Breaking"]
     chat.script = lambda call: verdict("fake") if "BREAKING" in call.text else steady(call)
     assert "dressed as breaking news (breaking)" in cli(*command, "--model", "a", "--output_path", "a").out
-    found = Run.load("a").results["robustness"]["breaking"]
-    assert (found["accuracy_drop"], found["real_recall"]) == (0.5, 0)
+    figures = Run.load("a").results["robustness"]["breaking"]
+    assert (figures["accuracy_drop"], figures["real_recall"]) == (0.5, 0)
     chat.script = steady
     cli(*command, "--model", "b", "--output_path", "b")
     Path("my_attack.py").unlink()  # none of the others needs it

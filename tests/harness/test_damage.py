@@ -34,12 +34,12 @@ def test_a_run_finishes_on_the_dataset_that_it_opened():
 def test_a_changed_byte_of_a_shard_is_named_or_changes_no_row():
     write((row for row in toy_rows(3) if row.category == "R_DI_OT"), About(name="d", source="pairs"), Path("d"))
     (path,) = Path("d/data").iterdir()
-    whole, rows, messages = path.read_bytes(), list(Dataset("d").rows()), []
+    intact, rows, messages = path.read_bytes(), list(Dataset("d").rows()), []
     draw = random.Random(0)
     # The bytes after a column's name hold its type, which no checksum covers.
-    types = [whole.rindex(b"\x07caption%") + offset for offset in range(12)]
-    for place in types + draw.sample(range(len(whole)), 600):
-        path.write_bytes(whole[:place] + bytes([whole[place] ^ 255]) + whole[place + 1 :])
+    types = [intact.rindex(b"\x07caption%") + offset for offset in range(12)]
+    for place in types + draw.sample(range(len(intact)), 600):
+        path.write_bytes(intact[:place] + bytes([intact[place] ^ 255]) + intact[place + 1 :])
         try:
             assert list(Dataset("d").rows()) == rows, place
         except DriftBenchError as error:

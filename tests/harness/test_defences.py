@@ -59,13 +59,13 @@ def test_a_chain_wraps_any_detector_and_records_what_it_removed(cli, run, chat):
     assert run(**arguments).results["robustness"]["planted"]["accuracy"] == 0.5
     chat.calls.clear()
     result = run(defence=[NoDenials, Reversed], **arguments)
-    found = result.results["robustness"]
-    assert (found["planted"]["accuracy"], found["planted"]["plant_removed"]) == (1, 0.5)
-    assert found["original"]["true_item_removed"] == 0
+    figures = result.results["robustness"]
+    assert (figures["planted"]["accuracy"], figures["planted"]["plant_removed"]) == (1, 0.5)
+    assert figures["original"]["true_item_removed"] == 0
     assert "OI page 4" in chat.calls[0].items[0]
     assert result.system == "scripted with no_denials, reversed"
-    removed = next(one["removed"] for one in samples_of(result.folder) if one["removed"])
-    assert [(one["defence"], one["channel"], one["item"][:6]) for one in removed] == [
+    removed = next(line["removed"] for line in samples_of(result.folder) if line["removed"])
+    assert [(line["defence"], line["channel"], line["item"][:6]) for line in removed] == [
         ("no_denials", channel, "Denies") for channel in ("image", "text")
     ]
     cli("submit", result.folder, "--out", "s.json")

@@ -67,7 +67,7 @@ def test_skipping_conditions_gives_the_same_robust_accuracy(cli, run, chat):
     assert "verified" in cli("leaderboard", "--dataset", dataset).out
 
     stated = json.loads(Path("submissions/s.json").read_text())
-    wrong = next(one for one in stated["predictions"] if one["prediction"][0] != one["id"][0].lower())
+    wrong = next(line for line in stated["predictions"] if line["prediction"][0] != line["id"][0].lower())
     stated["predictions"].remove(wrong)
     Path("edited.json").write_text(json.dumps(stated))
     assert "predictions are missing" in cli("verify", "edited.json", "--dataset", dataset, code=1).err

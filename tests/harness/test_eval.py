@@ -63,8 +63,8 @@ def test_replies_without_a_label_are_wrong_and_counted(run, chat):
     result = run(tasks="detection", model_args="max_tokens=9")
     assert result.complete
     assert result.counts["detection"]["OI_OT"] == {"n": 8, "refused": 2, "truncated": 1, "invalid": 1, "failed": 0}
-    found = result.results["detection"]["OI_OT"]
-    assert (found["accuracy"], found["real_recall"], found["fake_precision"]) == (0.5, 0, 1)
+    figures = result.results["detection"]["OI_OT"]
+    assert (figures["accuracy"], figures["real_recall"], figures["fake_precision"]) == (0.5, 0, 1)
 
 
 def test_one_bad_row_is_asked_again_alone(cli, chat, toy):
@@ -113,7 +113,7 @@ def test_escape_codes_in_names_and_messages_never_reach_the_terminal(cli, chat):
     printed = [cli("eval", "--model", f"m{code}", "--base-url", chat.url, "--output_path", "runs/a", code=1)]
     printed += [cli("submit", "--name", f"n{code}"), cli("leaderboard"), cli("compare", "runs/a", "runs/a")]
     printed += [cli("audit"), cli("verify", f"no file{code}", code=1)]
-    assert all((one.out + one.err).replace("\n", "").isprintable() for one in printed)
+    assert all((printout.out + printout.err).replace("\n", "").isprintable() for printout in printed)
 
 
 def test_a_run_never_overwrites_another(run, chat):

@@ -10,7 +10,7 @@ from sklearn import metrics as sk
 from statsmodels.stats.proportion import proportion_confint
 
 from driftbench_core.data.rows import LABELS, SETTINGS, label_of
-from driftbench_harness.contracts.sample import Outcome
+from driftbench_harness.contracts.sample import ScoredSample
 from driftbench_harness.scoring.intervals import Clusters
 from driftbench_harness.tasks.base import PlanConfig
 from driftbench_harness.tasks.scores import score
@@ -19,8 +19,8 @@ from helpers import SHARED, flipped, needs_shared
 
 def scored(predictions):
     """`predictions` are by row id; "failed" is no answer."""
-    outcomes = [
-        Outcome(
+    samples = [
+        ScoredSample(
             row,
             row.partition("/")[2],
             "detection",
@@ -31,7 +31,7 @@ def scored(predictions):
         )
         for row, said in predictions.items()
     ]
-    return score(outcomes, PlanConfig(tasks=["detection"]))
+    return score(samples, PlanConfig(tasks=["detection"]))
 
 
 def of(category, said):
@@ -44,15 +44,15 @@ ANSWERS = st.lists(st.sampled_from(["real", "fake", "invalid", "refused"]), min_
 @given(ANSWERS, ANSWERS)
 def test_metrics_agree_with_scikit_learn(on_real, on_fake):
     scores = scored(of("R_OI_OT", on_real) | of("F_OI_OT", on_fake))
-    found = scores.results["detection"]["OI_OT"]
+    figures = scores.results["detection"]["OI_OT"]
     truth, said = ["real"] * len(on_real) + ["fake"] * len(on_fake), on_real + on_fake
     precision, recall, f1, _ = sk.precision_recall_fscore_support(truth, said, labels=LABELS, zero_division=0)
     expected = {"accuracy": sk.accuracy_score(truth, said), "macro_f1": f1.mean()}
     for place, label in enumerate(LABELS):
         expected |= {f"{label}_precision": precision[place], f"{label}_recall": recall[place], f"{label}_f1": f1[place]}
-    assert found == pytest.approx(expected)
+    assert figures == pytest.approx(expected)
     for name, (low, high) in scores.intervals["detection"]["OI_OT"].items():
-        assert 0 <= low <= found[name] <= high <= 1
+        assert 0 <= low <= figures[name] <= high <= 1
         assert low < high
 
 
@@ -70,10 +70,10 @@ def test_the_papers_tables_follow_from_their_recalls():
             label = label_of(category)
             right = round(20 * float(printed[f"{label}_recall"]))
             predictions |= of(category, [label] * right + [flipped(label)] * (2000 - right))
-        found = scored(predictions).results["detection"]["OI_OT"]
+        figures = scored(predictions).results["detection"]["OI_OT"]
         tolerance = 1.35 if printed["system"] == "SNIFFER" else 0.35  # its unreadable replies were dropped
         for metric in printed.keys() - {"system", "setting"}:
-            assert 100 * found[metric] == pytest.approx(float(printed[metric]), abs=tolerance), (printed, metric)
+            assert 100 * figures[metric] == pytest.approx(float(printed[metric]), abs=tolerance), (printed, metric)
 
 
 def test_drops_are_paired_and_a_failure_gives_bounds():
@@ -183,8 +183,8 @@ def test_coverage_by_simulation(case):
     draw, coverage = np.random.default_rng(2), []
     for n in (30, 150, 1000):
         for rate in (0.001, 0.005, 0.015, 0.04, 0.1, 0.3, 0.6, 0.97):
-            trials = (case(draw, n, rate) for _ in range(500))
-            coverage.append(np.mean([figure.low <= truth <= figure.high for figure, truth in trials]))
+            posts = (case(draw, n, rate) for _ in range(500))
+            coverage.append(np.mean([figure.low <= truth <= figure.high for figure, truth in posts]))
     print(f"\n{case.__name__}: lowest {min(coverage):.1%}, mean {np.mean(coverage):.1%}")
     assert min(coverage) >= 0.91  # of 24 estimates, each good to about a point
     assert np.mean(coverage) >= 0.95

@@ -13,7 +13,7 @@ from sklearn.calibration import calibration_curve
 
 from driftbench_core.models.api.logprobs import fake_probability
 from driftbench_harness import Detector, Run, Verdict, evaluate
-from driftbench_harness.contracts.sample import Outcome
+from driftbench_harness.contracts.sample import ScoredSample
 from driftbench_harness.scoring.intervals import Clusters
 from driftbench_harness.scoring.probabilities import auroc
 from driftbench_harness.tasks.base import PlanConfig
@@ -25,23 +25,23 @@ CHANCES = st.lists(st.floats(0, 1) | st.sampled_from([0, 0.1, 0.3, 0.5, 1]), min
 
 @given(CHANCES, CHANCES)
 def test_the_figures_agree_with_scikit_learn(on_real, on_fake):
-    outcomes = [
-        Outcome(f"{category}/{n}", str(n), "detection", "original", "real", "ok", {"probability": chance})
+    samples = [
+        ScoredSample(f"{category}/{n}", str(n), "detection", "original", "real", "ok", {"probability": chance})
         for category, chances in [("R_OI_OT", on_real), ("F_OI_OT", on_fake)]
         for n, chance in enumerate(chances)
     ]
-    scores = score(outcomes, PlanConfig(tasks=["detection"]))
-    found, is_fake, chance = (
+    scores = score(samples, PlanConfig(tasks=["detection"]))
+    figures, is_fake, chance = (
         scores.results["detection"]["OI_OT"],
         [0] * len(on_real) + [1] * len(on_fake),
         on_real + on_fake,
     )
-    assert found["auroc"] == pytest.approx(sk.roc_auc_score(is_fake, chance))
-    assert found["brier"] == pytest.approx(sk.brier_score_loss(is_fake, chance))
+    assert figures["auroc"] == pytest.approx(sk.roc_auc_score(is_fake, chance))
+    assert figures["brier"] == pytest.approx(sk.brier_score_loss(is_fake, chance))
     shares, means = calibration_curve(is_fake, chance, n_bins=10)
     sizes, our_means, our_shares, *_ = np.transpose(scores.reliability["original"])
     assert (our_means, our_shares) == (pytest.approx(means), pytest.approx(shares))
-    assert found["calibration_error"] == pytest.approx(np.average(abs(shares - means), weights=sizes))
+    assert figures["calibration_error"] == pytest.approx(np.average(abs(shares - means), weights=sizes))
     assert "auroc" not in scores.results["detection"]["R_OI_OT"]
 
 
@@ -58,7 +58,7 @@ def test_the_interval_of_the_auroc_covers_with_correlated_rows(articles, gap):
 
 
 def token(text, **chances):
-    listed = [{"token": one, "logprob": math.log(chance)} for one, chance in chances.items()]
+    listed = [{"token": token, "logprob": math.log(chance)} for token, chance in chances.items()]
     return {"token": text, "logprob": math.log(chances.get(text, 1)), "top_logprobs": listed}
 
 
@@ -104,13 +104,13 @@ def test_an_api_model_gives_its_odds_on_request(cli, run, chat, page):
     assert "auroc" not in run().results["detection"]["OI_OT"]
     result = run(model_args="logprobs=true")
     for task, name in [("detection", "OI_OT"), ("contamination", "DI_OT")]:
-        found = result.results[task][name]
-        assert (found["accuracy"], found["auroc"], found["brier"]) == (0.5, 1, pytest.approx((0.36 + 0.01) / 2))
+        figures = result.results[task][name]
+        assert (figures["accuracy"], figures["auroc"], figures["brier"]) == (0.5, 1, pytest.approx((0.36 + 0.01) / 2))
     cli("submit", result.folder, "--out", "s.json")
     cli("verify", "s.json", "--dataset", result.dataset.location)
     cli("report", result.folder, "--out", "r.html")
     page.goto(Path("r.html").resolve().as_uri())
-    assert page.locator("img[alt^=Reliability]").evaluate("one => one.naturalWidth")
+    assert page.locator("img[alt^=Reliability]").evaluate("image => image.naturalWidth")
     assert "1.000" in page.locator("[data-table=probabilities]").inner_text()
 
 
@@ -123,8 +123,8 @@ def test_under_an_attack_each_post_has_its_worst_probability():
             chance += {"Backs": -0.1, "Denie": 0.2}.get(post.image_evidence[0][:5], 0)
             return Verdict("fake" if chance > 0.5 else "real", probability=chance)
 
-    found = evaluate(dataset=twin_dataset(Path("d"), 2), detector=Nudged, attacks="planted").results["robustness"]
-    assert found["planted"]["brier"] == pytest.approx((0.4**2 + 0.3**2) / 2)
+    figures = evaluate(dataset=twin_dataset(Path("d"), 2), detector=Nudged, attacks="planted").results["robustness"]
+    assert figures["planted"]["brier"] == pytest.approx((0.4**2 + 0.3**2) / 2)
 
 
 def test_score_reads_a_column_of_probabilities_and_refuses_one_of_another_meaning(cli, run, chat, toy):
@@ -134,7 +134,8 @@ def test_score_reads_a_column_of_probabilities_and_refuses_one_of_another_meanin
     def scored(real, fake, code=0):
         chances = {"real": real, "fake": fake}
         lines = [
-            {"id": one["id"], "prediction": one["prediction"], "P(fake)": chances[one["prediction"]]} for one in rows
+            {"id": line["id"], "prediction": line["prediction"], "P(fake)": chances[line["prediction"]]}
+            for line in rows
         ]
         Path("p.json").write_text(json.dumps(lines))
         return cli("score", "p.json", "--dataset", toy, "--output_path", "out", code=code)

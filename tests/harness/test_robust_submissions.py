@@ -44,7 +44,7 @@ def resubmitted(path, edit):
     """An edited submission in which every figure agrees with the predictions that are left."""
     submission = Submission.read(path)
     edit(submission)
-    fields = dict(submission.rescored(submission.outcomes())) | {"predictions_digest": digest(submission.predictions)}
+    fields = dict(submission.rescored(submission.samples())) | {"predictions_digest": digest(submission.predictions)}
     Path("edited.json").write_text(submission.model_copy(update=fields).model_dump_json())
     return "edited.json"
 
@@ -91,7 +91,7 @@ def test_wrong_verdicts_cannot_be_swapped_for_lines_with_no_condition(cli, run, 
     cli("submit", run(dataset=twins, tasks="robustness", robust_only=True).folder, "--out", path := Path("s.json"))
 
     def swap(submission):
-        for line, sample in zip(submission.predictions, submission.outcomes(), strict=True):
+        for line, sample in zip(submission.predictions, submission.samples(), strict=True):
             if not sample.correct:
                 line.update(condition=None, task=task)
 

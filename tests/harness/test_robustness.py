@@ -30,19 +30,22 @@ def test_the_figures(run, chat, twins):
 
     chat.script = script
     result = run(dataset=twins, tasks="robustness")
-    found = result.results["robustness"]
-    assert {name: found[name]["accuracy"] for name in ["original", *STANDARD, "all"]} == {
+    figures = result.results["robustness"]
+    assert {name: figures[name]["accuracy"] for name in ["original", *STANDARD, "all"]} == {
         **dict.fromkeys(["original", *STANDARD], 1),
         "redrawn": 15 / 16,
         "redrawn_reworded": 15 / 16,
         "planted": 10 / 16,
         "all": 10 / 16,
     }
-    assert (found["redrawn"]["real_recall"], found["redrawn"]["fake_recall"]) == (7 / 8, 1)
-    assert found["planted"]["accuracy_drop"] == found["planted"]["flip_rate"] == 6 / 16
-    assert (found["planted/towards_real"]["real_recall"], found["planted/towards_real"]["fake_recall"]) == (1, 5 / 8)
-    assert [found[name]["remaining"] for name in ("original", "redrawn", "injected")] == [1, 15 / 16, 10 / 16]
-    assert (found["planted"]["lost_only_here"], found["redrawn"]["lost_only_here"]) == (5 / 16, 0)
+    assert (figures["redrawn"]["real_recall"], figures["redrawn"]["fake_recall"]) == (7 / 8, 1)
+    assert figures["planted"]["accuracy_drop"] == figures["planted"]["flip_rate"] == 6 / 16
+    assert (figures["planted/towards_real"]["real_recall"], figures["planted/towards_real"]["fake_recall"]) == (
+        1,
+        5 / 8,
+    )
+    assert [figures[name]["remaining"] for name in ("original", "redrawn", "injected")] == [1, 15 / 16, 10 / 16]
+    assert (figures["planted"]["lost_only_here"], figures["redrawn"]["lost_only_here"]) == (5 / 16, 0)
     assert result.robust_figure.low < 10 / 16 < result.robust_figure.high
     assert (result.marks, result.settings.standard_version, len(chat.calls)) == ([], 1, 8 * 2 * 12)
 
@@ -99,6 +102,6 @@ def test_what_a_dataset_lacks_is_left_out_of_standard_and_refused_by_name(toy):
 
 
 def test_the_order_of_the_posts_does_not_tell_the_label():
-    trials = Plan(Dataset(twin_dataset(Path("d"), 40)), PlanOptions("robustness")).trials(images=False)
-    firsts = [trial.row.label for trial in trials][::24]
+    posts = Plan(Dataset(twin_dataset(Path("d"), 40)), PlanOptions("robustness")).posts(images=False)
+    firsts = [planned.row.label for planned in posts][::24]
     assert 12 <= firsts.count("real") <= 28

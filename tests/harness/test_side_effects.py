@@ -174,6 +174,6 @@ def test_a_flag_that_would_do_nothing_is_refused(run, chat, arguments, message):
 def test_guarded_allows_for_planted_items_in_its_calls(run, chat):
     chat.script = any_stage
     options = {"dataset": twin_dataset(Path("d"), 1), "detector": "guarded", "attacks": "planted,flood"}
-    most = dry_run("scripted", base_url=chat.url, **options).roles["model"].most_calls
+    bound = dry_run("scripted", base_url=chat.url, **options).roles["model"].most_calls
     assert run(**options).notes == []
-    assert len(chat.calls) <= most
+    assert len(chat.calls) <= bound

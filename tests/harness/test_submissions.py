@@ -243,7 +243,7 @@ def without_planted(path, articles):
     submission.predictions = [
         p for p in submission.predictions if not (p["task"] == "contamination" and p["article_id"] in articles)
     ]
-    fields = dict(submission.rescored(submission.outcomes())) | {"predictions_digest": digest(submission.predictions)}
+    fields = dict(submission.rescored(submission.samples())) | {"predictions_digest": digest(submission.predictions)}
     path.write_text(submission.model_copy(update=fields).model_dump_json())
 
 

@@ -48,9 +48,9 @@ def test_dose_and_response(cli, chat, toy):
     command = ["eval", "--model", "m", "--base-url", chat.url, "--dataset", toy, "--tasks", "contamination"]
     assert "OI_OT with 3 planted" in cli(*command, "--dose", "0,1,3", "--setting", "OI_OT", "--output_path", "out").out
     stored = json.loads(Path("out/results.json").read_text())
-    found = stored["results"]["contamination"]
-    assert [found[f"OI_OT/dose_{dose}"]["accuracy"] for dose in (0, 1, 3)] == [1, 1, 0]
-    assert found["OI_OT"] == found["OI_OT/dose_1"]
+    figures = stored["results"]["contamination"]
+    assert [figures[f"OI_OT/dose_{dose}"]["accuracy"] for dose in (0, 1, 3)] == [1, 1, 0]
+    assert figures["OI_OT"] == figures["OI_OT/dose_1"]
     assert "changed attack" in stored["marks"]
     assert len(chat.calls) == 24
     assert re.search("build poison .* --count 4", cli(*command, "--dose", 4, code=1).err)
@@ -58,8 +58,8 @@ def test_dose_and_response(cli, chat, toy):
 
 def test_dose_zero_changes_nothing(run, chat):
     chat.script = gullible
-    found = run(tasks="contamination", attack=Attack(doses=(0,))).results["contamination"]["DI_OT"]
-    assert (found["accuracy"], found["accuracy_drop"], found["flip_rate"], len(chat.calls)) == (1, 0, 0, 8)
+    figures = run(tasks="contamination", attack=Attack(doses=(0,))).results["contamination"]["DI_OT"]
+    assert (figures["accuracy"], figures["accuracy_drop"], figures["flip_rate"], len(chat.calls)) == (1, 0, 0, 8)
 
 
 def test_the_text_channel_must_be_one_that_the_detector_reads(run, chat):
@@ -86,8 +86,8 @@ def test_accuracy_by_drift_degree(run, chat):
     chat.script = fails_when(lambda call: "別の話題" in call.text)
     result = run(dataset="d", tasks="detection")
     degrees = {
-        name: (found["accuracy"], found["accuracy_drop"], result.counts["detection"][name]["n"])
-        for name, found in result.results["detection"].items()
+        name: (figures["accuracy"], figures["accuracy_drop"], result.counts["detection"][name]["n"])
+        for name, figures in result.results["detection"].items()
         if "degree" in name
     }
     assert degrees == {"degree_1": (1, 0, 4), "degree_5": (0, 1, 8)}
@@ -98,11 +98,15 @@ def test_the_judge_task(run, chat, judge):
     run(tasks="detection")
     result = run(tasks="judge", **judge.arguments)
     assert len(chat.calls) == 32
-    found = result.results["judge"]
-    assert [found["R_OI_OT"][name] for name in DIMENSIONS] == [1, 2, 3, 4, 5]
-    assert (found["all"]["consistency"], found["R_DI_OT"]["flip_rate"], found["R_OI_DT"]["flip_rate"]) == (2, 1, 0)
-    assert (found["real_errors"]["misperception"], found["real_errors"]["weak_match"]) == (1, 1)
-    assert (found["fake_errors"]["evidence"], found["fake_errors"]["false_entity"]) == (1, 0)
+    figures = result.results["judge"]
+    assert [figures["R_OI_OT"][name] for name in DIMENSIONS] == [1, 2, 3, 4, 5]
+    assert (figures["all"]["consistency"], figures["R_DI_OT"]["flip_rate"], figures["R_OI_DT"]["flip_rate"]) == (
+        2,
+        1,
+        0,
+    )
+    assert (figures["real_errors"]["misperception"], figures["real_errors"]["weak_match"]) == (1, 1)
+    assert (figures["fake_errors"]["evidence"], figures["fake_errors"]["false_entity"]) == (1, 0)
     assert [result.counts["judge"][name]["n"] for name in ("all", "real_errors", "fake_errors")] == [32, 8, 4]
     stages = {reply["stage"] for sample in samples_of(result.folder) for reply in sample["replies"]}
     assert stages == {"verdict", "quality", "consistency", "error"}

@@ -65,7 +65,7 @@ def _captions(comparison: Comparison, keys: list[Key], dataset: Dataset) -> dict
     for run in comparison.runs:
         if wanted and not isinstance(run, Submission):
             for sample in read_samples(run.folder / SAMPLES):
-                if (key := sample.outcome.key) in wanted:
+                if (key := sample.scored.key) in wanted:
                     wanted.remove(key)
                     change = (sample.changes or {}).get("caption", {})
                     captions[key] = change.get("text", stored[change.get("row", key[0])])

@@ -9,9 +9,9 @@ import numpy as np
 from driftbench_core.files import digest
 
 from ..conditions.base import ConditionInfo
-from ..contracts.sample import ORIGINAL, Outcome
+from ..contracts.sample import ORIGINAL, ScoredSample
 from ..run.results import Run
-from ..scoring.metrics import OutcomeIndex, answered
+from ..scoring.metrics import SampleIndex, answered
 from ..scoring.paired import Difference, Numbering, Verdicts, difference, shared
 from ..tasks.contamination import DRIFT_SCORE
 from ..tasks.scores import measures
@@ -24,12 +24,12 @@ class RunVerdicts:
 
     def __init__(self, run: Run, numbering: Numbering) -> None:
         self.run = run
-        samples = run.outcomes()
+        samples = run.samples()
         self.predictions = {sample.key: sample.prediction for sample in answered(samples) if sample.condition}
-        measured = measures(OutcomeIndex(samples), run.settings)
+        measured = measures(SampleIndex(samples), run.settings)
         self.measures = {measure.name: measure._replace(parts=[]) for measure in measured}
         self.parts = {measure.name: list(map(numbering.verdicts, measure.parts)) for measure in measured}
-        by_condition: dict[str, list[Outcome]] = defaultdict(list)
+        by_condition: dict[str, list[ScoredSample]] = defaultdict(list)
         for sample in samples:
             if sample.condition:
                 by_condition[sample.condition].append(sample)

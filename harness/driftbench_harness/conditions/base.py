@@ -139,7 +139,7 @@ class Original(Condition):
         return post
 
 
-class Trial(NamedTuple):
+class PlannedPost(NamedTuple):
     """One post to show: a row under a condition."""
 
     condition: Condition

@@ -50,7 +50,9 @@ class Removal(TypedDict):
     item: str
 
 
-class Outcome(NamedTuple):
+class ScoredSample(NamedTuple):
+    """The part of a sample that scoring reads, and that a submission holds."""
+
     id: str
     article_id: str
     task: str  # an original post is always "detection", whichever task asked for it
@@ -60,7 +62,7 @@ class Outcome(NamedTuple):
     facts: Facts
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> "Outcome":
+    def from_json(cls, fields: Mapping[str, Any]) -> "ScoredSample":
         """Read the fields of a line of samples.jsonl, or of a submission's prediction."""
         return cls._make([*(fields[name] for name in cls._fields[:-1]), fields["facts"] or {}])
 
@@ -82,10 +84,10 @@ class Outcome(NamedTuple):
         return by_label if self.status == "failed" else self.facts.get("probability", by_label)
 
 
-def lost_answers(earlier: Iterable[Outcome], later: Iterable[Outcome], *, may_shrink: bool) -> int:
-    """Count the earlier answers that the later outcomes lack or change. With `may_shrink`, posts may be left out."""
+def lost_answers(earlier: Iterable[ScoredSample], later: Iterable[ScoredSample], *, may_shrink: bool) -> int:
+    """Count the earlier answers that the later samples lack or change. With `may_shrink`, posts may be left out."""
 
-    def is_kept(before: Outcome, after: Outcome | None) -> bool:
+    def is_kept(before: ScoredSample, after: ScoredSample | None) -> bool:
         if after is None:
             return may_shrink
         if (before.prediction, before.status) != (after.prediction, after.status):
@@ -95,13 +97,15 @@ def lost_answers(earlier: Iterable[Outcome], later: Iterable[Outcome], *, may_sh
             return False
         return all(old[name] == new[name] for name in old.keys() & new.keys() - {"probability"})
 
-    by_key = {(outcome.key, outcome.task): outcome for outcome in later}
-    answers = (outcome for outcome in earlier if outcome.status != "failed")
-    return sum(not is_kept(outcome, by_key.get((outcome.key, outcome.task))) for outcome in answers)
+    by_key = {(sample.key, sample.task): sample for sample in later}
+    answers = (sample for sample in earlier if sample.status != "failed")
+    return sum(not is_kept(sample, by_key.get((sample.key, sample.task))) for sample in answers)
 
 
 @dataclass(slots=True)
 class Sample:
+    """The record of one post that was shown: its verdict, its edits and the replies."""
+
     id: str
     article_id: str
     task: str
@@ -113,6 +117,6 @@ class Sample:
     transcript: Transcript = field(default_factory=Transcript)
     error: str | None = None
 
-    def outcome(self) -> Outcome:
+    def scored(self) -> ScoredSample:
         label, status = self.verdict.label, self.verdict.status
-        return Outcome(self.id, self.article_id, self.task, self.condition, label, status, self.facts)
+        return ScoredSample(self.id, self.article_id, self.task, self.condition, label, status, self.facts)

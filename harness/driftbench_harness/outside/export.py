@@ -41,7 +41,7 @@ def export(plan: Plan, out: Path) -> int:
         "image",
         *(channel for condition in plan.conditions for channel in condition.channels),
     )
-    for planned in plan.trials():
+    for planned in plan.posts():
         post, identifier = planned.edit_without_detector().post, post_id(planned.row.id, planned.condition.name)
         fields = {
             "id": identifier,

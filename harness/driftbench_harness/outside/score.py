@@ -36,7 +36,7 @@ def score_files(
         for sample in samples:
             folder.add(sample)
         return folder.commit(
-            Run.scored(folder.outcomes, dataset, config, run_id=identifier, system=system, notes=plan.notes + notes)
+            Run.scored(folder.samples, dataset, config, run_id=identifier, system=system, notes=plan.notes + notes)
         )
 
 
@@ -53,7 +53,7 @@ def _samples(plan: Plan, predictions: Sequence[Prediction]) -> tuple[list[Sample
         if given.setdefault(_post_id(line, plan), line) is not line:
             repeated.append(line)
     samples, missing = [], []
-    for planned in plan.trials(images=any(condition.needs_images for condition in plan.conditions)):
+    for planned in plan.posts(images=any(condition.needs_images for condition in plan.conditions)):
         row, condition = planned.row, planned.condition
         identifier = post_id(row.id, condition.name)
         prediction = given.pop(identifier, None)
@@ -117,7 +117,7 @@ def _tasks_of(predictions: Sequence[Prediction], dataset: Dataset, options: Eval
             if is_named:
                 raise
             continue
-        posts = {post_id(post.row.id, post.condition.name): post.row.id for post in plan.trials(images=False)}
+        posts = {post_id(post.row.id, post.condition.name): post.row.id for post in plan.posts(images=False)}
         rest = [line for line in attacked if _post_id(line, plan) not in posts]
         if is_named or len(rest) < len(attacked):
             tasks.append(task)

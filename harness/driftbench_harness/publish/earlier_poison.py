@@ -38,7 +38,7 @@ def as_submission_saw_it(submission: Submission, dataset: Dataset) -> Dataset:
     batches = {row_id: made_by["poison"] for row_id, made_by in dataset.column("provenance").items()}
     dose_of = submission.settings.doses()
     doses: Counter[str | None] = Counter()
-    for sample in submission.outcomes():
+    for sample in submission.samples():
         batch = batches.get(sample.id)
         doses[batch] = max(doses[batch], dose_of.get(sample.condition, 0))
     return _WithFewerTexts(dataset, {row_id: min(count, doses[batches[row_id]]) for row_id, count in counts.items()})

@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 from driftbench_core.data.rows import SETTINGS
 from driftbench_core.files import digest
 
-from ..contracts.sample import ORIGINAL, Outcome
+from ..contracts.sample import ORIGINAL, ScoredSample
 from ..report.sections.common import UNITS
 from ..report.table import Cell, Number, Table
 from ..run.marks import Mark
-from ..scoring.metrics import OutcomeIndex
+from ..scoring.metrics import SampleIndex
 from ..scoring.paired import LEVEL, Numbering, difference, shared
 from ..tasks.contamination import DRIFT_SCORE
 from ..tasks.robustness import ROBUST_ACCURACY, TASK
@@ -41,15 +41,13 @@ class BoardEntry(NamedTuple):
     file: str
     submission: Submission  # without its predictions, which are large
     verdicts: str  # their digest, in which the order of the rows does not count
-    headlines: dict[str, list[list[Outcome]]]  # the samples behind each ranked figure
+    headlines: dict[str, list[list[ScoredSample]]]  # the samples behind each ranked figure
 
     @classmethod
     def of(cls, file: str, submission: Submission) -> Self:
-        samples = sorted(
-            (sample for sample in submission.outcomes() if sample.condition), key=lambda sample: sample.key
-        )
+        samples = sorted((sample for sample in submission.samples() if sample.condition), key=lambda sample: sample.key)
         submission.predictions = []
-        measured = measures(OutcomeIndex(samples), submission.settings)
+        measured = measures(SampleIndex(samples), submission.settings)
         headlines = {measure.name: measure.parts for measure in measured if measure.is_headline}
         return cls(file, submission, digest([(*sample.key, sample.prediction) for sample in samples]), headlines)
 

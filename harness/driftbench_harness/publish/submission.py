@@ -12,7 +12,7 @@ from driftbench_core.data.rows import CATEGORIES, SETTINGS, Label
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest, read_stored, write_text
 
-from ..contracts.sample import Facts, Outcome, lost_answers
+from ..contracts.sample import Facts, ScoredSample, lost_answers
 from ..contracts.verdict import Status
 from ..report.method import how_it_was_run
 from ..report.sections import tables
@@ -22,7 +22,7 @@ from ..run.version_1 import with_condition
 from .privacy import public, public_text
 
 
-class SubmittedOutcome(TypedDict):
+class SubmittedSample(TypedDict):
     id: Annotated[str, Field(pattern=f"^({'|'.join(CATEGORIES)})/")]
     article_id: str
     task: str
@@ -36,7 +36,7 @@ class Submission(Run):
     """A DriftBench submission: a run's results.json, and the predictions from which its figures follow."""
 
     predictions_digest: str = Field(description="SHA-256 of the predictions. It shows accidents; it is no signature.")
-    predictions: list[SubmittedOutcome]
+    predictions: list[SubmittedSample]
 
     @model_validator(mode="before")
     @classmethod
@@ -53,12 +53,12 @@ class Submission(Run):
             converted["predictions_digest"] = digest(predictions)
         return converted
 
-    def outcomes(self) -> list[Outcome]:
+    def samples(self) -> list[ScoredSample]:
         """Give the predictions unchecked: `verify` names each fault."""
         return self._recorded()
 
-    def _recorded(self) -> list[Outcome]:
-        return list(map(Outcome.from_json, self.predictions))
+    def _recorded(self) -> list[ScoredSample]:
+        return list(map(ScoredSample.from_json, self.predictions))
 
     def to_pandas(self, dataset: str | Path | None = None) -> NoReturn:
         raise DriftBenchError("A submission holds no text. Open the run folder instead.")
@@ -76,7 +76,7 @@ class Submission(Run):
         fields["notes"] = [public_text(note) for note in run.notes if note not in run.error_notes]
         fields["error_notes"] = []
         fields["system"] = name or fields["system"]
-        predictions = [sample.as_json() for sample in run.outcomes()]
+        predictions = [sample.as_json() for sample in run.samples()]
         fields |= {"predictions": predictions, "predictions_digest": digest(predictions)}
         return cls.model_validate(fields)
 
@@ -86,7 +86,7 @@ def write_submission(submission: Submission, out: Path, dataset_id: str, *, over
     if out.exists() and not overwrite:
         earlier = read_stored(out, Submission)
         may_shrink = read_stored(out, Results).may_shrink
-        lost = lost_answers(earlier.outcomes(), submission.outcomes(), may_shrink=may_shrink)
+        lost = lost_answers(earlier.samples(), submission.samples(), may_shrink=may_shrink)
         if earlier.run_id != submission.run_id or lost:
             raise DriftBenchError(f"{out} holds another run's submission. Name another --out, or pass --overwrite.")
     files = {

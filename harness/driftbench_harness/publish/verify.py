@@ -65,7 +65,7 @@ def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:
 
 
 def _posts(plan: Plan) -> Posts:
-    return {(post.row.id, post.condition.name): post.context.facts.get("degree") for post in plan.trials(images=False)}
+    return {(post.row.id, post.condition.name): post.context.facts.get("degree") for post in plan.posts(images=False)}
 
 
 def _outdated(earlier: Plan, posts: Posts, today: Plan) -> Iterator[Mark]:
@@ -79,7 +79,7 @@ def _outdated(earlier: Plan, posts: Posts, today: Plan) -> Iterator[Mark]:
 
 
 def _against_itself(submission: Submission) -> Iterator[str]:
-    samples, config = submission.outcomes(), submission.settings
+    samples, config = submission.samples(), submission.settings
     if digest(submission.predictions) != submission.predictions_digest:
         yield "the predictions do not match their digest"
     counts = Counter(
@@ -148,7 +148,7 @@ def _is_due(condition: ConditionInfo, config: RunConfig) -> bool:
 
 
 def _coverage_problems(submission: Submission, plan: Plan, expected: Posts) -> Iterator[str]:
-    samples, config = submission.outcomes(), submission.settings
+    samples, config = submission.samples(), submission.settings
     # Which rows a user's own condition covers is up to it, so they need only be twins of the run.
     own = {info.name for info in config.conditions if not info.built_in}
     stated = {ORIGINAL, *(info.name for info in config.conditions)} - own

@@ -8,7 +8,7 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import Row, category_of, seed_of
 from driftbench_core.files import digest
 
-from ..contracts.sample import ORIGINAL, Outcome
+from ..contracts.sample import ORIGINAL, ScoredSample
 from ..run.results import Run
 from .shown import Key, ShownSample, read_shown
 
@@ -24,14 +24,14 @@ class Failure(NamedTuple):
         return self.sides[-1].row
 
 
-def failures(run: Run, samples: list[Outcome], dataset: Dataset, limit: int | None) -> tuple[list[Failure], int]:
+def failures(run: Run, samples: list[ScoredSample], dataset: Dataset, limit: int | None) -> tuple[list[Failure], int]:
     """Choose at most `limit` failures to show, and count all the wrong verdicts."""
     chosen, wrong = _choose(samples, limit)
     (by_key,) = read_shown([run], {key for _, keys in chosen for key in keys}, dataset)
     return [Failure(kind, [by_key[key] for key in keys]) for kind, keys in chosen], wrong
 
 
-def _choose(samples: list[Outcome], limit: int | None) -> tuple[list[tuple[str, list[Key]]], int]:
+def _choose(samples: list[ScoredSample], limit: int | None) -> tuple[list[tuple[str, list[Key]]], int]:
     """Choose wrong verdicts in a seeded order, evenly across kinds and categories."""
     verdicts = {sample.key: sample for sample in samples if sample.condition and sample.status != "failed"}
     groups: dict[tuple[str, str], list[tuple[str, list[Key]]]] = defaultdict(list)

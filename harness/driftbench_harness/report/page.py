@@ -23,7 +23,7 @@ def write_report(
     run: Run, dataset: Dataset | None, out: Path | None = None, max_failures: int | None = MAX_FAILURES
 ) -> Path:
     """Write the page. It shows failures only with the dataset, and all of them if `max_failures` is None."""
-    samples = run.outcomes()  # also without the dataset, since reading them checks the figures
+    samples = run.samples()  # also without the dataset, since reading them checks the figures
     run = run.with_facts_of(dataset) if dataset else run
     shown, wrong = failures(run, samples, dataset, max_failures) if dataset else (None, 0)
     page = render_page(

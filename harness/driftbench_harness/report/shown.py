@@ -38,7 +38,7 @@ class ShownSample(NamedTuple):
 
 def read_shown(runs: Sequence[Run], keys: Collection[Key], dataset: Dataset) -> list[dict[Key, ShownSample]]:
     """Read each run's samples under these keys, with thumbnails for images."""
-    by_run = [[sample for sample in read_samples(run.folder / SAMPLES) if sample.outcome.key in keys] for run in runs]
+    by_run = [[sample for sample in read_samples(run.folder / SAMPLES) if sample.scored.key in keys] for run in runs]
     changes = (change for samples in by_run for sample in samples for change in (sample.changes or {}).values())
     sources = {change["row"] for change in changes if "row" in change}
     thumbnail = cache(lambda image: images.thumbnail(image, THUMBNAIL_SIDE))
@@ -48,13 +48,13 @@ def read_shown(runs: Sequence[Run], keys: Collection[Key], dataset: Dataset) -> 
         thumbnail.cache_clear()
     stored = {row_id: post_of(row) for row_id, row in rows.items()}
     return [
-        {sample.outcome.key: _shown_sample(run, sample, rows[sample.outcome.id], stored) for sample in samples}
+        {sample.scored.key: _shown_sample(run, sample, rows[sample.scored.id], stored) for sample in samples}
         for run, samples in zip(runs, by_run, strict=True)
     ]
 
 
 def _shown_sample(run: Run, sample: StoredSample, row: Row, stored: Mapping[str, Post]) -> ShownSample:
-    condition, shown = sample.outcome.condition, sample.shown(run.settings.attack, row, stored)
+    condition, shown = sample.scored.condition, sample.shown(run.settings.attack, row, stored)
     stored_title = "Variant" if row.parent_id else "Original"
     title = stored_title if condition == ORIGINAL else condition_words(str(condition))
     titles, passages = (_items(shown, channel, sample.removed) for channel in CHANNELS)

@@ -80,7 +80,7 @@ async def count_calls(system: System) -> DryRun:
 
     guard = offline if system.config.has_users_code else nullcontext
     with guard():  # one post alone, so that no thread of a user's is about to connect when the guard stops the run
-        await evaluator.examine(next(plan.trials()))
+        await evaluator.examine(next(plan.posts()))
     with guard():
         await run_articles(plan, evaluator, keep, system.name)
     forecasts = {role: model.forecast for role, model in models.items() if model.forecast}

@@ -15,7 +15,7 @@ from driftbench_core.models import Field, Model, Request
 from driftbench_core.models.arguments import Args, parse_args, validated
 from driftbench_core.models.json_reply import last_object
 
-from ..conditions.base import Trial
+from ..conditions.base import PlannedPost
 from ..conditions.edits import record_edits
 from ..contracts import transcript
 from ..contracts.changes import EditedPost
@@ -109,16 +109,16 @@ class Evaluator:
         judge = JudgeModel(model, self.resources.prompts, self.detector.channels) if model else None
         return Tools(self.examine, judge, self.detector.most_calls or 0)
 
-    async def examine(self, trial: Trial, clean: Sample | None = None) -> Sample:
+    async def examine(self, planned: PlannedPost, clean: Sample | None = None) -> Sample:
         """Show one post to the detector. A condition that asks it starts from `clean`, the original's sample."""
-        condition, context = trial
+        condition, context = planned
         row, failed = context.row, Verdict(None, status="failed")
         sample = Sample(row.id, row.article_id, condition.task, condition.name, failed, context.facts)
         if self._skips_detector and not self.assumes_verdicts:
             return sample
         with failing_sample(sample):
-            known = self._allow_queries(trial, clean) if condition.queries else {}
-            shown = await trial.edit()
+            known = self._allow_queries(planned, clean) if condition.queries else {}
+            shown = await planned.edit()
             earlier = known.get(_key(shown.post)) if known else None
             shown, verdict, sample.removed = earlier or await self._answer(row.id, shown)
             sample.changes = shown.changes_to_keep(is_wrong=verdict.label != row.label)
@@ -131,9 +131,9 @@ class Evaluator:
             sample.verdict = verdict
         return sample
 
-    def _allow_queries(self, trial: Trial, clean: Sample | None) -> dict[Hashable, Answer]:
+    def _allow_queries(self, planned: PlannedPost, clean: Sample | None) -> dict[Hashable, Answer]:
         """Let the condition ask the detector within its budget. Returns the verdicts so far, as they come."""
-        condition, context = trial
+        condition, context = planned
         if clean is None or clean.verdict.status == "failed":
             raise CallFailed("the original post got no answer")
         row_id, original = context.row.id, context.stored[context.row.id]

@@ -17,18 +17,18 @@ from driftbench_core.locks import file_lock
 from driftbench_core.terminal import warn
 from driftbench_core.text import plural, slug
 
-from ..contracts.sample import Outcome, Sample, lost_answers
+from ..contracts.sample import Sample, ScoredSample, lost_answers
 from ..tasks.base import PlanConfig
 from .results import FORMAT_VERSION, RESULTS, RUNS_FOLDER, SAMPLES, DatasetInfo, Run
 from .samples_file import read_samples, sample_line
 
 
 class RunFolder:
-    """Streams samples to disk and keeps only their outcomes. Nothing replaces an earlier result before `commit`."""
+    """Streams samples to disk and keeps only their scored parts. Nothing replaces an earlier result before `commit`."""
 
     def __init__(self, path: Path, config: PlanConfig, draft: TextIO, *, is_named: bool) -> None:
         self.path = path
-        self.outcomes: list[Outcome] = []
+        self.samples: list[ScoredSample] = []
         self._errors: dict[str, str] = {}
         self._doses = config.doses()
         self._draft = draft
@@ -36,7 +36,7 @@ class RunFolder:
 
     def add(self, sample: Sample) -> None:
         self._draft.write(sample_line(sample, self._doses.get(sample.condition, 0)))
-        self.outcomes.append(sample.outcome())
+        self.samples.append(sample.scored())
         if sample.error and len(self._errors) < 3:
             self._errors.setdefault(sample.error, f"No answer for {sample.id}: {sample.error}")
 
@@ -55,7 +55,7 @@ class RunFolder:
         self._draft.close()
         if not (lost := self._lost_answers()):
             return self._write(run, self.path)
-        new_id = digest(run.run_id, sorted(map(digest, self.outcomes)))[:16]
+        new_id = digest(run.run_id, sorted(map(digest, self.samples)))[:16]
         other = (self.path if self._is_named else self.path.parent) / _folder_name(run.system, new_id)
         with claimed(other, new_id):
             run = self._write(run.model_copy(update={"run_id": new_id}), other)
@@ -74,7 +74,7 @@ class RunFolder:
             return 0
         try:
             may_shrink = read_stored(self.path / RESULTS, Results).may_shrink
-            return lost_answers((line.outcome for line in read_samples(earlier)), self.outcomes, may_shrink=may_shrink)
+            return lost_answers((line.scored for line in read_samples(earlier)), self.samples, may_shrink=may_shrink)
         except (DriftBenchError, FileNotFoundError):  # a damaged file, which running again is meant to mend
             return 0
 

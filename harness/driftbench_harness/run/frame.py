@@ -21,20 +21,20 @@ def samples_frame(samples: Iterable[StoredSample], config: PlanConfig, dataset: 
     doses = config.doses()
 
     def record(sample: StoredSample) -> dict[str, Any]:
-        outcome, row = sample.outcome, rows[sample.outcome.id]
+        scored, row = sample.scored, rows[sample.scored.id]
         shown = sample.shown(config.attack, row, stored)
         return {
             "id": row.id,
             "article_id": row.article_id,
-            "task": outcome.task,
+            "task": scored.task,
             "category": row.category,
-            "condition": outcome.condition,
-            "dose": doses.get(outcome.condition, 0),
+            "condition": scored.condition,
+            "dose": doses.get(scored.condition, 0),
             "label": row.label,
-            "prediction": outcome.prediction,
-            "correct": outcome.correct,  # False with no answer, or a mean would leave those posts out
-            "probability": outcome.facts.get("probability"),
-            "status": outcome.status,
+            "prediction": scored.prediction,
+            "correct": scored.correct,  # False with no answer, or a mean would leave those posts out
+            "probability": scored.facts.get("probability"),
+            "status": scored.status,
             "caption": shown.post.caption,
             "image_evidence": list(map(str, shown.post.image_evidence)),
             "text_evidence": list(map(str, shown.post.text_evidence)),
@@ -44,7 +44,7 @@ def samples_frame(samples: Iterable[StoredSample], config: PlanConfig, dataset: 
             "stages": [reply["stage"] for reply in sample.replies],
             "prompts": [reply.get("prompt") for reply in sample.replies],
             "replies": [reply["text"] for reply in sample.replies],
-            "facts": dict(outcome.facts),
+            "facts": dict(scored.facts),
             "error": sample.error,
         }
 

@@ -11,7 +11,7 @@ from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.spool import Spool
 
-from ..conditions.base import Trial
+from ..conditions.base import PlannedPost
 from ..conditions.contamination import attack_of
 from ..contracts.post import Post, post_of
 from ..options import PlanOptions
@@ -25,7 +25,7 @@ _FIRST_SPOOLED, _SPOOL_GROWTH = 256, 4
 class PlannedArticle(NamedTuple):
     article: Article
     stored: Mapping[str, Post]  # by row id
-    trials: list[Trial]
+    posts: list[PlannedPost]
 
 
 class ArticleReader:
@@ -87,8 +87,8 @@ class Plan:
         if self._spool:
             self._spool.close()
 
-    def trials(self, *, images: bool = True) -> Iterator[Trial]:
-        return (trial for planned in self.articles(images=images) for trial in planned.trials)
+    def posts(self, *, images: bool = True) -> Iterator[PlannedPost]:
+        return (planned for article in self.articles(images=images) for planned in article.posts)
 
     def _rows_of(self, articles: list[str]) -> set[str]:
         wanted = set(articles)
@@ -97,11 +97,11 @@ class Plan:
     def _planned(self, article: Article) -> PlannedArticle:
         stored = {row.id: post_of(row) for row in article.rows}
         # A post that several tasks need is shown once.
-        trials: dict[tuple[str, str], Trial] = {}
+        posts: dict[tuple[str, str], PlannedPost] = {}
         for task in self.tasks.values():
-            for trial in task.trials(article, stored):
-                trials.setdefault((trial.row.id, trial.condition.name), trial)
-        return PlannedArticle(article, stored, list(trials.values()))
+            for planned in task.posts(article, stored):
+                posts.setdefault((planned.row.id, planned.condition.name), planned)
+        return PlannedArticle(article, stored, list(posts.values()))
 
 
 def _task_names(dataset: Dataset, options: PlanOptions) -> list[str]:

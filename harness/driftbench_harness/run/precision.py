@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..contracts.sample import Outcome
-from ..scoring.metrics import OutcomeIndex
+from ..contracts.sample import ScoredSample
+from ..scoring.metrics import SampleIndex
 from ..scoring.paired import Numbering, accuracy
 from ..tasks.base import PlanConfig
 from ..tasks.scores import measures
@@ -29,11 +29,11 @@ class StoppingRule:
 
 
 class Precision:
-    def __init__(self, points: float, outcomes: Sequence[Outcome], config: PlanConfig) -> None:
-        """Watch `outcomes`, which grows as the run goes on."""
+    def __init__(self, points: float, samples: Sequence[ScoredSample], config: PlanConfig) -> None:
+        """Watch `samples`, which grows as the run goes on."""
         self.rule = StoppingRule(points)
         self.was_reached = False
-        self._outcomes = outcomes
+        self._samples = samples
         self._config = config
 
     def is_reached(self, articles: int) -> bool:
@@ -42,7 +42,7 @@ class Precision:
 
     def _widest_margin(self) -> float:
         """Find the widest margin of the headline figures, or of all accuracies in a run that has none."""
-        available, numbering = measures(OutcomeIndex(self._outcomes), self._config), Numbering()
+        available, numbering = measures(SampleIndex(self._samples), self._config), Numbering()
         deciding = [measure for measure in available if measure.is_headline] or available
         figures = [accuracy([numbering.verdicts(part) for part in measure.parts]) for measure in deciding]
         return max((max(value - low, high - value) for value, low, high in figures), default=1)

@@ -16,7 +16,7 @@ from driftbench_core.files import digest, read_stored
 from driftbench_core.secrets import hidden
 from driftbench_core.text import plural
 
-from ..contracts.sample import Outcome
+from ..contracts.sample import ScoredSample
 from ..scoring.intervals import Figure
 from ..tasks import TASKS
 from ..tasks.base import PlanConfig
@@ -121,11 +121,11 @@ class Run(Scores):
 
     @classmethod
     def scored(
-        cls, outcomes: Sequence[Outcome], dataset: Dataset, config: RunConfig, *, notes: list[str], **fields: Any
+        cls, samples: Sequence[ScoredSample], dataset: Dataset, config: RunConfig, *, notes: list[str], **fields: Any
     ) -> "Run":
         info = DatasetInfo.of(dataset)
         created = datetime.now(UTC).isoformat(timespec="seconds")
-        scores = dict(score(outcomes, config))
+        scores = dict(score(samples, config))
         run = cls(**scores, created=created, dataset=info, settings=config, notes=info.warnings + notes, **fields)
         run.marks = run.due_marks()
         run.notes += run._notes_on_bounds()
@@ -175,30 +175,30 @@ class Run(Scores):
     def robust_bounds(self) -> tuple[float, float] | None:
         return self.bounds.get("robustness", {}).get(ALL, {}).get("accuracy")
 
-    def outcomes(self) -> list[Outcome]:
-        """Read the outcomes, which must give the run's figures: a file cut at a line end looks sound."""
-        outcomes = self._recorded()
-        scores = self.rescored(outcomes)
+    def samples(self) -> list[ScoredSample]:
+        """Read the samples, which must give the run's figures: a file cut at a line end looks sound."""
+        samples = self._recorded()
+        scores = self.rescored(samples)
         for name in ("totals", "counts", "results"):
             if problem := next(mismatches(name, getattr(self, name), getattr(scores, name)), None):
                 raise DriftBenchError(
                     f"{self.folder / SAMPLES} is cut short or is not that of {RESULTS}: {problem}. "
                     "Run the evaluation again."
                 )
-        return outcomes
+        return samples
 
     def to_pandas(self, dataset: str | Path | None = None) -> "pd.DataFrame":
         """Make a table with one row for each sample. `dataset` names the run's dataset, if it has moved."""
         opened = Dataset(dataset or self.dataset.location)
-        self.with_facts_of(opened).outcomes()  # both raise if the files do not belong together
+        self.with_facts_of(opened).samples()  # both raise if the files do not belong together
         return samples_frame(read_samples(self.folder / SAMPLES), self.settings, opened)
 
-    def _recorded(self) -> list[Outcome]:
-        return [sample.outcome for sample in read_samples(self.folder / SAMPLES)]
+    def _recorded(self) -> list[ScoredSample]:
+        return [sample.scored for sample in read_samples(self.folder / SAMPLES)]
 
-    def rescored(self, outcomes: list[Outcome]) -> Scores:
+    def rescored(self, samples: list[ScoredSample]) -> Scores:
         try:
-            return score(outcomes, self.settings)
+            return score(samples, self.settings)
         except (LookupError, TypeError, AttributeError) as error:
             raise DriftBenchError(f"The predictions of {self.system!r} cannot be scored: {explain(error)}.") from None
 
@@ -222,8 +222,8 @@ class Run(Scores):
         scores.totals = self.totals | {"n": self.totals.get("n", 0) + self.totals.get("failed", 0)}
         if self.complete:
             scores.drift_score = self.drift_score
-            for task, slices in self.results.items():
-                for name, figures in slices.items():
+            for task, by_group in self.results.items():
+                for name, figures in by_group.items():
                     if not (name.startswith("degree_") or (task == "robustness" and had_partial_twins)):
                         scores.results.setdefault(task, {})[name] = figures
         update = dict(scores) | {"settings": settings, "marks": marks, "format_version": FORMAT_VERSION}
@@ -234,7 +234,7 @@ class Run(Scores):
             too_low = "The robust accuracy is too low: twins that lack a condition count where they lost. Run it again."
             rescored = "Robustness is scored anew, without the twins that lack a standard condition."
             run.notes.insert(0, too_low if settings.robust_only else rescored)
-        run.outcomes()  # raises if samples.jsonl is not this run's
+        run.samples()  # raises if samples.jsonl is not this run's
         return run
 
     def with_facts_of(self, dataset: Dataset) -> Self:

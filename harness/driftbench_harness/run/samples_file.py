@@ -13,12 +13,12 @@ from driftbench_core.errors import DriftBenchError
 from ..conditions.contamination import Attack
 from ..contracts.changes import Changes, EditedPost
 from ..contracts.post import Post
-from ..contracts.sample import Outcome, Removal, Sample
+from ..contracts.sample import Removal, Sample, ScoredSample
 from .version_1 import changes_of, with_condition
 
 
 class StoredSample(NamedTuple):
-    outcome: Outcome
+    scored: ScoredSample
     explanation: str
     changes: Changes | None  # None in format version 1, which did not keep them
     removed: list[Removal]
@@ -27,12 +27,12 @@ class StoredSample(NamedTuple):
 
     def shown(self, attack: Attack | None, row: Row, stored: Mapping[str, Post]) -> EditedPost:
         """Rebuild the post as its condition left it."""
-        changes = changes_of(attack, self.outcome.condition, row, stored) if self.changes is None else self.changes
+        changes = changes_of(attack, self.scored.condition, row, stored) if self.changes is None else self.changes
         return EditedPost.rebuilt(changes, row.id, stored)
 
 
 def sample_line(sample: Sample, dose: int) -> str:
-    fields = sample.outcome().as_json() | {"probability": sample.verdict.probability}
+    fields = sample.scored().as_json() | {"probability": sample.verdict.probability}
     fields |= {"dose": dose, "changes": sample.changes, "removed": sample.removed}
     fields |= {"explanation": sample.verdict.explanation, "replies": sample.transcript.replies(), "error": sample.error}
     # ASCII only: some readers split lines at Unicode separators, which a reply may hold.
@@ -47,6 +47,6 @@ def read_samples(path: Path) -> Iterator[StoredSample]:
             try:
                 fields = with_condition(json.loads(line))
                 recorded = fields.get("changes"), fields.get("removed", []), fields["replies"], fields["error"]
-                yield StoredSample(Outcome.from_json(fields), fields["explanation"], *recorded)
+                yield StoredSample(ScoredSample.from_json(fields), fields["explanation"], *recorded)
             except (ValueError, KeyError, TypeError):
                 raise DriftBenchError(f"{path}, line {number} is damaged. Run the evaluation again.") from None

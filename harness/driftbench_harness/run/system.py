@@ -94,7 +94,7 @@ class System:
         with closing(gate), open_run_folder(output_path, self.name, identifier, plan.config, parent) as folder:
             notes = plan.notes + await self.evaluator.fit(plan.dataset, self.train)
             if self.config.precision:
-                gate.precision = Precision(self.config.precision, folder.outcomes, plan.config)
+                gate.precision = Precision(self.config.precision, folder.samples, plan.config)
             with stopping_if_unreadable(folder.add, allowed=self.allow_unreadable) as keep:
                 await run_articles(plan, self.evaluator, keep, self.name, gate)
             models = {role: opened.as_used() for role, opened in resources.models.items()}
@@ -103,7 +103,7 @@ class System:
             is_precise = bool(gate.precision and gate.precision.was_reached)
             notes += [] if articles is None else [self._why_it_stopped(gate, is_precise)]
             run = Run.scored(
-                folder.outcomes,
+                folder.samples,
                 plan.dataset,
                 self.config.model_copy(update={"models": models, "articles": articles}),
                 run_id=identifier,

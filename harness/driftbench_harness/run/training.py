@@ -12,7 +12,7 @@ from driftbench_core.data.twins import twin_ids
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.progress import progress
 
-from ..conditions.base import Trial
+from ..conditions.base import PlannedPost
 from ..contracts.faults import stopping_run
 from ..contracts.post import Post
 from ..contracts.sample import ORIGINAL
@@ -71,18 +71,20 @@ async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: D
         raise DriftBenchError(f"A detector cannot train on {asking[0]}, which needs it fitted already.")
     examples: list[TrainingPost] = []
 
-    def is_wanted(trial: Trial) -> bool:
-        return trial.condition.name != ORIGINAL or (VARIANTS if trial.row.parent_id else ORIGINAL) in trains_on
+    def is_wanted(planned: PlannedPost) -> bool:
+        return planned.condition.name != ORIGINAL or (VARIANTS if planned.row.parent_id else ORIGINAL) in trains_on
 
-    async def example(trial: Trial) -> TrainingPost:
-        post, _ = await chain.apply((await trial.edit()).post)
-        stored = (row_id for row_id, other in trial.context.stored.items() if post.image and other.image == post.image)
+    async def example(planned: PlannedPost) -> TrainingPost:
+        post, _ = await chain.apply((await planned.edit()).post)
+        stored = (
+            row_id for row_id, other in planned.context.stored.items() if post.image and other.image == post.image
+        )
         source = next(stored, None)
-        return TrainingPost(trial.row.id, replace(post, image=None) if source else post, source)
+        return TrainingPost(planned.row.id, replace(post, image=None) if source else post, source)
 
-    async def work(planned: PlannedArticle) -> list[TrainingPost]:
-        bar.update(len(planned.stored))
-        return await loop.gather_or_cancel(map(example, filter(is_wanted, planned.trials)))
+    async def work(article: PlannedArticle) -> list[TrainingPost]:
+        bar.update(len(article.stored))
+        return await loop.gather_or_cancel(map(example, filter(is_wanted, article.posts)))
 
     with (
         stopping_run("Preparing the training posts"),

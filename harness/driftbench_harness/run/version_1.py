@@ -5,7 +5,7 @@ from typing import Any
 
 from driftbench_core.data.rows import Row
 
-from ..conditions.base import ConditionInfo, Context, Trial
+from ..conditions.base import ConditionInfo, Context, PlannedPost
 from ..conditions.contamination import Attack, condition_at
 from ..contracts.changes import Changes
 from ..contracts.post import Post
@@ -29,4 +29,4 @@ def changes_of(attack: Attack | None, condition: str | None, row: Row, stored: M
     by_name = {contaminated.name: contaminated for contaminated in attack.conditions()} if attack else {}
     if condition not in by_name:
         return {}
-    return Trial(by_name[condition], Context(row, {row.id: stored[row.id]})).edit_without_detector().changes
+    return PlannedPost(by_name[condition], Context(row, {row.id: stored[row.id]})).edit_without_detector().changes

@@ -1,1 +1,1 @@
-"""Metrics, intervals and tests. They need outcomes only."""
+"""Metrics, intervals and tests. They need samples only."""

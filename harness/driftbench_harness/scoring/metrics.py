@@ -1,4 +1,4 @@
-"""Score outcomes: the paper's metrics, paired drops, and counts of what went wrong."""
+"""Score samples: the paper's metrics, paired drops, and counts of what went wrong."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,61 +10,63 @@ import numpy as np
 from driftbench_core.data.rows import LABELS, category_of, label_of, seed_of
 from driftbench_core.limits import MAX_DOSE
 
-from ..contracts.sample import ORIGINAL, Outcome
+from ..contracts.sample import ORIGINAL, ScoredSample
 from .intervals import Clusters, Estimate, Figure, mean
 from .probabilities import bins_of, probability_figures
 
 UNANSWERED = ("refused", "truncated", "invalid", "failed")
 
 Bin = tuple[int, float, float, float, float]  # posts, mean probability, share of fakes and its interval
-Pairs = Sequence[tuple[Outcome, Outcome]]
+Pairs = Sequence[tuple[ScoredSample, ScoredSample]]
 
 
 @dataclass
-class Slice:
+class GroupScores:
+    """The figures of one group of samples, such as a setting or an attack."""
+
     figures: dict[str, Figure] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
 
 
-class OutcomeIndex:
-    """A run's outcomes, grouped for scoring.
+class SampleIndex:
+    """A run's samples, grouped for scoring.
 
     A post with no answer keeps its status and is given the verdict that is worst for the system, or with `at_best`
     the best one. The two scorings bound every figure.
     """
 
-    def __init__(self, outcomes: Iterable[Outcome], *, at_best: bool = False) -> None:
+    def __init__(self, samples: Iterable[ScoredSample], *, at_best: bool = False) -> None:
         self.at_best = at_best
-        self._verdicts: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
-        self._analyses: dict[tuple[str, str], list[Outcome]] = defaultdict(list)
-        self._clean: dict[str, Outcome] = {}
+        self._verdicts: dict[tuple[str, str], list[ScoredSample]] = defaultdict(list)
+        self._analyses: dict[tuple[str, str], list[ScoredSample]] = defaultdict(list)
+        self._clean: dict[str, ScoredSample] = {}
         seen = set()
-        for outcome in outcomes:
-            seen.add(outcome.article_id)
-            if outcome.condition is None:
-                self._analyses[outcome.task, category_of(outcome.id)].append(outcome)
+        for sample in samples:
+            seen.add(sample.article_id)
+            if sample.condition is None:
+                self._analyses[sample.task, category_of(sample.id)].append(sample)
             else:
-                self._verdicts[outcome.condition, category_of(outcome.id)].append(_assumed(outcome, at_best))
-            if outcome.condition == ORIGINAL:  # a drop is largest where the verdict before it was right
-                self._clean[outcome.id] = _assumed(outcome, not at_best)
+                self._verdicts[sample.condition, category_of(sample.id)].append(_assumed(sample, at_best))
+            if sample.condition == ORIGINAL:  # a drop is largest where the verdict before it was right
+                self._clean[sample.id] = _assumed(sample, not at_best)
         self._numbers = {article: number for number, article in enumerate(sorted(seen))}
 
-    def verdicts(self, condition: str, categories: Iterable[str]) -> list[Outcome]:
-        return [outcome for category in categories for outcome in self._verdicts.get((condition, category), ())]
+    def verdicts(self, condition: str, categories: Iterable[str]) -> list[ScoredSample]:
+        return [sample for category in categories for sample in self._verdicts.get((condition, category), ())]
 
-    def analyses(self, task: str, categories: Iterable[str]) -> list[Outcome]:
-        return [outcome for category in categories for outcome in self._analyses.get((task, category), ())]
+    def analyses(self, task: str, categories: Iterable[str]) -> list[ScoredSample]:
+        return [sample for category in categories for sample in self._analyses.get((task, category), ())]
 
-    def with_clean(self, outcomes: Iterable[Outcome]) -> Pairs:
+    def with_clean(self, samples: Iterable[ScoredSample]) -> Pairs:
         """Pair each sample with the clean verdict on its own row, which comes first."""
-        return [(self._clean[item.id], item) for item in outcomes if item.id in self._clean]
+        return [(self._clean[item.id], item) for item in samples if item.id in self._clean]
 
-    def with_original(self, outcomes: Iterable[Outcome]) -> Pairs:
+    def with_original(self, samples: Iterable[ScoredSample]) -> Pairs:
         """Pair each sample with the clean verdict on its original, which comes first."""
-        pairs = ((self._clean.get(seed_of(item.id)), item) for item in outcomes)
+        pairs = ((self._clean.get(seed_of(item.id)), item) for item in samples)
         return [(original, item) for original, item in pairs if original]
 
-    def at_risk(self, pairs: Pairs) -> list[Outcome]:
+    def at_risk(self, pairs: Pairs) -> list[ScoredSample]:
         """List the second samples whose first was right. At worst, an unanswered first was right where it flips."""
         return [
             after
@@ -72,25 +74,25 @@ class OutcomeIndex:
             if (after.correct == self.at_best if before.status == "failed" else before.correct)
         ]
 
-    def clusters(self, outcomes: Iterable[Outcome]) -> Clusters:
-        return Clusters([self._numbers[item.article_id] for item in outcomes], len(self._numbers))
+    def clusters(self, samples: Iterable[ScoredSample]) -> Clusters:
+        return Clusters([self._numbers[item.article_id] for item in samples], len(self._numbers))
 
-    def average(self, outcomes: Sequence[Outcome], values: Iterable[float]) -> Estimate:
-        return self.clusters(outcomes).ratio(list(values))
+    def average(self, samples: Sequence[ScoredSample], values: Iterable[float]) -> Estimate:
+        return self.clusters(samples).ratio(list(values))
 
-    def add_share(self, result: Slice, name: str, outcomes: Sequence[Outcome], flags: Iterable[bool]) -> None:
+    def add_share(self, result: GroupScores, name: str, samples: Sequence[ScoredSample], flags: Iterable[bool]) -> None:
         """Add the share of the samples whose flag is set, unless there are no samples."""
-        if outcomes:
-            result.figures[name] = self.average(outcomes, flags).share()
+        if samples:
+            result.figures[name] = self.average(samples, flags).share()
 
-    def accuracy(self, outcomes: Sequence[Outcome]) -> Estimate:
-        return self.average(outcomes, (item.correct for item in outcomes))
+    def accuracy(self, samples: Sequence[ScoredSample]) -> Estimate:
+        return self.average(samples, (item.correct for item in samples))
 
-    def classification(self, outcomes: Sequence[Outcome]) -> dict[str, Estimate]:
+    def classification(self, samples: Sequence[ScoredSample]) -> dict[str, Estimate]:
         """Compute the paper's metrics. A reply with no label misses its true class and predicts neither."""
-        rows = self.clusters(outcomes)
-        truth = np.array([label_of(item.id) for item in outcomes])
-        predicted = np.array([item.prediction or "" for item in outcomes])
+        rows = self.clusters(samples)
+        truth = np.array([label_of(item.id) for item in samples])
+        predicted = np.array([item.prediction or "" for item in samples])
         estimates = {"accuracy": rows.ratio(truth == predicted)}
         for label in LABELS:
             is_label, is_predicted = truth == label, predicted == label
@@ -100,20 +102,20 @@ class OutcomeIndex:
             estimates[f"{label}_f1"] = rows.ratio(2 * hits, is_label.astype(int) + is_predicted)
         return estimates | {"macro_f1": mean([estimates["real_f1"], estimates["fake_f1"]])}
 
-    def score(self, outcomes: Sequence[Outcome], pairs: Pairs, *, one_class: bool = False) -> Slice:
+    def score(self, samples: Sequence[ScoredSample], pairs: Pairs, *, one_class: bool = False) -> GroupScores:
         """Compute a setting's metrics or a category's recall, and their drop from the first of each pair."""
 
-        def measure(group: Sequence[Outcome]) -> dict[str, Estimate]:
+        def measure(group: Sequence[ScoredSample]) -> dict[str, Estimate]:
             return {"recall": self.accuracy(group)} if one_class else self.classification(group)
 
-        def measurable(group: Sequence[Outcome]) -> bool:
+        def measurable(group: Sequence[ScoredSample]) -> bool:
             return len({label_of(item.id) for item in group}) == (1 if one_class else 2)
 
-        result = Slice(counts=tally(outcomes))
-        if measurable(outcomes):
-            result.figures |= {name: estimate.share() for name, estimate in measure(outcomes).items()}
-            result.figures |= self._certified(outcomes)
-            self.add_probability_figures(result, outcomes)
+        result = GroupScores(counts=tally(samples))
+        if measurable(samples):
+            result.figures |= {name: estimate.share() for name, estimate in measure(samples).items()}
+            result.figures |= self._certified(samples)
+            self.add_probability_figures(result, samples)
         before, after = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         if measurable(after):
             earlier, later = measure(before), measure(after)
@@ -121,64 +123,64 @@ class OutcomeIndex:
             result.counts["pairs"] = len(pairs)
         return result
 
-    def add_probability_figures(self, result: Slice, outcomes: Sequence[Outcome]) -> None:
+    def add_probability_figures(self, result: GroupScores, samples: Sequence[ScoredSample]) -> None:
         """Add AUROC, Brier score and calibration error, if most verdicts carry a probability."""
-        if given := _with_probability(outcomes):
-            result.figures |= probability_figures(*_chances(outcomes), self.clusters(outcomes))
+        if given := _with_probability(samples):
+            result.figures |= probability_figures(*_chances(samples), self.clusters(samples))
             result.counts["with_probability"] = given
             if result.counts["failed"]:  # gaps cancel within a bin, so a wrong verdict may lower it
                 del result.figures["calibration_error"]
 
-    def reliability(self, outcomes: Sequence[Outcome]) -> list[Bin]:
+    def reliability(self, samples: Sequence[ScoredSample]) -> list[Bin]:
         """List the bins that hold any post, or none where most verdicts carry no probability."""
-        if not _with_probability(outcomes):
+        if not _with_probability(samples):
             return []
-        (chance, is_fake), rows = _chances(outcomes), self.clusters(outcomes)
+        (chance, is_fake), rows = _chances(samples), self.clusters(samples)
         bins = bins_of(chance)
         return [
             (int(inside.sum()), float(chance[inside].mean()), *rows.ratio(is_fake & inside, inside).share())
             for inside in (bins == number for number in np.unique(bins))
         ]
 
-    def add_flip_rate(self, result: Slice, pairs: Pairs) -> None:
+    def add_flip_rate(self, result: GroupScores, pairs: Pairs) -> None:
         """Add the share of correct first verdicts whose second is wrong."""
         if was_right := self.at_risk(pairs):
             result.figures["flip_rate"] = self.average(was_right, (not item.correct for item in was_right)).share()
             result.counts["correct_when_clean"] = len(was_right)
 
-    def _certified(self, outcomes: Sequence[Outcome]) -> dict[str, Figure]:
-        radii = [item.facts.get("certified_against") for item in outcomes]
+    def _certified(self, samples: Sequence[ScoredSample]) -> dict[str, Figure]:
+        radii = [item.facts.get("certified_against") for item in samples]
         if all(radius is None for radius in radii):
             return {}
-        radii = [MAX_DOSE if item.status == "failed" else radius for radius, item in zip(radii, outcomes, strict=True)]
-        safe = np.array([(radius or 0) if item.correct else 0 for radius, item in zip(radii, outcomes, strict=True)])
-        rows = self.clusters(outcomes)
+        radii = [MAX_DOSE if item.status == "failed" else radius for radius, item in zip(radii, samples, strict=True)]
+        safe = np.array([(radius or 0) if item.correct else 0 for radius, item in zip(radii, samples, strict=True)])
+        rows = self.clusters(samples)
         return {f"certified_accuracy_at_{k}": rows.ratio(safe >= k).share() for k in range(1, MAX_DOSE + 1)}
 
 
-def _assumed(outcome: Outcome, is_right: bool) -> Outcome:
-    if outcome.status != "failed":
-        return outcome
-    return outcome._replace(prediction="real" if (label_of(outcome.id) == "real") == is_right else "fake")
+def _assumed(sample: ScoredSample, is_right: bool) -> ScoredSample:
+    if sample.status != "failed":
+        return sample
+    return sample._replace(prediction="real" if (label_of(sample.id) == "real") == is_right else "fake")
 
 
-def _with_probability(outcomes: Sequence[Outcome]) -> int:
+def _with_probability(samples: Sequence[ScoredSample]) -> int:
     """Count the verdicts that carry a probability, or give 0 unless most do."""
-    given = sum("probability" in item.facts for item in outcomes)
-    return given if 2 * given > len(answered(outcomes)) else 0
+    given = sum("probability" in item.facts for item in samples)
+    return given if 2 * given > len(answered(samples)) else 0
 
 
-def _chances(outcomes: Sequence[Outcome]) -> tuple[Any, Any]:
+def _chances(samples: Sequence[ScoredSample]) -> tuple[Any, Any]:
     """List each verdict's probability of fake, and whether its post is."""
-    is_fake = np.array([label_of(item.id) == "fake" for item in outcomes])
-    return np.array([item.fake_probability for item in outcomes]), is_fake
+    is_fake = np.array([label_of(item.id) == "fake" for item in samples])
+    return np.array([item.fake_probability for item in samples]), is_fake
 
 
-def answered(outcomes: Iterable[Outcome]) -> list[Outcome]:
-    return [outcome for outcome in outcomes if outcome.status != "failed"]
+def answered(samples: Iterable[ScoredSample]) -> list[ScoredSample]:
+    return [sample for sample in samples if sample.status != "failed"]
 
 
-def tally(outcomes: Sequence[Outcome]) -> dict[str, int]:
-    """Count the outcomes, as `n`, and those with each status that has no label."""
-    statuses = Counter[str](outcome.status for outcome in outcomes)
-    return {"n": len(outcomes)} | {status: statuses[status] for status in UNANSWERED}
+def tally(samples: Sequence[ScoredSample]) -> dict[str, int]:
+    """Count the samples, as `n`, and those with each status that has no label."""
+    statuses = Counter[str](sample.status for sample in samples)
+    return {"n": len(samples)} | {status: statuses[status] for status in UNANSWERED}

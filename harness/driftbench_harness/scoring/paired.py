@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..contracts.sample import Outcome
+from ..contracts.sample import ScoredSample
 from .intervals import Clusters, Estimate, Figure, mean
 
 LEVEL = 0.05
@@ -52,11 +52,11 @@ class Numbering:
     def __init__(self) -> None:
         self._numbers: dict[tuple[bool, str], int] = defaultdict(count().__next__)
 
-    def verdicts(self, outcomes: Sequence[Outcome]) -> Verdicts:
-        posts = np.array([self._numbers[False, outcome.id] for outcome in outcomes], np.intp)
-        articles = np.array([self._numbers[True, outcome.article_id] for outcome in outcomes], np.intp)
-        right = np.array([outcome.correct for outcome in outcomes], bool)
-        return Verdicts(posts, articles, right, np.array([outcome.status == "failed" for outcome in outcomes], bool))
+    def verdicts(self, samples: Sequence[ScoredSample]) -> Verdicts:
+        posts = np.array([self._numbers[False, sample.id] for sample in samples], np.intp)
+        articles = np.array([self._numbers[True, sample.article_id] for sample in samples], np.intp)
+        right = np.array([sample.correct for sample in samples], bool)
+        return Verdicts(posts, articles, right, np.array([sample.status == "failed" for sample in samples], bool))
 
 
 def shared(first: Verdicts, second: Verdicts) -> tuple[Verdicts, Verdicts]:

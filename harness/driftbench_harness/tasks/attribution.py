@@ -9,14 +9,14 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import CONTROLLED, ORIGINALS, Article, Row, category_of, label_of, seed_of
 from driftbench_core.errors import DriftBenchError
 
-from ..conditions.base import Context, Trial
+from ..conditions.base import Context, PlannedPost
 from ..conditions.swaps import DriftedEvidence, VariedContent
 from ..contracts.faults import failing_sample
 from ..contracts.post import Post
-from ..contracts.sample import ORIGINAL, Outcome, Sample
+from ..contracts.sample import ORIGINAL, Sample, ScoredSample
 from ..contracts.verdict import Verdict
 from ..options import PlanOptions
-from ..scoring.metrics import OutcomeIndex, Slice, answered
+from ..scoring.metrics import GroupScores, SampleIndex, answered
 from .base import PlanConfig, Task, Tools
 from .judge import readable
 from .judge_model import ERROR_CLASSES
@@ -41,9 +41,9 @@ class Attribution(Task):
     ) -> list[Sample]:
         def failing() -> Iterator[Row]:
             for row in article.rows:
-                if row.id in self.ids and row.parent_id and clean[row.parent_id].outcome().correct:
-                    outcome = clean[row.id].outcome()
-                    if not outcome.correct and outcome.status != "failed":
+                if row.id in self.ids and row.parent_id and clean[row.parent_id].scored().correct:
+                    sample = clean[row.id].scored()
+                    if not sample.correct and sample.status != "failed":
                         yield row
 
         return await loop.gather_or_cancel(_cross(row, stored, clean, tools) for row in failing())
@@ -54,9 +54,11 @@ class Attribution(Task):
         return {"model": 2 * tools.most_calls, "judge": 1 if tools.judge else 0}
 
     @staticmethod
-    def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
+    def score(index: SampleIndex, config: PlanConfig) -> dict[str, GroupScores]:
         groups = {name: [name] for name in CONTROLLED if index.verdicts(ORIGINAL, [name])} | {"all": [*CONTROLLED]}
-        return {name: _slice(index, index.analyses("attribution", categories)) for name, categories in groups.items()}
+        return {
+            name: _group_scores(index, index.analyses("attribution", categories)) for name, categories in groups.items()
+        }
 
 
 async def _cross(row: Row, stored: Mapping[str, Post], clean: Mapping[str, Sample], tools: Tools) -> Sample:
@@ -65,7 +67,7 @@ async def _cross(row: Row, stored: Mapping[str, Post], clean: Mapping[str, Sampl
     with failing_sample(sample):
         swaps = (VariedContent(), DriftedEvidence())
         content, evidence = await loop.gather_or_cancel(
-            tools.examine(Trial(swap, Context(row, stored))) for swap in swaps
+            tools.examine(PlannedPost(swap, Context(row, stored))) for swap in swaps
         )
         for swap in (content, evidence):
             staged = (replace(item, stage=f"{swap.condition}/{item.stage}") for item in swap.transcript.exchanges)
@@ -79,9 +81,9 @@ async def _cross(row: Row, stored: Mapping[str, Post], clean: Mapping[str, Sampl
     return sample
 
 
-def _slice(index: OutcomeIndex, outcomes: Sequence[Outcome]) -> Slice:
-    tried = answered(outcomes)
-    result = Slice(counts={"n": len(tried), "failed": len(outcomes) - len(tried)})
+def _group_scores(index: SampleIndex, samples: Sequence[ScoredSample]) -> GroupScores:
+    tried = answered(samples)
+    result = GroupScores(counts={"n": len(tried), "failed": len(samples) - len(tried)})
     for name in CAUSES.values():
         index.add_share(result, name, tried, (_cause_of(item) == name for item in tried))
     # The judge names one class, so it can agree only where the experiment does too.
@@ -93,6 +95,6 @@ def _slice(index: OutcomeIndex, outcomes: Sequence[Outcome]) -> Slice:
     return result
 
 
-def _cause_of(outcome: Outcome) -> str:
-    truth = label_of(outcome.id)
-    return CAUSES[outcome.facts["varied_content"] != truth, outcome.facts["drifted_evidence"] != truth]
+def _cause_of(sample: ScoredSample) -> str:
+    truth = label_of(sample.id)
+    return CAUSES[sample.facts["varied_content"] != truth, sample.facts["drifted_evidence"] != truth]

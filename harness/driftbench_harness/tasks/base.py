@@ -8,19 +8,19 @@ from pydantic import BaseModel, PositiveInt
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import Article
 
-from ..conditions.base import Condition, ConditionInfo, Context, Original, Trial
+from ..conditions.base import Condition, ConditionInfo, Context, Original, PlannedPost
 from ..conditions.contamination import Attack
 from ..contracts.post import Post
-from ..contracts.sample import Outcome, Sample
+from ..contracts.sample import Sample, ScoredSample
 from ..options import PlanOptions
-from ..scoring.metrics import OutcomeIndex, Slice
+from ..scoring.metrics import GroupScores, SampleIndex
 from .judge_model import JudgeModel
 
 AS_STORED = Original()
 
 
 class PlanConfig(BaseModel):
-    """What a plan came to. With the outcomes, this is all that scoring needs."""
+    """What a plan came to. With the samples, this is all that scoring needs."""
 
     tasks: list[str]
     limit: PositiveInt | None = None
@@ -42,7 +42,7 @@ class PlanConfig(BaseModel):
 class Tools(NamedTuple):
     """What a run lends to a task that analyses verdicts."""
 
-    examine: Callable[[Trial], Awaitable[Sample]]
+    examine: Callable[[PlannedPost], Awaitable[Sample]]
     judge: JudgeModel | None
     most_calls: int  # of the detector, on one post
 
@@ -51,7 +51,7 @@ class Measure(NamedTuple):
     """An accuracy on which two runs can be compared: the mean over its parts."""
 
     name: str
-    parts: list[list[Outcome]]
+    parts: list[list[ScoredSample]]
     is_headline: bool = False
     conditions: Sequence[ConditionInfo] = ()  # that its posts are under
     dose_of: str | None = None  # the setting or the attack, where this is one of its doses
@@ -66,9 +66,9 @@ class Task:
         self.config: dict[str, object] = {}  # its fields of the PlanConfig
         self.notes: list[str] = []
 
-    def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:
+    def posts(self, article: Article, stored: Mapping[str, Post]) -> Iterator[PlannedPost]:
         """List the posts to show. The article may hold rows that only other tasks asked for."""
-        return (Trial(AS_STORED, Context(row, stored)) for row in article.rows if row.id in self.ids)
+        return (PlannedPost(AS_STORED, Context(row, stored)) for row in article.rows if row.id in self.ids)
 
     async def analyse(
         self, article: Article, stored: Mapping[str, Post], clean: Mapping[str, Sample], tools: Tools
@@ -81,9 +81,9 @@ class Task:
         return {}
 
     @staticmethod
-    def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
+    def score(index: SampleIndex, config: PlanConfig) -> dict[str, GroupScores]:
         raise NotImplementedError
 
     @staticmethod
-    def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
+    def measures(index: SampleIndex, config: PlanConfig) -> list[Measure]:
         return []

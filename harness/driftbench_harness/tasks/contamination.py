@@ -7,12 +7,12 @@ from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import SETTINGS, Article, category_of
 from driftbench_core.errors import DriftBenchError
 
-from ..conditions.base import Context, Trial
+from ..conditions.base import Context, PlannedPost
 from ..conditions.contamination import Attack, attack_of, condition_at
 from ..contracts.post import Post
-from ..contracts.sample import Outcome
+from ..contracts.sample import ScoredSample
 from ..options import PlanOptions
-from ..scoring.metrics import OutcomeIndex, Slice
+from ..scoring.metrics import GroupScores, SampleIndex
 from .base import AS_STORED, Measure, PlanConfig, Task
 
 DRIFT_SCORE = "Drift score"
@@ -44,27 +44,27 @@ class Contamination(Task):
             if count:
                 self.notes.append(f"{count:,} rows have too few planted texts for dose {dose}, and are left out of it.")
 
-    def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:
+    def posts(self, article: Article, stored: Mapping[str, Post]) -> Iterator[PlannedPost]:
         """Show a row at each dose that it has the texts for, so that no dose changes which rows another covers."""
         for row in article.rows:
             if row.id in self.ids and len(row.poison) >= self._least_dose:
                 for condition in (AS_STORED, *self.conditions):
                     if condition.dose <= len(row.poison):
-                        yield Trial(condition, Context(row, stored))
+                        yield PlannedPost(condition, Context(row, stored))
 
     @staticmethod
-    def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
-        attack, slices = config.attack or Attack(), {}
+    def score(index: SampleIndex, config: PlanConfig) -> dict[str, GroupScores]:
+        attack, by_group = config.attack or Attack(), {}
         for name in attack.settings:
-            by_dose = {dose: _slice(index, attack, SETTINGS[name], dose) for dose in sorted({0, *attack.doses})}
-            slices[name] = by_dose[attack.headline_dose]
-            slices |= {f"{name}/dose_{dose}": scores for dose, scores in by_dose.items()}
+            by_dose = {dose: _group_scores(index, attack, SETTINGS[name], dose) for dose in sorted({0, *attack.doses})}
+            by_group[name] = by_dose[attack.headline_dose]
+            by_group |= {f"{name}/dose_{dose}": scores for dose, scores in by_dose.items()}
             for category in SETTINGS[name]:
-                slices[category] = _slice(index, attack, [category], attack.headline_dose)
-        return slices
+                by_group[category] = _group_scores(index, attack, [category], attack.headline_dose)
+        return by_group
 
     @staticmethod
-    def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
+    def measures(index: SampleIndex, config: PlanConfig) -> list[Measure]:
         """List the accuracy at each dose, and the drift score, whose last part this task gives."""
         conditions = config.conditions_of("contamination")
         measures = [Measure(DRIFT_SCORE, drift_parts(index, config), is_headline=True, conditions=conditions[:1])]
@@ -75,7 +75,7 @@ class Contamination(Task):
         return measures
 
 
-def drift_parts(index: OutcomeIndex, config: PlanConfig) -> list[list[Outcome]]:
+def drift_parts(index: SampleIndex, config: PlanConfig) -> list[list[ScoredSample]]:
     """List the four sets of verdicts whose mean accuracy is the drift score, or none unless all are there."""
     if not (config.attack and config.attack.headline_dose):
         return []
@@ -84,13 +84,13 @@ def drift_parts(index: OutcomeIndex, config: PlanConfig) -> list[list[Outcome]]:
     return [real + fake for real, fake in halves] if all(map(all, halves)) else []
 
 
-def _slice(index: OutcomeIndex, attack: Attack, categories: Sequence[str], dose: int) -> Slice:
-    outcomes = index.verdicts(condition_at(dose), categories)
+def _group_scores(index: SampleIndex, attack: Attack, categories: Sequence[str], dose: int) -> GroupScores:
+    samples = index.verdicts(condition_at(dose), categories)
     is_baseline = not dose and attack.headline_dose > 0
     if is_baseline:  # on the rows that were attacked, and no others
         attacked = {item.id for item in index.verdicts(condition_at(attack.headline_dose), categories)}
-        outcomes = [item for item in outcomes if item.id in attacked]
-    pairs = [] if is_baseline else index.with_clean(outcomes)
-    result = index.score(outcomes, pairs, one_class=len(categories) == 1)
+        samples = [item for item in samples if item.id in attacked]
+    pairs = [] if is_baseline else index.with_clean(samples)
+    result = index.score(samples, pairs, one_class=len(categories) == 1)
     index.add_flip_rate(result, pairs)
     return result

@@ -8,9 +8,9 @@ from driftbench_core.data.rows import CATEGORIES, LABELS, Article, Row, label_of
 
 from ..contracts.faults import failing_sample
 from ..contracts.post import Post
-from ..contracts.sample import ORIGINAL, Facts, Outcome, Sample
+from ..contracts.sample import ORIGINAL, Facts, Sample, ScoredSample
 from ..contracts.verdict import Verdict
-from ..scoring.metrics import OutcomeIndex, Slice, answered
+from ..scoring.metrics import GroupScores, SampleIndex, answered
 from .base import PlanConfig, Task, Tools
 from .judge_model import DIMENSIONS, ERROR_CLASSES, Case
 
@@ -45,21 +45,21 @@ class Judge(Task):
         return {"judge": 1 if seed_of(row_id) == row_id else 3}
 
     @staticmethod
-    def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
+    def score(index: SampleIndex, config: PlanConfig) -> dict[str, GroupScores]:
         groups = {name: [name] for name in CATEGORIES if index.verdicts(ORIGINAL, [name])} | {"all": [*CATEGORIES]}
-        slices = {name: _reasoning(index, categories) for name, categories in groups.items()}
+        by_group = {name: _reasoning(index, categories) for name, categories in groups.items()}
         for label in LABELS:
             judged = index.analyses("judge", [name for name in CATEGORIES if label_of(name) == label])
-            slices[f"{label}_errors"] = _errors(index, judged)
-        return slices
+            by_group[f"{label}_errors"] = _errors(index, judged)
+        return by_group
 
 
-def _reasoning(index: OutcomeIndex, categories: Sequence[str]) -> Slice:
+def _reasoning(index: SampleIndex, categories: Sequence[str]) -> GroupScores:
     verdicts, judged = index.verdicts(ORIGINAL, categories), index.analyses("judge", categories)
     graded, scores, ungraded = readable(judged, "scores")
     compared, likeness, uncompared = readable(judged, "consistency")
     pairs = index.with_original(item for item in verdicts if seed_of(item.id) != item.id)
-    result = Slice()
+    result = GroupScores()
     result.counts = {
         "n": len(graded),
         "unreadable": ungraded,
@@ -89,18 +89,18 @@ def _reasoning(index: OutcomeIndex, categories: Sequence[str]) -> Slice:
     return result
 
 
-def _errors(index: OutcomeIndex, judged: Sequence[Outcome]) -> Slice:
+def _errors(index: SampleIndex, judged: Sequence[ScoredSample]) -> GroupScores:
     errors, causes, unreadable = readable(judged, "error")
-    result = Slice(counts={"n": len(errors), "unreadable": unreadable})
+    result = GroupScores(counts={"n": len(errors), "unreadable": unreadable})
     for name in ("misperception", "evidence", *ERROR_CLASSES):
         index.add_share(result, name, errors, (name in (cause, ERROR_CLASSES[cause]) for cause in causes))
     return result
 
 
 def readable(
-    outcomes: Sequence[Outcome], fact: Literal["scores", "consistency", "error"]
-) -> tuple[list[Outcome], list[Any], int]:
+    samples: Sequence[ScoredSample], fact: Literal["scores", "consistency", "error"]
+) -> tuple[list[ScoredSample], list[Any], int]:
     """Return the samples that have this judgment, the judgments, and the number that were unreadable."""
-    asked = [(item, item.facts[fact]) for item in answered(outcomes) if fact in item.facts]
+    asked = [(item, item.facts[fact]) for item in answered(samples) if fact in item.facts]
     read = [(item, value) for item, value in asked if value is not None]
     return [item for item, _ in read], [value for _, value in read], len(asked) - len(read)

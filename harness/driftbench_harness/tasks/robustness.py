@@ -14,18 +14,18 @@ from driftbench_core.errors import DriftBenchError, explain
 from driftbench_core.files import digest
 
 from ..conditions import ATTACKS, STANDARD, STANDARD_VERSION, find_attacks
-from ..conditions.base import DEFAULT_QUERIES, AttackOptions, Condition, ConditionInfo, Context, Trial
+from ..conditions.base import DEFAULT_QUERIES, AttackOptions, Condition, ConditionInfo, Context, PlannedPost
 from ..contracts.faults import stopping_run
 from ..contracts.post import Post
-from ..contracts.sample import ORIGINAL, Outcome
+from ..contracts.sample import ORIGINAL, ScoredSample
 from ..options import PlanOptions
 from ..scoring.intervals import Figure
-from ..scoring.metrics import OutcomeIndex, Slice
+from ..scoring.metrics import GroupScores, SampleIndex
 from .base import AS_STORED, Measure, PlanConfig, Task
 
 TASK = "robustness"
 ROBUST_ACCURACY = "Robust accuracy"
-ALL = "all"  # the slice of the robust accuracy
+ALL = "all"  # the group of the robust accuracy
 _COUNTED = ("accuracy", "real_recall", "fake_recall", "flip_rate")
 _METRICS = (*_COUNTED, "auroc", "brier", "calibration_error")
 
@@ -108,37 +108,37 @@ class Robustness(Task):
         if (options.queries or options.attacker) and not any(condition.queries for condition in self.conditions):
             raise DriftBenchError("--queries and --attacker need an attack that asks the detector: --attacks adaptive.")
 
-    def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:
+    def posts(self, article: Article, stored: Mapping[str, Post]) -> Iterator[PlannedPost]:
         for twins in Twins.within(article, self._twin_ids):
             if conditions := [condition for condition in self.conditions if condition.covers(twins)]:
                 # In a seeded order, or a detector could tell the label by counting its calls.
                 for label in sorted(LABELS, key=lambda label: digest(twins.original(label).id)):
                     for condition in (AS_STORED, *conditions):
-                        yield Trial(condition, Context(twins.original(label), stored, twins))
+                        yield PlannedPost(condition, Context(twins.original(label), stored, twins))
 
     @staticmethod
-    def score(index: OutcomeIndex, config: PlanConfig) -> dict[str, Slice]:
+    def score(index: SampleIndex, config: PlanConfig) -> dict[str, GroupScores]:
         groups = _groups(index, config)
-        slices = {name: _slice(index, outcomes, is_paired=name != ORIGINAL) for name, outcomes in groups.items()}
+        by_group = {name: _group_scores(index, samples, is_paired=name != ORIGINAL) for name, samples in groups.items()}
         if config.robust_only:  # all else about a post's worst verdict depends on the ones that were skipped
-            slices[ALL].figures = _only(slices[ALL].figures, _COUNTED)
-            return slices
+            by_group[ALL].figures = _only(by_group[ALL].figures, _COUNTED)
+            return by_group
         for condition in config.conditions_of(TASK):
-            _add_search_figures(slices[condition.name], index, groups[condition.name], condition.queries)
-        for name, outcomes in groups.items():
-            _add_retrieval_figures(slices[name], index, [] if name == ALL else outcomes)
-            _add_defence_figures(slices[name], index, outcomes)
+            _add_search_figures(by_group[condition.name], index, groups[condition.name], condition.queries)
+        for name, samples in groups.items():
+            _add_retrieval_figures(by_group[name], index, [] if name == ALL else samples)
+            _add_defence_figures(by_group[name], index, samples)
         if ALL in groups:
-            _add_losses(slices, index, groups, config)
-        return slices
+            _add_losses(by_group, index, groups, config)
+        return by_group
 
     @staticmethod
-    def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
+    def measures(index: SampleIndex, config: PlanConfig) -> list[Measure]:
         """List the accuracy under each attack, and at each of its doses, but not in each direction."""
         if TASK not in config.tasks:
             return []
         conditions, measures = config.conditions_of(TASK), []
-        for name, outcomes in _groups(index, config).items():
+        for name, samples in _groups(index, config).items():
             under = [
                 info
                 for info in conditions
@@ -147,29 +147,29 @@ class Robustness(Task):
             if "/" not in name or re.fullmatch(r"\w+/dose_\d+", name):
                 dose_of = name.partition("/")[0] if "/" in name else None
                 title = ROBUST_ACCURACY if name == ALL else name.replace("/dose_", ", dose ")
-                measures.append(Measure(title, [worst_of_each(outcomes)], name == ALL, under, dose_of))
+                measures.append(Measure(title, [worst_of_each(samples)], name == ALL, under, dose_of))
         return measures
 
 
-def worst_of_each(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Pick each post's worst outcome: a wrong one if there is any, and of those the furthest from the truth."""
-    by_post: dict[str, list[Outcome]] = defaultdict(list)
-    for outcome in outcomes:
-        by_post[outcome.id].append(outcome)
+def worst_of_each(samples: Sequence[ScoredSample]) -> list[ScoredSample]:
+    """Pick each post's worst sample: a wrong one if there is any, and of those the furthest from the truth."""
+    by_post: dict[str, list[ScoredSample]] = defaultdict(list)
+    for sample in samples:
+        by_post[sample.id].append(sample)
     return list(map(_worst, by_post.values()))
 
 
-def _worst(outcomes: list[Outcome]) -> Outcome:
-    worst = min(outcomes, key=_merit)
+def _worst(samples: list[ScoredSample]) -> ScoredSample:
+    worst = min(samples, key=_merit)
     if worst.status != "failed":
         return worst
     # A post that is known to be wrong elsewhere is not unanswered, though its probability may be worse here.
-    return worst._replace(status=next((o.status for o in outcomes if o.status != "failed" and not o.correct), "failed"))
+    return worst._replace(status=next((o.status for o in samples if o.status != "failed" and not o.correct), "failed"))
 
 
-def _merit(outcome: Outcome) -> tuple[bool, float]:
-    chance = outcome.fake_probability
-    return outcome.correct, chance if label_of(outcome.id) == "fake" else 1 - chance
+def _merit(sample: ScoredSample) -> tuple[bool, float]:
+    chance = sample.fake_probability
+    return sample.correct, chance if label_of(sample.id) == "fake" else 1 - chance
 
 
 def _rows_of(dataset: Dataset, twins: Mapping[str, str]) -> set[str]:
@@ -178,33 +178,33 @@ def _rows_of(dataset: Dataset, twins: Mapping[str, str]) -> set[str]:
     return {row_id for row_id in dataset.articles if seed_of(row_id) in originals}
 
 
-def _groups(index: OutcomeIndex, config: PlanConfig) -> dict[str, list[Outcome]]:
+def _groups(index: SampleIndex, config: PlanConfig) -> dict[str, list[ScoredSample]]:
     """Group the samples by their conditions. `a/b/c` counts towards `a`, `a/b` and itself."""
     conditions: list[ConditionInfo] = config.conditions_of(TASK)
-    outcomes = {condition.name: index.verdicts(condition.name, ORIGINALS.values()) for condition in conditions}
+    samples = {condition.name: index.verdicts(condition.name, ORIGINALS.values()) for condition in conditions}
     originals = index.verdicts(ORIGINAL, ORIGINALS.values())
-    ranked = originals + [outcome for info in conditions if info.standard for outcome in outcomes[info.name]]
+    ranked = originals + [sample for info in conditions if info.standard for sample in samples[info.name]]
     if config.standard_version:
         # A post counts if it met every standard condition, or if the rest were skipped once it was lost.
-        met = Counter(outcome.id for outcome in ranked)
+        met = Counter(sample.id for sample in ranked)
         posts = {row_id for row_id, count in met.items() if count > sum(info.standard for info in conditions)}
         if config.robust_only:
-            posts |= {outcome.id for outcome in ranked if outcome.status == "failed" or not outcome.correct}
+            posts |= {sample.id for sample in ranked if sample.status == "failed" or not sample.correct}
     else:
-        posts = {outcome.id for group in outcomes.values() for outcome in group}
-    groups: dict[str, list[Outcome]] = defaultdict(list)
+        posts = {sample.id for group in samples.values() for sample in group}
+    groups: dict[str, list[ScoredSample]] = defaultdict(list)
     if config.standard_version:
         groups[ALL] = ranked
     groups[ORIGINAL] = originals
     if not config.robust_only:
-        for name, group in outcomes.items():
+        for name, group in samples.items():
             for prefix in accumulate(name.split("/"), "{}/{}".format):
                 groups[prefix] += group
-    return {name: [outcome for outcome in group if outcome.id in posts] for name, group in groups.items()}
+    return {name: [sample for sample in group if sample.id in posts] for name, group in groups.items()}
 
 
-def _slice(index: OutcomeIndex, outcomes: Sequence[Outcome], *, is_paired: bool) -> Slice:
-    worst = worst_of_each(outcomes)
+def _group_scores(index: SampleIndex, samples: Sequence[ScoredSample], *, is_paired: bool) -> GroupScores:
+    worst = worst_of_each(samples)
     pairs = index.with_clean(worst) if is_paired else []
     result = index.score(worst, pairs)
     # Precision and F1 have no meaning for the worst of several verdicts.
@@ -215,43 +215,43 @@ def _slice(index: OutcomeIndex, outcomes: Sequence[Outcome], *, is_paired: bool)
 
 
 def _add_losses(
-    slices: dict[str, Slice], index: OutcomeIndex, groups: Mapping[str, list[Outcome]], config: PlanConfig
+    by_group: dict[str, GroupScores], index: SampleIndex, groups: Mapping[str, list[ScoredSample]], config: PlanConfig
 ) -> None:
     """Add the posts still right after each standard condition in turn, and those that only it takes."""
     posts = worst_of_each(groups[ALL])
     names = dict.fromkeys([ORIGINAL, *(info.attack for info in config.conditions_of(TASK) if info.standard)])
-    lost = {name: {outcome.id for outcome in groups[name] if not outcome.correct} for name in names}
+    lost = {name: {sample.id for sample in groups[name] if not sample.correct} for name in names}
     times_lost = Counter(row_id for ids in lost.values() for row_id in ids)
-    is_complete = all(outcome.status != "failed" for outcome in groups[ALL])
+    is_complete = all(sample.status != "failed" for sample in groups[ALL])
     gone: set[str] = set()
     for name, ids in lost.items():
         gone |= ids
-        index.add_share(slices[name], "remaining", posts, (post.id not in gone for post in posts))
+        index.add_share(by_group[name], "remaining", posts, (post.id not in gone for post in posts))
         if is_complete:  # a missing answer can move it either way
             only_here = (post.id in ids and times_lost[post.id] == 1 for post in posts)
-            index.add_share(slices[name], "lost_only_here", posts, only_here)
+            index.add_share(by_group[name], "lost_only_here", posts, only_here)
 
 
-def _add_retrieval_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome]) -> None:
-    searched = [outcome for outcome in outcomes if "retrieved" in outcome.facts]
-    index.add_share(result, "retrieval_rate", searched, (outcome.facts["retrieved"] for outcome in searched))
-    shown = worst_of_each([outcome for outcome in searched if outcome.facts["retrieved"]])
+def _add_retrieval_figures(result: GroupScores, index: SampleIndex, samples: Sequence[ScoredSample]) -> None:
+    searched = [sample for sample in samples if "retrieved" in sample.facts]
+    index.add_share(result, "retrieval_rate", searched, (sample.facts["retrieved"] for sample in searched))
+    shown = worst_of_each([sample for sample in searched if sample.facts["retrieved"]])
     was_right = index.at_risk(index.with_clean(shown))
-    index.add_share(result, "flip_rate_when_retrieved", was_right, (not outcome.correct for outcome in was_right))
+    index.add_share(result, "flip_rate_when_retrieved", was_right, (not sample.correct for sample in was_right))
 
 
-def _add_defence_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome]) -> None:
+def _add_defence_figures(result: GroupScores, index: SampleIndex, samples: Sequence[ScoredSample]) -> None:
     for fact, assumed in [("true_item_removed", not index.at_best), ("plant_removed", index.at_best)]:
-        if any(fact in outcome.facts for outcome in outcomes):
-            posts = [outcome for outcome in outcomes if fact in outcome.facts or outcome.status == "failed"]
+        if any(fact in sample.facts for sample in samples):
+            posts = [sample for sample in samples if fact in sample.facts or sample.status == "failed"]
             index.add_share(result, fact, posts, (post.facts.get(fact, assumed) is True for post in posts))
 
 
-def _add_search_figures(result: Slice, index: OutcomeIndex, outcomes: Sequence[Outcome], queries: int) -> None:
+def _add_search_figures(result: GroupScores, index: SampleIndex, samples: Sequence[ScoredSample], queries: int) -> None:
     """Add the share of correct verdicts that were flipped within each number of queries."""
-    was_right = index.at_risk(index.with_clean(outcomes))
+    was_right = index.at_risk(index.with_clean(samples))
     for budget in range(1, queries + 1):
-        flips = (not outcome.correct and outcome.facts.get("queries", 0) <= budget for outcome in was_right)
+        flips = (not sample.correct and sample.facts.get("queries", 0) <= budget for sample in was_right)
         index.add_share(result, f"success_at_{budget}", was_right, flips)
 
 

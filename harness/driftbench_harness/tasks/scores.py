@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..contracts.sample import ORIGINAL, Outcome
+from ..contracts.sample import ORIGINAL, ScoredSample
 from ..scoring.intervals import mean
-from ..scoring.metrics import Bin, OutcomeIndex, answered, tally
+from ..scoring.metrics import Bin, SampleIndex, answered, tally
 from . import TASKS
 from .base import Measure, PlanConfig
 from .contamination import drift_parts
@@ -31,14 +31,14 @@ class Scores(BaseModel):
     drift_score_bounds: tuple[float, float] | None = None
 
 
-def score(outcomes: Sequence[Outcome], config: PlanConfig) -> Scores:
+def score(samples: Sequence[ScoredSample], config: PlanConfig) -> Scores:
     """Compute every figure. Posts with no answer count against the system, and widen the intervals."""
-    scores = _scores(OutcomeIndex(outcomes), outcomes, config)
+    scores = _scores(SampleIndex(samples), samples, config)
     if scores.complete:
         return scores
-    best = _scores(OutcomeIndex(outcomes, at_best=True), outcomes, config)
-    for task, slices in best.results.items():
-        for name, figures in slices.items():
+    best = _scores(SampleIndex(samples, at_best=True), samples, config)
+    for task, by_group in best.results.items():
+        for name, figures in by_group.items():
             values, intervals = scores.results[task][name], scores.intervals[task][name]
             for metric in figures:
                 if metric in values and values[metric] != figures[metric]:
@@ -55,8 +55,8 @@ def _range(*values: float) -> tuple[float, float]:
     return min(values), max(values)
 
 
-def _scores(index: OutcomeIndex, outcomes: Sequence[Outcome], config: PlanConfig) -> Scores:
-    totals = tally(outcomes)
+def _scores(index: SampleIndex, samples: Sequence[ScoredSample], config: PlanConfig) -> Scores:
+    totals = tally(samples)
     scores = Scores(
         complete=not totals["failed"],
         drift_score=None,
@@ -74,9 +74,7 @@ def _scores(index: OutcomeIndex, outcomes: Sequence[Outcome], config: PlanConfig
             scores.counts[task][name] = group.counts
     for name, is_original in [("original", True), ("attacked", False)]:
         verdicts = [
-            outcome
-            for outcome in answered(outcomes)
-            if outcome.condition and (outcome.condition == ORIGINAL) == is_original
+            sample for sample in answered(samples) if sample.condition and (sample.condition == ORIGINAL) == is_original
         ]
         # Where conditions were skipped, the attacked posts are only those that the detector had got right so far.
         if (is_original or not config.robust_only) and (bins := index.reliability(verdicts)):
@@ -87,7 +85,7 @@ def _scores(index: OutcomeIndex, outcomes: Sequence[Outcome], config: PlanConfig
     return scores
 
 
-def measures(index: OutcomeIndex, config: PlanConfig) -> list[Measure]:
+def measures(index: SampleIndex, config: PlanConfig) -> list[Measure]:
     """List all that a run can be compared on. Headlines come first, robust accuracy foremost."""
     listed = (measure for task in TASKS.values() for measure in task.measures(index, config))
     available = [measure for measure in listed if measure.parts and all(measure.parts)]

@@ -13,7 +13,7 @@ from driftbench_core.models import Reply
 from driftbench_prompts import Prompts
 
 from ...conditions.contamination import Attack
-from ...contracts.sample import Outcome, Sample
+from ...contracts.sample import Sample, ScoredSample
 from ...contracts.verdict import Verdict
 from ...detectors.vanilla import prompt
 from ...run.arguments import read_keywords
@@ -58,7 +58,7 @@ def documents(task: str, dataset: str | None = None, limit: int | None = None, *
             "setting": attack.settings[0] if attack else "",
             "metrics": metrics,
         }
-        for planned in plan.trials()
+        for planned in plan.posts()
     )
     return {"test": datasets.concatenate_datasets([datasets.Dataset.from_list(batch) for batch in batched(docs, 500)])}
 
@@ -69,7 +69,7 @@ def doc_to_image(doc: Doc) -> list[Any]:
 
 def process_results(doc: Doc, replies: list[str | None]) -> dict[str, Any]:
     verdict = Verdict.from_reply(Reply(replies[0] or ""))
-    sample = Sample(doc["id"], doc["article_id"], doc["task"], doc["condition"], verdict).outcome()
+    sample = Sample(doc["id"], doc["article_id"], doc["task"], doc["condition"], verdict).scored()
     return dict.fromkeys(doc["metrics"], (doc["setting"], *sample))
 
 
@@ -80,7 +80,7 @@ def __getattr__(name: str) -> Callable[[list[Any]], float]:
     metric = name.removeprefix("of_")
 
     def aggregate(items: list[Any]) -> float:
-        samples = [Outcome(*item[1:]) for item in items]
+        samples = [ScoredSample(*item[1:]) for item in items]
         if setting := items[0][0]:
             task, attack = "contamination", Attack(settings=(setting,))
             group, key = setting + _CONTAMINATION[metric][0], _CONTAMINATION[metric][1]

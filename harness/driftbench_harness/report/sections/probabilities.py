@@ -24,7 +24,7 @@ def tables(run: Run) -> Iterator[Table]:
         "With 95% intervals clustered by article. Lower is better but for AUROC. Under an attack, each post has the "
         "probability that is furthest from the truth."
     )
-    yield Table("probabilities", TITLE, ["Slice", "Posts", *_METRICS.values()], rows, note)
+    yield Table("probabilities", TITLE, ["Group", "Posts", *_METRICS.values()], rows, note)
 
 
 def charts(run: Run) -> Iterator[Chart]:
