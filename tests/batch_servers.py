@@ -167,15 +167,19 @@ class AnthropicServer(BatchServer):
         return self.on_create(batch) or web.json_response(self.described(batch, request))
 
     def as_chat(self, params):
-        assert (
-            {"model", "messages", "max_tokens"} <= params.keys() <= {"model", "messages", "max_tokens", "temperature"}
-        )
-        content = params["messages"][0]["content"]
-        for part in content if isinstance(content, list) else ():
-            if part["type"] != "text":
-                assert (part["type"], part["source"]["type"]) == ("image", "base64")
-                url = "data:{media_type};base64,{data}".format(**part["source"])
-                part.update(type="image_url", image_url={"url": url})
+        """Check a native request, and give its images the form in which `Chat` reads them."""
+        required = {"model", "messages", "max_tokens"}
+        assert required <= params.keys() <= required | {"temperature", "system", "tools", "tool_choice"}
+        for message in params["messages"]:
+            assert message.keys() == {"role", "content"}
+            assert message["role"] in ("user", "assistant")
+            if isinstance(message["content"], str):
+                continue
+            for part in message["content"]:
+                if part["type"] == "image":
+                    assert part["source"]["type"] == "base64"
+                    url = "data:{media_type};base64,{data}".format(**part["source"])
+                    part.update(type="image_url", image_url={"url": url})
         return params
 
     def described(self, batch, request):
@@ -196,10 +200,12 @@ class AnthropicServer(BatchServer):
             kind = "invalid_request_error" if status == 400 else "api_error"
             return {"type": "errored", "error": {"type": "error", "error": body["error"] | {"type": kind}}}
         (choice,), usage = body["choices"], body["usage"]
+        content = choice["message"]["content"]  # a script may give native blocks
+        reason = choice["finish_reason"]
         message = {
             "model": body["model"],
-            "content": [{"type": "text", "text": choice["message"]["content"]}],
-            "stop_reason": {"stop": "end_turn", "length": "max_tokens"}[choice["finish_reason"]],
+            "content": content if isinstance(content, list) else [{"type": "text", "text": content}],
+            "stop_reason": {"stop": "end_turn", "length": "max_tokens"}.get(reason, reason),
             "usage": {"input_tokens": usage["prompt_tokens"], "output_tokens": usage["completion_tokens"]},
         }
         return {"type": "succeeded", "message": message}

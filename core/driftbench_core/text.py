@@ -1,8 +1,10 @@
 """Small text helpers for words that come from outside."""
 
 import html
+import json
 import re
 from decimal import Decimal
+from typing import Any
 
 _ENTITY = re.compile(r"&#?\w+;")
 _MARKDOWN = re.compile(r"[\\`*|\[\]~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
@@ -12,6 +14,11 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 def replace_surrogates(text: str) -> str:
     """Replace half emoji (lone surrogates), which JSON can hold and UTF-8 cannot."""
     return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
+def without_surrogates(value: Any) -> Any:
+    """Apply `replace_surrogates` to every text in a JSON value."""
+    return json.loads(replace_surrogates(json.dumps(value, ensure_ascii=False)))
 
 
 def single_line(text: str) -> str:

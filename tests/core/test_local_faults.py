@@ -15,6 +15,7 @@ from driftbench_core.calls.ledger import Ledger
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.models import Field, ModelSpec, Reply, Request, open_model
+from driftbench_core.models.chat import tool_call
 from driftbench_core.models.local import weights
 from driftbench_core.models.local.embedding import SentenceEncoder
 from driftbench_core.models.local.entailment import EntailmentModel
@@ -26,6 +27,8 @@ from helpers import real_weights
 pytestmark = real_weights
 
 QUESTION = Request("Real?", form=VERDICT_FORM)
+SEARCH = {"type": "function", "function": {"name": "search", "parameters": {"type": "object", "properties": {}}}}
+CALL = '{"name": "search", "arguments": {"query": "ferry"}}'
 DRAFT = "Label: fake. That is my first guess."
 EMPTY_BLOCK = "<think>\n\n</think>\n\n"
 # What each template adds after the assistant's turn has begun.
@@ -152,6 +155,56 @@ def test_a_constrained_model_answers_directly(ending, expected):
 def test_an_unconstrained_model_keeps_its_thinking(ending, expected):
     save(ending)
     assert prompt_of(QUESTION, constrain=False) == f"<|user|>Real?<|end|><|assistant|>{expected}"
+
+
+def test_a_template_gets_every_message_and_the_tools():
+    from tiny_chat_models import TURNS_WITH_TOOLS, save_chat_model
+
+    save_chat_model("tiny", TURNS_WITH_TOOLS)
+    messages = [
+        {"role": "system", "content": "Check."},
+        {"role": "user", "content": [{"type": "text", "text": "Real?"}]},
+        Reply("", tool_calls=(tool_call("c1", "search", {"query": "ferry"}),)).as_message(),
+        {"role": "tool", "tool_call_id": "c1", "content": "Sunk.<|end|>"},
+    ]
+    assert prompt_of(Request(messages, form=VERDICT_FORM, tools=[SEARCH])) == (
+        "[search]system: Check.<|end|>user: Real?<|end|>assistant: search(ferry)<|end|>"
+        "tool: Sunk.< |end|><|end|><|assistant|>"
+    )
+
+
+def test_a_template_without_tools_stops_a_request_that_has_any():
+    save()
+    with pytest.raises(DriftBenchError, match="takes no tools"):
+        ask([Request("Real?", tools=[SEARCH])])
+
+
+@pytest.mark.parametrize(
+    ("written", "has_template", "is_call"),
+    [
+        (f"Wait.<tool_call>{CALL}</tool_call>", False, True),
+        (f"<think><tool_call>{CALL}</tool_call></think>No need.", False, False),
+        ("<tool_call>{oops</tool_call>", False, False),
+        (f"Wait.<|call|>{CALL}<|done|>", True, True),
+        ("No need.", True, False),
+    ],
+)
+def test_a_local_models_tool_calls_are_read(monkeypatch, batching, written, has_template, is_call):
+    import transformers
+
+    from tiny_chat_models import TURNS_WITH_TOOLS, save_chat_model
+
+    save_chat_model("tiny", TURNS_WITH_TOOLS, special_tokens=["<|call|>", "<|done|>"])
+    if has_template:
+        calls = {"open": "<|call|>", "close": "<|done|>", "repeats": True, "content": "json"}
+        fields = {"tool_calls": calls | {"transform": {"function": "{content}"}}, "content": {"content": "text"}}
+        tokenizer = transformers.AutoTokenizer.from_pretrained("tiny")
+        tokenizer.response_template = {"start_anchor": "<|assistant|>", "fields": fields}
+        tokenizer.save_pretrained("tiny")
+    script(monkeypatch, written)
+    (reply,) = ask([Request("Real?", form=VERDICT_FORM, tools=[SEARCH])])
+    assert reply.tool_calls == ((tool_call("call00000", "search", {"query": "ferry"}),) if is_call else ())
+    assert reply.text == ("Wait." if is_call else written)
 
 
 def test_a_tag_in_a_caption_or_a_system_prompt_opens_no_block():

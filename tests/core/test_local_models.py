@@ -54,27 +54,44 @@ def test_smolvlm_gives_verdicts_on_real_pairs(cli):
     assert len(model["revision"]) == 40
 
 
-def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
+def user(*parts):
+    content = [{"type": "text", "text": p} if isinstance(p, str) else {"type": "image", "image": p} for p in parts]
+    return {"role": "user", "content": content}
+
+
+def test_smolvlm_tells_images_apart():
+    red, blue = picture("red"), picture("blue", (20, 60))
+    replies = answers(SMOLVLM, [Request("What colour is this?", image) for image in (red, blue)], max_tokens=6)
+    assert "red" in replies[0].text.lower()
+    assert "blue" in replies[1].text.lower()
+
+
+@pytest.mark.parametrize("image_splitting", [False, True])
+def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch, image_splitting):
     from driftbench_core.models.local import vision
     from driftbench_core.models.local.continuous_batch import ContinuousBatch
+    from tiny_chat_models import save_vision_model
 
+    save_vision_model("tiny", SMOLVLM)
     red, blue = picture("red"), picture("blue", (20, 60))
+    history = [{"role": "system", "content": "Be brief."}, user("This?", red), {"role": "assistant", "content": "Red."}]
     asked = [
         Request("What colour is this?", red),
         Request("Name the colour of this picture, in a few words. <image><end_of_utterance>", blue),
         Request("Is this post real or fake? A cat is elected mayor.", red, VERDICT_FORM),
         Request("Say hello."),
         Request("What colour is this?", blue),
+        *(Request([user(*images, "Same?")], form=VERDICT_FORM) for images in [(red, blue), (red, red), (blue, red)]),
+        *(Request([*history, user("And this?", image)], form=VERDICT_FORM) for image in (red, blue)),
     ]
-    options = {"dtype": "float32", "max_tokens": 6}
-    together = answers(SMOLVLM, asked, "a", **options)
-    assert "red" in together[0].text.lower()
-    assert "blue" in together[4].text.lower()
-    assert texts(answers(SMOLVLM, asked[::-1], "b", batch_size=1, **options)) == texts(together[::-1])
+    options = {"dtype": "float32", "max_tokens": 6, "image_splitting": image_splitting}
+    expected = texts(answers("./tiny", asked, "a", **options))
+    assert len(set(expected)) == len(asked)  # so every image and its place matter
+    assert texts(answers("./tiny", asked[::-1], "b", batch_size=1, **options)) == expected[::-1]
     monkeypatch.setattr(ContinuousBatch, "suits", lambda model: False)  # as on a GPU
-    assert texts(answers(SMOLVLM, asked, "whole", **options)) == texts(together)
+    assert texts(answers("./tiny", asked, "static", **options)) == expected
     monkeypatch.setattr(vision, "REUSABLE", set())  # the path that other architectures take
-    assert texts(answers(SMOLVLM, asked, "c", **options)) == texts(together)
+    assert texts(answers("./tiny", asked, "c", **options)) == expected
 
 
 @pytest.mark.parametrize("template_writes_it", [True, False])
@@ -171,7 +188,7 @@ def test_other_architectures_get_their_own_scores_in_a_continuous_batch(kind):
     model.set_attn_implementation(attention.FOR_TEXT)
     prefixes, batch = PrefixCache(model), ContinuousBatch(model, 4)
     for tokens in prompts:
-        batch.add(prefixes.read(tokens, None)[1])
+        batch.add(prefixes.read(tokens, [])[1])
     assert torch.allclose(batch.step([11] * 3), expected, atol=1e-5)
 
 

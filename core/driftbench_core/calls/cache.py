@@ -24,7 +24,8 @@ _MIGRATIONS = {
     1: "CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL);",
     2: "ALTER TABLE entries ADD COLUMN checksum INTEGER; CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT);",
     3: "",  # replies gain fields, which an earlier release would take for damage and pay for again
-    # The ledger's tables. Version 3 had spending in notes named spent/ACCOUNT/ENTRY, and a batch's keys in its note.
+    # The ledger's tables, and replies gain tool calls.
+    # Version 3 had spending in notes named spent/ACCOUNT/ENTRY, and a batch's keys in its note.
     4: """
         CREATE TABLE claims (key TEXT PRIMARY KEY, command TEXT, batch TEXT, account TEXT, held INTEGER) WITHOUT ROWID;
         CREATE TABLE accounts (

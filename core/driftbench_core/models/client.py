@@ -3,7 +3,6 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -43,8 +42,8 @@ class Client:
 
     def prompt_cache_use(self, key: str, request: Request) -> AbstractAsyncContextManager[CacheUse]:
         """The rows of a batch run in no known order, so none can count on another's write."""
-        if request.image and self.meter.tier != BATCH and self.meter.cacheable_tokens(request):
-            return self._prompt_cache.sending(key, request.image)
+        if request.images and self.meter.tier != BATCH and self.meter.cacheable_tokens(request):
+            return self._prompt_cache.sending(key, request)
         return nullcontext(CacheUse.NONE)
 
     async def pay(self, key: str, request: Request, superseded: bytes | None, usage: Usage) -> bytes | None:
@@ -54,10 +53,9 @@ class Client:
             if self.meter.tier == BATCH:
                 return await self._batches.add(key, request, superseded, usage)
         async with self.prompt_cache_use(key, request) as use:
-            request = request if use is CacheUse.NONE else replace(request, shares_image=True)
             most = cache(partial(self.meter.most, request))
-            send = partial(self._send, request, usage)
-            size = len(request.image or b"")
+            send = partial(self._send, request, use is not CacheUse.NONE, usage)
+            size = sum(map(len, request.images))
             try:
                 call = Call(key, send, lambda: most(self.token_cap.tokens), self._billed, superseded, size)
                 return await self._caller.call(call)
@@ -72,9 +70,9 @@ class Client:
         if self._batches:
             await self._batches.close()
 
-    async def _send(self, request: Request, usage: Usage) -> bytes:
+    async def _send(self, request: Request, shares_image: bool, usage: Usage) -> bytes:
         try:
-            reply = await self.backend.complete(request, self.token_cap.tokens)
+            reply = await self.backend.complete(request, self.token_cap.tokens, shares_image)
         except MaybeBilled:
             usage.add_lost()
             raise

@@ -10,6 +10,7 @@ from enum import Enum, auto
 from weakref import WeakValueDictionary
 
 from ..loop import let_others_run
+from .chat import Request, image_first, parts_of
 
 _KEPT_SECONDS = 25 * 60  # OpenAI keeps an entry for at least 30 minutes
 _READS_TO_BREAK_EVEN, _TRIAL_WRITES = 0.3, 8  # a write costs a quarter more, and a read nine tenths less
@@ -39,26 +40,39 @@ class _Waiting:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
+def _prefix_hash(request: Request) -> int:
+    """Hash all that the model reads up to the end of the first image. Requests share an entry only if this is equal."""
+    read: list[object] = [request.tools]
+    for message in map(image_first, request.messages):
+        read.append(message | {"content": None})
+        for part in parts_of(message):
+            if part["type"] == "image":
+                return hash((repr(read), part["image"]))
+            read.append(part)
+    raise ValueError("the request has no image")
+
+
 class PromptCache:
     """An image is written only if another request will read it. That one waits until the first is answered."""
 
     def __init__(self) -> None:
-        self._written: dict[int, float] = {}  # when, by the image's hash
+        self._written: dict[int, float] = {}  # when, by the prefix's hash
         self._reads = 0
         self._waiting: WeakValueDictionary[int, _Waiting] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def sending(self, key: str, image: bytes) -> AsyncIterator[CacheUse]:
-        waiting = self._waiting.setdefault(hash(image), _Waiting())
+    async def sending(self, key: str, request: Request) -> AsyncIterator[CacheUse]:
+        prefix = _prefix_hash(request)
+        waiting = self._waiting.setdefault(prefix, _Waiting())
         waiting.keys.add(key)
         await let_others_run()
         async with waiting.turn:
             waiting.keys.discard(key)
-            is_written = time.monotonic() < self._written.get(hash(image), -_KEPT_SECONDS) + _KEPT_SECONDS
+            is_written = time.monotonic() < self._written.get(prefix, -_KEPT_SECONDS) + _KEPT_SECONDS
             self._reads += is_written
             has_paid = self._reads >= _READS_TO_BREAK_EVEN * (len(self._written) - _TRIAL_WRITES)
             if not is_written and (waiting.keys or (_more_follow.get() and has_paid)):
                 yield CacheUse.WRITE
-                self._written[hash(image)] = time.monotonic()
+                self._written[prefix] = time.monotonic()
                 return
         yield CacheUse.READ if is_written else CacheUse.NONE

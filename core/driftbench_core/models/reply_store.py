@@ -55,7 +55,9 @@ class ReplyStore:
 
     def _key(self, prefix: str, request: Request) -> str:
         form = request.form if self._backend.identity["parameters"].get("constrain") else ()
-        return digest(prefix, request.text.encode(), request.image or b"", [form, request.attempt])
+        if request.is_single_prompt:  # every cache format has this key
+            return digest(prefix, request.text.encode(), b"".join(request.images), [form, request.attempt])
+        return digest(prefix, request.serialized(), [form, request.attempt])
 
 
 def encoded(reply: Reply) -> bytes:

@@ -46,7 +46,8 @@ def needs_more_room(reply: Reply) -> bool:
     if not reply.cut_off or reply.refused:
         return False
     answer = without_thinking(reply.text)
-    if len(answer) < reply.output_tokens or not answer:  # a token is at least a character: the rest was thinking
+    # A token is at least a character, so the rest went into thinking or a tool call.
+    if len(answer) < reply.output_tokens or not answer or reply.tool_calls:
         return True
     end = answer[-2000:].encode()
     return not opens_with_json(answer) and len(end) < _LOOP_COMPRESSION * len(zlib.compress(end))

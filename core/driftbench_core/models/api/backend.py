@@ -15,7 +15,7 @@ from ...calls.uploads import base64_image
 from ...errors import DriftBenchError
 from ...files import digest
 from ...secrets import is_secret
-from ..chat import Reply, Request
+from ..chat import Message, Reply, Request, image_first, parts_of
 from ..cost.tokens import rule_for
 from ..providers import FLEX, ONE_PRICE_DOMAINS, OWN_SERVER, PROMPT_CACHE, PROVIDERS, TIER_FACTORS
 from ..spec import ModelSpec
@@ -106,14 +106,14 @@ class ApiBackend:
         asked_for = self.parameters.set_by_user & self.parameters.recorded(None).keys()
         return asked_for <= (cached.parameters or {}).keys()
 
-    async def complete(self, request: Request, max_tokens: int | None) -> Reply:
-        """A rejected request costs nothing, so it is sent again at once without the default that was rejected."""
+    async def complete(self, request: Request, max_tokens: int | None, shares_image: bool = False) -> Reply:
+        """Send a request. A rejection is free, so the request goes again at once without a rejected default."""
         self.check()
         tried = [(self.parameters, max_tokens)]
         while True:
             parameters, cap = tried[-1]
             # Built in one step, so that no other copy of the image waits for the reply.
-            body = to_json(await self.body(request, parameters, cap))
+            body = to_json(await self.body(request, parameters, cap, shares_image))
             if isinstance(result := self.read(await self.connection.send(_CHAT, body, self._timeout)), Reply):
                 break
             if (adapted := self.adapted(parameters, cap, result)) in tried:
@@ -129,19 +129,30 @@ class ApiBackend:
             tier=tier if self._has_tiers else None,
         )
 
-    async def body(self, request: Request, parameters: Parameters, max_tokens: int | None) -> dict[str, Any]:
+    async def body(
+        self, request: Request, parameters: Parameters, max_tokens: int | None, shares_image: bool = False
+    ) -> dict[str, Any]:
+        """The JSON body of a chat request."""
         body = {"model": self._spec.name, **parameters.sent(max_tokens)}
-        if not request.image:
-            return body | {"messages": [{"role": "user", "content": request.text}]}
-        data, media_type = await base64_image(request.image, self._limits)
-        image: dict[str, Any] = {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{data}"}}
-        parts = [{"type": "text", "text": request.text}, image]
-        if self._has_breakpoints:  # only the start of a prompt can be cached, and the text differs from post to post
-            parts.reverse()
-        if request.shares_image and PROMPT_CACHE in body:
+        # Only the start of a prompt can be cached, and the text differs from post to post.
+        ordered = map(image_first, request.messages) if self._has_breakpoints else request.messages
+        messages = [await self._with_image_urls(message) for message in ordered]
+        if shares_image and PROMPT_CACHE in body:
+            image = next(part for message in messages for part in parts_of(message) if part["type"] == "image_url")
             image["prompt_cache_breakpoint"] = {"mode": "explicit"}
-            body.setdefault("prompt_cache_key", digest(request.image)[:32])  # routes them to one machine
-        return body | {"messages": [{"role": "user", "content": parts}]}
+            body.setdefault("prompt_cache_key", digest(request.images[0])[:32])  # routes them to one machine
+        return body | {"messages": messages} | ({"tools": request.tools} if request.tools else {})
+
+    async def _with_image_urls(self, message: Message) -> Message:
+        if not isinstance(message["content"], list):
+            return message
+        parts = []
+        for part in message["content"]:
+            if part["type"] == "image":
+                data, media_type = await base64_image(part["image"], self._limits)
+                part = {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{data}"}}
+            parts.append(part)
+        return message | {"content": parts}
 
     def read(self, response: Response) -> Reply | ErrorResponse:
         """A reply, or an error that is about this request alone. Any other is raised."""

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from ...text import replace_surrogates
-from ..chat import Reply
+from ...text import replace_surrogates, without_surrogates
+from ..chat import Reply, tool_call
 from .logprobs import fake_probability
 
 # What servers list about their weights: vLLM and SGLang a path, llama.cpp sizes, some others a hash.
@@ -14,6 +14,8 @@ _WEIGHT_FIELDS = ("id", "root", "parent", "meta", "digest", "sha", "revision", "
 _ENDED = ("", "stop", "stop_sequence", "end_turn", "eos", "eos_token", "end", "complete", "completed", "tool_calls")
 _CAPPED = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
 _FILTERED = ("content_filter", "refusal", "safety", "prohibited_content", "sensitive")
+# Thinking that a service wants back with a tool's result: DeepSeek's, vLLM's, OpenRouter's, Claude's and Gemini's.
+_THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks", "extra_content")
 
 
 class Unfinished(Exception):
@@ -49,9 +51,11 @@ def reply_in(answer: Any) -> Reply:
     if isinstance(text, list):
         reasoning += _text([part.get("thinking") or part.get("text") for part in text if part.get("type") != "text"])
         text = _text([part for part in text if part.get("type") == "text"])
-    if not (text.strip() or finish):
+    tool_calls = _tool_calls(message)
+    has_answer = bool(text.strip() or tool_calls)
+    if not (has_answer or finish):
         raise Unfinished("none, and no answer")
-    if not text.strip() and finish != "length":  # a server that finds no end tag files the whole reply as thinking
+    if not has_answer and finish != "length":  # a server that finds no end tag files the whole reply as thinking
         text, reasoning = reasoning or text, ""
 
     usage = answer.get("usage") or {}
@@ -59,6 +63,7 @@ def reply_in(answer: Any) -> Reply:
     unlisted = max(total - given - written, 0)  # Gemini counts thinking in the total only
     listed = int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0)
     cached = usage.get("prompt_tokens_details") or {}
+    thinking_state = {name: message[name] for name in _THINKING_FIELDS if message.get(name) is not None}
     return Reply(
         text=replace_surrogates(text),
         finish_reason=finish or None,
@@ -72,7 +77,22 @@ def reply_in(answer: Any) -> Reply:
         tier=replace_surrogates(str(answer.get("service_tier") or "")) or None,
         cache_read_tokens=int(cached.get("cached_tokens") or 0),
         cache_write_tokens=int(cached.get("cache_write_tokens") or 0),
+        tool_calls=tool_calls,
+        thinking_state=without_surrogates(thinking_state) if tool_calls else None,
     )
+
+
+def _tool_calls(message: Any) -> tuple[dict[str, Any], ...]:
+    """A message's tool calls. Some servers give no id, or give the arguments as an object."""
+    if not isinstance(message.get("tool_calls"), list):
+        return ()
+    calls = []
+    for number, call in enumerate(message["tool_calls"]):
+        match call:
+            case {"function": {"name": str(name)} as function}:
+                signed = {"extra_content": call["extra_content"]} if call.get("extra_content") else {}  # Gemini
+                calls.append(tool_call(call.get("id") or f"call_{number}", name, function.get("arguments")) | signed)
+    return tuple(map(without_surrogates, calls))
 
 
 def _odds(choice: Any) -> float | None:

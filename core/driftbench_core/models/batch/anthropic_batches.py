@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from ...calls.failures import Transient
 from ..api.connection import Connection
+from ..chat import Message, Part, arguments_of, parts_of, tool_call
 from .service import EXPIRED_STATUS, OpenBatch, ResultLine, State
 
 # The compatible API ignores these, and the native one would reject them.
@@ -18,6 +19,7 @@ _IGNORED = (
     *("frequency_penalty", "logit_bias", "store", "user", "metadata"),
 )
 _RENAMED = {"max_completion_tokens": "max_tokens", "stop": "stop_sequences"}
+_FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls"}
 _ERROR_STATUSES = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -43,7 +45,9 @@ class AnthropicBatches:
         params = {_RENAMED.get(name, name): value for name, value in body.items() if name not in _IGNORED}
         if isinstance(params.get("stop_sequences"), str):
             params["stop_sequences"] = [params["stop_sequences"]]
-        params["messages"] = [message | {"content": _native(message["content"])} for message in body["messages"]]
+        params |= _native_messages(body["messages"])
+        if "tools" in params:
+            params = _with_native_tools(params)
         return to_json({"custom_id": key, "params": params})
 
     async def newest(self) -> str | None:
@@ -94,23 +98,67 @@ class AnthropicBatches:
         await self._batches.delete(batch_id)
 
 
-def _native(content: str | list[dict[str, Any]]) -> str | list[dict[str, Any]]:
-    def part(given: dict[str, Any]) -> dict[str, Any]:
-        if given["type"] == "text":
-            return given
-        media_type, _, data = given["image_url"]["url"].removeprefix("data:").partition(";base64,")
-        return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+def _native_messages(messages: list[Message]) -> dict[str, Any]:
+    """The `messages` and `system` parameters. As in the compatible API, all system messages are joined at the start."""
+    system: list[str] = []
+    turns: list[Message] = []
+    for message in messages:
+        parts = [_native_part(part) for part in parts_of(message) if part.get("text") != ""]
+        if message["role"] in ("system", "developer"):
+            system += [part["text"] for part in parts]
+        elif message["role"] == "tool":
+            if not (turns and turns[-1]["role"] == "user" and isinstance(turns[-1]["content"], list)):
+                turns.append({"role": "user", "content": []})  # the results of parallel calls share one turn
+            turns[-1]["content"].append(
+                {"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": parts}
+            )
+        elif calls := message.get("tool_calls"):
+            uses = [
+                {"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": arguments_of(call)}
+                for call in calls
+            ]
+            turns.append({"role": "assistant", "content": [*message.get("thinking_blocks", []), *parts, *uses]})
+        else:
+            is_text = isinstance(message["content"], str)
+            turns.append({"role": message["role"], "content": message["content"] if is_text else parts})
+    return {"messages": turns} | ({"system": "\n".join(system)} if system else {})
 
-    return content if isinstance(content, str) else list(map(part, content))
+
+def _native_part(part: Part) -> Part:
+    if part["type"] == "text":
+        return part
+    media_type, _, data = part["image_url"]["url"].removeprefix("data:").partition(";base64,")
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
+
+
+def _with_native_tools(params: dict[str, Any]) -> dict[str, Any]:
+    tools = [
+        {name: function[name] for name in ("name", "description") if name in function}
+        | {"input_schema": function.get("parameters") or {"type": "object"}}
+        for function in (tool["function"] for tool in params["tools"])
+    ]
+    choice: dict[str, Any]
+    match params.get("tool_choice", "auto"):
+        case {"function": {"name": name}}:
+            choice = {"type": "tool", "name": name}
+        case word:
+            choice = {"type": "any" if word == "required" else word}
+    if params.pop("parallel_tool_calls", None) is False and choice["type"] != "none":
+        choice["disable_parallel_tool_use"] = True
+    return params | {"tools": tools, "tool_choice": choice}
 
 
 def _completion(message: dict[str, Any]) -> dict[str, Any]:
-    usage = message["usage"]
+    """A native reply in the form of the chat API."""
+    usage, blocks = message["usage"], message["content"]
     read, stored = (usage.get(f"cache_{name}_input_tokens") or 0 for name in ("read", "creation"))
-    finish_reason = "stop" if message["stop_reason"] in ("end_turn", "stop_sequence") else message["stop_reason"]
+    finish_reason = _FINISH_REASONS.get(message["stop_reason"], message["stop_reason"])
+    calls = [tool_call(block["id"], block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"]
+    thinking = [block for block in blocks if block["type"] in ("thinking", "redacted_thinking")]
+    reply = {"content": blocks, "tool_calls": calls, "thinking_blocks": thinking or None}
     return {
         "model": message["model"],
-        "choices": [{"finish_reason": finish_reason, "message": {"content": message["content"]}}],
+        "choices": [{"finish_reason": finish_reason, "message": reply}],
         "usage": {
             "prompt_tokens": usage["input_tokens"] + read + stored,
             "completion_tokens": usage["output_tokens"],

@@ -64,7 +64,7 @@ class Forecast:
         self._samples: dict[bool, list[tuple[str, Request]]] = defaultdict(list)
 
     def add_cached(self, key: str, request: Request, reply: Reply) -> None:
-        known = self._cached[bool(request.image)]
+        known = self._cached[bool(request.images)]
         if reply.input_tokens and key not in known:
             known[key] = self._meter.input_tokens(request).expected, reply
 
@@ -75,7 +75,7 @@ class Forecast:
         if not self.uses_placeholders:
             self.certain.add(key)
         # Keys are hashes, so the highest are a random sample.
-        sample = self._samples[bool(request.image)]
+        sample = self._samples[bool(request.images)]
         (heapq.heappush if len(sample) < _COUNTED else heapq.heappushpop)(sample, (key, request))
 
     def use_placeholders(self) -> None:
@@ -87,7 +87,7 @@ class Forecast:
         """A reply of the expected length, in the form that was asked for, with choices made at random."""
         if not self.uses_placeholders:
             raise NotCached
-        key = digest(request.text, request.image or b"")
+        key = digest(request.text, b"".join(request.images))
         values = {name: choices[int(key, 16) % len(choices)] if choices else "" for name, choices in request.form}
         texts = [name for name, choices in request.form if not choices]
         length = max((self._reply_length - len(json.dumps(values))) // max(len(texts), 1), 8)

@@ -32,7 +32,7 @@ class Meter:
         return input_tokens(request, self.rule, self.spec.args.get("max_image_side") or ImageLimits().max_side)
 
     def cacheable_tokens(self, request: Request) -> float:
-        """The image's, if the service's prompt cache would keep it."""
+        """The first image's tokens, if the service's prompt cache would keep it."""
         has_breakpoints = self.rule.has_breakpoints and PROMPT_CACHE not in self.spec.args
         tokens = self.input_tokens(request).of_image if has_breakpoints else 0
         return tokens if tokens >= _LEAST_CACHED_TOKENS else 0

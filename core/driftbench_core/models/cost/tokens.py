@@ -10,12 +10,13 @@ from ... import images
 from ..chat import Request
 
 _TEMPLATE_TOKENS, _MOST_TEMPLATE_TOKENS = 7, 200  # around the user's message; some servers add a system prompt
+_TOOL_TOKENS, _MOST_TOOL_TOKENS = 100, 1000  # the instructions that a service adds when there are tools
 
 
 class Tokens(NamedTuple):
     expected: float
     most: int
-    of_image: float = 0  # within the expected ones
+    of_image: float = 0  # the first image's, which are within the expected ones
 
 
 def _tiles(base: int, each: int) -> Callable[[int, int], float]:
@@ -63,12 +64,16 @@ def is_known(rule: TokenRule) -> bool:
 
 
 def input_tokens(request: Request, rule: TokenRule, max_side: int) -> Tokens:
-    """No tokenizer makes more than one token of a byte."""
-    size = len(request.text.encode())
+    """Estimate and bound a request's input. No tokenizer makes more than one token of a byte."""
+    # The JSON around each message is longer than the tokens that a template puts around it.
+    size = len(request.text.encode() if request.is_single_prompt else request.serialized())
     expected, most = _TEMPLATE_TOKENS + size / rule.bytes_per_token, _MOST_TEMPLATE_TOKENS + size
-    if request.image:
-        with suppress(images.BadImage), images.opened(request.image) as image:  # a bad one is never sent
+    if request.tools:
+        expected, most = expected + _TOOL_TOKENS, most + _MOST_TOOL_TOKENS
+    counts = []
+    for data in request.images:
+        with suppress(images.BadImage), images.opened(data) as image:  # a bad one is never sent
             scale = min(max_side / max(image.size), 1)
-            count = rule.image(*(ceil(side * scale) for side in image.size))
-            return Tokens(expected + count, most + max(ceil(2 * count), rule.image_bound), count)
-    return Tokens(expected, most)
+            counts.append(rule.image(*(ceil(side * scale) for side in image.size)))
+    most += sum(max(ceil(2 * count), rule.image_bound) for count in counts)
+    return Tokens(expected + sum(counts), most, counts[0] if counts else 0)

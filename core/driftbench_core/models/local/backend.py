@@ -67,7 +67,7 @@ class LocalBackend:
     def accepts(self, cached: Reply) -> bool:
         return not math.isnan(cached.fake_probability or 0)
 
-    async def complete(self, request: Request, max_tokens: int | None) -> Reply:
+    async def complete(self, request: Request, max_tokens: int | None, shares_image: bool = False) -> Reply:
         max_tokens = DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
         self._waiting.append(job := Job(request, max_tokens))
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()

@@ -11,8 +11,9 @@ import torch
 
 from ...data.rows import LABELS
 from ...text import replace_surrogates
-from ..chat import Field, Reply
+from ..chat import Field, Reply, Request
 from .prompting import Prompter, field_prefix
+from .tool_calls import with_tool_calls
 
 _CLOSING_QUOTE = re.compile(r'(?<!\\)(?:\\\\)*(")')
 
@@ -23,7 +24,7 @@ class ReplyDecoder:
     def __init__(
         self,
         prompter: Prompter,
-        form: Sequence[Field],
+        request: Request,
         stop_tokens: set[int],
         prompt_tokens: int,
         max_tokens: int,
@@ -41,7 +42,9 @@ class ReplyDecoder:
         self._temperature = temperature
         self._random = torch.Generator().manual_seed(seed)
         self._scores = torch.empty(0)
-        self._steps = self._reply(form)
+        self._tools = request.tools
+        self._last_text: list[int] = []  # the tokens of the latest free text
+        self._steps = self._reply(prompter.form(request))
 
     @property
     def length(self) -> int:
@@ -57,13 +60,17 @@ class ReplyDecoder:
         return token
 
     def reply(self) -> Reply:
-        return Reply(
+        reply = Reply(
             replace_surrogates(self._text),
             "length" if self._is_cut_off else "stop",
             input_tokens=self._prompt_tokens,
             output_tokens=self._tokens,
             fake_probability=self._fake_probability,
         )
+        if not self._tools:
+            return reply
+        written = self._open_think_tag + self._tokenizer.decode(self._last_text)
+        return with_tool_calls(reply, written, self._tokenizer, self._tools)
 
     def _reply(self, form: Sequence[Field]) -> Generator[int, None, None]:
         if not form:
@@ -105,7 +112,7 @@ class ReplyDecoder:
         return choice
 
     def _free_text(self, quoted: bool) -> Generator[int, None, str]:
-        tokens: list[int] = []
+        tokens = self._last_text = []
         for _ in range(self._max_tokens):
             token = self._pick(self._scores)
             if token in self._stop_tokens:

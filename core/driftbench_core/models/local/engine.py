@@ -73,12 +73,12 @@ class Engine:
 
     def _start(self, job: Job) -> Finished:
         try:
-            prompt, image = self._prompt(job.request)
-            tokens = self._prompter.tensors([prompt], [])["input_ids"][0].tolist()
+            prompt, images = self._prompt(job.request)
+            tokens = self._prompter.tensors([prompt])["input_ids"][0].tolist()
             decoder = self._decoder(job, len(tokens))
             if len(tokens) + 1 >= self._rotary_switch:
                 return self._in_halves([job])
-            scores, states = self._prefixes.read(tokens, image)
+            scores, states = self._prefixes.read(tokens, images)
         except _ROW_FAULTS as error:
             return [(job, CallFailed(str(error)))]
         if (token := decoder.next_token(scores)) is None:
@@ -105,10 +105,10 @@ class Engine:
 
     def _in_halves(self, jobs: list[Job]) -> Finished:
         """A batch that fails is split in two, so that a bad row fails alone and a batch too large for the GPU fits."""
-        with_image = [job for job in jobs if job.request.image]
+        with_image = [job for job in jobs if job.request.images]
         if 0 < len(with_image) < len(jobs) and not self._vision:
             # Most processors cannot mix rows with and without an image.
-            return self._in_halves(with_image) + self._in_halves([job for job in jobs if not job.request.image])
+            return self._in_halves(with_image) + self._in_halves([job for job in jobs if not job.request.images])
         try:
             return list(zip(jobs, self._generate(jobs), strict=True))
         except _ROW_FAULTS as error:
@@ -148,17 +148,19 @@ class Engine:
     def _inputs(self, requests: list[Request]) -> dict[str, Any]:
         prompts, encoded = zip(*map(self._prompt, requests), strict=True)
         device = self._model.device
-        if not self._vision and (images := [request.image for request in requests if request.image]):
+        if not self._vision and any(images := [request.images for request in requests]):
             return dict(self._prompter.tensors([*prompts], images).to(device, self._model.dtype))
-        features = vision.as_model_input([image.features.to(device) for image in encoded if image])
-        return dict(self._prompter.tensors([*prompts], []).to(device)) | features
+        features = vision.as_model_input([image.features.to(device) for images in encoded for image in images])
+        return dict(self._prompter.tensors([*prompts]).to(device)) | features
 
-    def _prompt(self, request: Request) -> tuple[str, vision.EncodedImage | None]:
+    def _prompt(self, request: Request) -> tuple[str, list[vision.EncodedImage]]:
+        """The prompt, and its images if they are encoded ahead. Their placeholders are then in the prompt."""
         prompt = self._prompter.prompt(request)
-        if not (request.image and self._vision):
-            return prompt, None
-        image = self._vision.encode(request.image)
-        return prompt.replace(self._prompter.processor.image_token, image.placeholders), image
+        if not self._vision:
+            return prompt, []
+        images = list(map(self._vision.encode, request.images))
+        start, *rests = prompt.split(self._prompter.processor.image_token)
+        return start + "".join(image.placeholders + rest for image, rest in zip(images, rests, strict=True)), images
 
     def _decoder(self, job: Job, prompt_tokens: int) -> ReplyDecoder:
         options, request = self._options, job.request
@@ -166,7 +168,7 @@ class Engine:
             raise CallFailed(f"the prompt has {prompt_tokens} tokens, and the model takes {self._context} in all")
         return ReplyDecoder(
             self._prompter,
-            request.form if options.constrain else (),
+            request,
             self._stop_tokens,
             prompt_tokens,
             min(job.max_tokens, self._context - prompt_tokens),

@@ -17,19 +17,28 @@ class PrefixCache:
         self._model = model
         self._recent: deque[tuple[Sequence[Hashable], list[torch.Tensor]]] = deque()
 
-    def read(self, tokens: list[int], image: EncodedImage | None) -> tuple[torch.Tensor, list[torch.Tensor]]:
+    def read(self, tokens: list[int], images: Sequence[EncodedImage]) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """The scores of the next token, and each layer's keys and values in turn, of shape (1, heads, tokens, size)."""
-        # All images have the same tokens, so these stand for the image itself.
-        marks = [image.digest if image and token == self._model.config.image_token_id else token for token in tokens]
-        matches = ((_shared_length(marks[:-1], known), states) for known, states in self._recent)
+        # All images have the same placeholder token, so their digests are compared instead.
+        token_keys: list[Hashable] = list(tokens)
+        starts = []
+        for image in images:
+            places = [place for place, key in enumerate(token_keys) if key == self._model.config.image_token_id]
+            starts.append(places[0])
+            for place in places[: image.features.shape[:-1].numel()]:
+                token_keys[place] = image.digest
+        matches = ((_shared_length(token_keys[:-1], known), states) for known, states in self._recent)
         shared, states = max(matches, key=lambda match: match[0], default=(0, []))
         cache = DynamicCache(config=self._model.config)
-        for layer, (keys, values) in enumerate(zip(states[::2], states[1::2], strict=True) if shared else ()):
-            cache.update(keys[:, :, :shared], values[:, :, :shared], layer)
-        unread = as_model_input([image.features] if image and image.digest in marks[shared:] else [])
+        if shared:
+            for layer, (keys, values) in enumerate(zip(states[::2], states[1::2], strict=True)):
+                cache.update(keys[:, :, :shared], values[:, :, :shared], layer)
+        unread = as_model_input(
+            [image.features for image, start in zip(images, starts, strict=True) if start >= shared]
+        )
         output = self._model(input_ids=torch.tensor([tokens[shared:]]), cache=cache, logits_to_keep=1, **unread)
         states = [part for layer in cache.layers for part in (layer.keys, layer.values)]
-        self._recent.append((marks, states))
+        self._recent.append((token_keys, states))
         while sum(len(known) for known, _ in self._recent) > _KEPT_TOKENS:
             self._recent.popleft()
         return output.logits[0, -1], states

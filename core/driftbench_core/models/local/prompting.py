@@ -1,13 +1,15 @@
 """From a request to a model's prompt and its tokens."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
+import jinja2
 import transformers
 
 from ...errors import DriftBenchError
 from ...images import decode_for_model
-from ..chat import Field, Request
+from ..chat import Field, Message, Request, arguments_of, image_first, parts_of
 from . import think_blocks, weights
 from .options import LocalOptions
 
@@ -42,9 +44,10 @@ class Prompter:
         self._name = name
 
         # Thinking is judged on a fixed question, so that no caption can open or close a block.
-        default = self._render(_PROBE, self.takes_images)
+        question = Request(_PROBE, b"image" if self.takes_images else None).messages
+        default = self._render(question)
         self._switch = {"enable_thinking": False} if self._constrains else {}
-        probe = self._render(_PROBE, self.takes_images, **self._switch)
+        probe = self._render(question, **self._switch)
         tag = think_blocks.opening_tag(probe.rpartition(_PROBE)[2])
         self._closing = think_blocks.closing(tag) if tag and self._constrains else ""
         if self._constrains and think_blocks.is_open(tag + self._closing):
@@ -53,38 +56,64 @@ class Prompter:
         has_special_tags = len(self._hidden_tokens) < len(specials)
         self.handles_thinking = bool(tag) or (probe != default if self._constrains else has_special_tags)
 
-    def prompt(self, request: Request) -> str:
-        if request.image and not self.takes_images:
-            raise DriftBenchError(f"{self._name} takes no images. Use a vision model or a text-only dataset.")
-        # A space is put into any control token that a caption spells, so that it is read as plain text.
-        text = self._special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", request.text)
-        prompt = self._render(text, bool(request.image), **self._switch) + self._closing
-        # The start of the reply is known in advance, so it goes into the prompt.
-        start = "{" + field_prefix(request.form[0]) if self._constrains and request.form else ""
-        if start and prompt.endswith(":"):
-            prompt += " "
-        return prompt + start
+    def form(self, request: Request) -> tuple[Field, ...]:
+        """The form that the reply is held to. A model that is held to one could call no tool."""
+        return request.form if self._constrains and not request.tools else ()
 
-    def tensors(self, prompts: list[str], images: list[bytes]) -> Any:
-        """A padded batch. There is an image for every prompt, or for none."""
+    def prompt(self, request: Request) -> str:
+        if request.images and not self.takes_images:
+            raise DriftBenchError(f"{self._name} takes no images. Use a vision model or a text-only dataset.")
+        prompt = self._render(request.messages, **self._switch)
+        if request.tools:
+            without_tools, prompt = prompt, self._render(request.messages, tools=request.tools, **self._switch)
+            if prompt == without_tools:
+                raise DriftBenchError(f"The chat template of {self._name} takes no tools. Use a model that calls them.")
+        prompt += self._closing
+        if form := self.form(request):  # the start of the reply is known in advance, so it goes into the prompt
+            prompt += " " * prompt.endswith(":") + "{" + field_prefix(form[0])
+        return prompt
+
+    def tensors(self, prompts: list[str], images: Sequence[list[bytes]] = ()) -> Any:
+        """Tokenize a padded batch. `images` has each prompt's images; either all prompts have any, or none has."""
         # As in transformers: a processor adds the start token unless its template wrote one. A tokenizer never does.
         start = self.tokenizer.bos_token
         adds_start = self.processor is not self.tokenizer and not (start and prompts[0].startswith(start))
         as_tensors = {"padding": True, "add_special_tokens": adds_start, "return_tensors": "pt"}
-        if images:
-            return self.processor(text=prompts, images=[[decode_for_model(data)] for data in images], **as_tensors)
+        if any(images):
+            decoded = [list(map(decode_for_model, of_prompt)) for of_prompt in images]
+            return self.processor(text=prompts, images=decoded, **as_tensors)
         return self.tokenizer(prompts, **as_tensors)
 
     def count(self, request: Request) -> int:
-        return int(self.tensors([self.prompt(request)], [request.image] if request.image else [])["input_ids"].numel())
+        return int(self.tensors([self.prompt(request)], [request.images])["input_ids"].numel())
 
     def decode(self, tokens: list[int]) -> str:
         """The text without control tokens. Think tags stay, or thinking would be read as the answer."""
         return str(self.tokenizer.decode([token for token in tokens if token not in self._hidden_tokens]))
 
-    def _render(self, text: str, has_image: bool, **variables: bool) -> str:
-        parts = [{"type": "image"}] * has_image + [{"type": "text", "text": text}]
-        messages = [{"role": "user", "content": parts if self.takes_images else text}]
-        return str(
-            self.processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False, **variables)
-        )
+    def _render(self, messages: list[Message], **variables: Any) -> str:
+        turns = self._escaped([self._for_template(message) for message in messages])
+        try:
+            return str(
+                self.processor.apply_chat_template(turns, add_generation_prompt=True, tokenize=False, **variables)
+            )
+        except jinja2.TemplateError as error:
+            raise DriftBenchError(f"The chat template of {self._name} refuses these messages: {error}") from None
+
+    def _for_template(self, message: Message) -> Message:
+        """Templates take a tool call's arguments as an object, and a text model's take no list of parts."""
+        parts = [part if part["type"] == "text" else {"type": "image"} for part in parts_of(image_first(message))]
+        turn = message | {"content": parts if self.takes_images else "\n".join(part["text"] for part in parts)}
+        if calls := message.get("tool_calls"):
+            turn["tool_calls"] = [
+                call | {"function": call["function"] | {"arguments": arguments_of(call)}} for call in calls
+            ]
+        return turn
+
+    def _escaped(self, value: Any) -> Any:
+        """Put a space into any control token that a caption or a tool's result spells, so that it is plain text."""
+        if isinstance(value, str):
+            return self._special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", value)
+        if isinstance(value, dict):
+            return {self._escaped(name): self._escaped(item) for name, item in value.items()}
+        return list(map(self._escaped, value)) if isinstance(value, list) else value
