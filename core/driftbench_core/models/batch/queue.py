@@ -23,6 +23,7 @@ from .service import Missing, OpenBatch, TooLarge
 FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.5, 60
 MOST_SETBACKS = 40  # in a row, which is about half an hour
 TRIAL_REQUESTS = 5  # that go first, to show what a model needs
+_COLLECT_AFTER_BYTES = 5_000_000
 
 
 class _Line(NamedTuple):
@@ -39,7 +40,8 @@ class BatchQueue:
         self._account = account
         self._batches = OpenBatches(reader)
         self._lines: dict[str, _Line] = {}  # not submitted yet, by key
-        self._bytes = 0  # of those
+        self._bytes = 0  # of those lines
+        self._uploaded_bytes = 0  # since the last garbage collection
         self._waits: dict[str, list[asyncio.Future[None]]] = defaultdict(list)
         self._awaited: set[str] = set()  # the batches that have a call of ours
         self._is_capped = False
@@ -163,13 +165,19 @@ class BatchQueue:
         try:
             if self._lines and not problems and await self._submit():
                 self._idle_polls = self._setbacks
-                gc.collect()  # the SDK leaves each upload in a cycle
+                self._free_uploads()
         except CallFailed as error:
             problems.append(error)
         if not problems and self._most_open == math.inf:
             self._setbacks = 0
         for problem in problems:
             self._set_back(problem)
+
+    def _free_uploads(self) -> None:
+        """Free the uploads that the SDK has left in reference cycles. A collection is slow, so small ones add up."""
+        if self._uploaded_bytes > _COLLECT_AFTER_BYTES:
+            self._uploaded_bytes = 0
+            gc.collect()
 
     def _set_back(self, problem: Exception) -> None:
         """Raise a problem that will not pass, or has not passed."""
@@ -197,6 +205,7 @@ class BatchQueue:
         with self._batches.drafting(self._account) as batch:
             if not (lines := self._claim_lines(batch)):
                 return False
+            self._uploaded_bytes += sum(map(len, lines.values()))
             self._ledger.collectors.add(self)  # or other models would stop at the cap during the upload
             try:
                 await self._batches.submit(batch, list(lines.values()))
