@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 
 
 class BadImage(DriftBenchError):
-    pass
+    """An image is damaged, too large, or in an unknown format."""
 
 
 @dataclass(frozen=True)

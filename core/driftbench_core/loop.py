@@ -35,14 +35,21 @@ def run(work: Coroutine[Any, Any, Result]) -> Result:
 def signals_as_ctrl_c() -> Iterator[None]:
     """Treat SIGTERM and SIGHUP as Ctrl-C. By default, a scheduler or a closed terminal drops the replies in flight."""
     handlers = {"SIGTERM": _interrupt, "SIGHUP": _hang_up}  # Windows has no SIGHUP
+    is_main_thread = threading.current_thread() is threading.main_thread()  # no other may set a handler
     with ExitStack() as restore:
-        for name in handlers if threading.current_thread() is threading.main_thread() else ():
-            if (number := getattr(signal, name, None)) and signal.getsignal(number) is signal.SIG_DFL:
-                restore.callback(signal.signal, number, signal.signal(number, handlers[name]))
+
+        def install(number: int, handler: Callable[..., object]) -> None:
+            restore.callback(signal.signal, number, signal.signal(number, handler))
+
+        for name, handler in handlers.items():
+            if (
+                is_main_thread
+                and (number := getattr(signal, name, None))
+                and signal.getsignal(number) is signal.SIG_DFL
+            ):
+                install(number, handler)
                 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a script's background job
-                    restore.callback(
-                        signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler)
-                    )
+                    install(signal.SIGINT, signal.default_int_handler)
         yield
 
 
@@ -123,7 +130,7 @@ _held: ContextVar[tuple[_Slots, float]] = ContextVar("held")
 
 @asynccontextmanager
 async def stepping_aside() -> AsyncIterator[None]:
-    """Let `each` start other items while this one waits."""
+    """Let `ordered_map` start other items while this one waits."""
     slots, parts = _held.get()
     slots.give(parts)
     yield

@@ -19,8 +19,7 @@ from driftbench_core.models.chat import tool_call
 from driftbench_core.models.local import weights
 from driftbench_core.models.local.embedding import SentenceEncoder
 from driftbench_core.models.local.entailment import EntailmentModel
-from driftbench_core.models.local.job import Job
-from driftbench_core.models.local.options import LocalOptions
+from driftbench_core.models.local.options import Job, LocalOptions
 from driftbench_harness.contracts.verdict import VERDICT_FORM, Verdict
 from helpers import real_weights
 

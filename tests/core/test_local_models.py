@@ -99,8 +99,7 @@ def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writ
     from tokenizers.processors import TemplateProcessing
 
     from driftbench_core.models.local.engine import Engine
-    from driftbench_core.models.local.job import Job
-    from driftbench_core.models.local.options import LocalOptions
+    from driftbench_core.models.local.options import Job, LocalOptions
 
     engine = Engine(SMOLVLM2, LocalOptions(dtype="float32", device="cpu", revision="main", constrain=False))
     processor, start = engine._prompter.processor, engine._tokenizer.bos_token

@@ -77,7 +77,8 @@ class Ledger:
                     db.execute(
                         "UPDATE accounts SET total = total + ?1, held = held + ?1 WHERE name = ?2", [hold, account]
                     )
-                    self._in_flight |= {key: hold} if command else {}
+                    if command:
+                        self._in_flight[key] = hold
                 return True
         if holder and (holder[1] or self._is_running(holder[0])):
             raise Claimed(holder[1])
@@ -132,10 +133,8 @@ class Ledger:
         )
 
     def _sum(self, amount: str) -> int:
-        marks = ", ".join("?" * len(self.accounts))
-        return int(
-            self.cache.select(f"SELECT total({amount}) FROM accounts WHERE name IN ({marks})", *self.accounts)[0][0]
-        )
+        query = f"SELECT total({amount}) FROM accounts WHERE name IN ({', '.join('?' * len(self.accounts))})"
+        return int(self.cache.select(query, *self.accounts)[0][0])
 
     def _other_commands(self) -> set[str]:
         """The accounts in which running commands hold money."""

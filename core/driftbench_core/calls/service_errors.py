@@ -75,9 +75,8 @@ class ErrorResponse:
         with suppress(KeyError, ValueError):
             wait = float(str(first["retryDelay"]).removesuffix("s"))
         message = next((str(first[name]) for name in ("message", "error", "detail") if first.get(name)), body)
-        return cls(
-            status, replace_surrogates(message), codes, str(first.get("param") or "") or None, wait, is_json=True
-        )
+        parameter = str(first.get("param") or "") or None
+        return cls(status, replace_surrogates(message), codes, parameter, wait, is_json=True)
 
     def cause(self, rules: Sequence[Rule]) -> Cause:
         """The service's rules come before the HTTP rules. They apply only to JSON: any other body is a proxy's."""

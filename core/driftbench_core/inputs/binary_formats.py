@@ -135,7 +135,8 @@ def _convert(path: Path, *wanted: Any) -> None:
                 resource.setrlimit(kind, (most, most))
     columns = Columns(path, *wanted)
     try:
-        for record in _parquet_records(path, columns) if is_parquet(path) else _workbook_records(path, columns):
+        read = _parquet_records if is_parquet(path) else _workbook_records
+        for record in read(path, columns):
             _send("row", *record)
         _send("done", columns.ignored)
     except MemoryError:

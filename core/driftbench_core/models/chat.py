@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from math import inf
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from ..errors import DriftBenchError
 from ..files import digest
@@ -161,14 +161,16 @@ def arguments_of(call: Mapping[str, Any]) -> dict[str, Any]:
     return {"invalid_json": text}
 
 
-class Backend(Protocol):
+class Backend:
+    """What answers requests: an API or local weights. The checks do nothing by default."""
+
     identity: dict[str, Any]  # all that can change a reply, as the user asked for it
     cache_identity: dict[str, Any]  # the same with the default token cap: a finished reply serves every cap
     version_1_identity: dict[str, Any]  # the identity in the keys of a cache of format 1
     max_tokens: int | None
     has_default_cap: bool
     concurrency: int
-    tier: str | None  # the service tier that its calls ask for
+    tier: str | None = None  # the service tier that its calls ask for
 
     def check(self) -> None:
         """Raise, without a call, what is known to stop every call."""
@@ -178,11 +180,15 @@ class Backend(Protocol):
 
     async def served_weights(self) -> dict[str, Any] | None:
         """What a server says of the weights behind the model's name, if anything."""
+        return None
 
     def accepts(self, cached: Reply) -> bool:
         """Whether a cached reply may be reused. If not, the request is sent again."""
+        raise NotImplementedError
 
     async def complete(self, request: Request, max_tokens: int | None, shares_image: bool = False) -> Reply:
         """Get a reply. With `shares_image`, the first image is written to the prompt cache or read from it."""
+        raise NotImplementedError
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Release connections or weights."""

@@ -53,11 +53,11 @@ class Client:
             if self.meter.tier == BATCH:
                 return await self._batches.add(key, request, superseded, usage)
         async with self.prompt_cache_use(key, request) as use:
-            most = cache(partial(self.meter.most, request))
+            max_cost = cache(partial(self.meter.most, request))
             send = partial(self._send, request, use is not CacheUse.NONE, usage)
             size = sum(map(len, request.images))
             try:
-                call = Call(key, send, lambda: most(self.token_cap.tokens), self._billed, superseded, size)
+                call = Call(key, send, lambda: max_cost(self.token_cap.tokens), self._billed, superseded, size)
                 return await self._caller.call(call)
             except Claimed as claim:
                 batch = claim.batch
@@ -108,9 +108,8 @@ async def open_client(
     meter = Meter(spec, find_price(spec, price), BATCH if batch_api else backend.tier)
     if is_capped and meter.price is None:
         raise no_price(role, spec.name)
-    if backend.max_tokens is None and (
-        (is_capped and not meter.is_free) or (batch_api and spec.follows == "anthropic")
-    ):
+    needs_token_cap = (is_capped and not meter.is_free) or (batch_api and spec.follows == "anthropic")
+    if needs_token_cap and backend.max_tokens is None:
         needing = "--max-cost" if is_capped else "A Message Batch"
         raise DriftBenchError(f"{needing} needs a limit on a reply. Take max_tokens=none out of {spec.args_flag}.")
     async with AsyncExitStack() as closing:
@@ -124,8 +123,9 @@ async def _changed_weights(backend: Backend, cache: Cache) -> dict[str, Any]:
     """The weights that a server lists, unless they are the first that this cache saw under the model's name."""
     first, last = (digest(when, backend.identity["endpoint"], backend.identity["name"]) for when in ("first", "last"))
     if weights := await backend.served_weights():
-        for key in (last,) if cache.note(first) else (first, last):
-            cache.put_note(key, json.dumps(weights, sort_keys=True))
+        if not cache.note(first):
+            cache.put_note(first, json.dumps(weights, sort_keys=True))
+        cache.put_note(last, json.dumps(weights, sort_keys=True))
     # A server that is down is taken to hold what it last held, so that a run can be scored again without it.
     listed = cache.note(last)
     return {"weights": json.loads(listed)} if listed and listed != cache.note(first) else {}

@@ -48,9 +48,8 @@ class ReplyStore:
             return None
         if reply.parameters is None:  # format 1 keeps them in the key only
             sent = hidden(identity["parameters"])
-            reply = reply._replace(
-                parameters=sent, max_tokens=sent.get("max_tokens", sent.get("max_completion_tokens"))
-            )
+            max_tokens = sent.get("max_tokens", sent.get("max_completion_tokens"))
+            reply = reply._replace(parameters=sent, max_tokens=max_tokens)
         return reply if self._backend.accepts(reply) else None
 
     def _key(self, prefix: str, request: Request) -> str:

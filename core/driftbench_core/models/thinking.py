@@ -37,6 +37,24 @@ def without_thinking(text: str) -> str:
     return "".join(kept).strip()
 
 
+def ends_in_thinking(text: str) -> bool:
+    """Whether what follows the text would be read as thinking."""
+    return not without_thinking(text + "\0").endswith("\0")
+
+
+def is_think_tag(token: str) -> bool:
+    """Whether a token opens or closes a think block."""
+    return without_thinking(f"a{token}b") in ("a", "b")
+
+
+def open_think_tag(text: str) -> str:
+    """The tag of the block that is open at the text's end, or the empty string."""
+    if not ends_in_thinking(text):
+        return ""
+    start = max(place for place in range(len(text)) if ends_in_thinking(text[place:]))
+    return next(text[start:end] for end in range(start, len(text) + 1) if ends_in_thinking(text[start:end]))
+
+
 def opens_with_json(text: str) -> bool:
     return bool(_OPENS_WITH_JSON.match(text))
 

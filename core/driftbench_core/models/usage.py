@@ -21,8 +21,7 @@ class Usage:
         self._counts: Counter[str] = Counter()
         self._served_as: set[str] = set()
         self._reused_on: set[str | None] = set()
-        self._parameters: list[dict[str, Any]] = []
-        self._parameter_calls: Counter[int] = Counter()  # by place in the list
+        self._sent: list[dict[str, Any]] = []
 
     def add_paid(self, reply: Reply) -> None:
         """Also for a reply that was cut off and then asked for again."""
@@ -47,20 +46,18 @@ class Usage:
         if reply.model:
             self._served_as.add(reply.model)
         if reply.parameters is not None:
-            if reply.parameters not in self._parameters:
-                self._parameters.append(reply.parameters)
-            self._parameter_calls[self._parameters.index(reply.parameters)] += 1
+            entry = next((entry for entry in self._sent if entry["parameters"] == reply.parameters), None)
+            if entry is None:
+                self._sent.append(entry := {"calls": 0, "parameters": reply.parameters})
+            entry["calls"] += 1
 
     def sent(self) -> list[dict[str, Any]]:
         """Each set of parameters that was sent, with its number of calls. The most common is first."""
-        ranked = sorted(self._parameter_calls.items(), key=lambda item: (-item[1], str(self._parameters[item[0]])))
-        return [{"calls": calls, "parameters": self._parameters[place]} for place, calls in ranked]
+        return sorted(map(dict, self._sent), key=lambda entry: (-entry["calls"], str(entry["parameters"])))
 
     def summary(self) -> dict[str, Any]:
-        names = [prefix + name for prefix in ("", "paid_") for name in ("calls", *_TOKENS)] + [
-            "paid_lost_calls",
-            "reused_calls",
-        ]
+        names = [prefix + name for prefix in ("", "paid_") for name in ("calls", *_TOKENS)]
+        names += ["paid_lost_calls", "reused_calls"]
         days = sorted(self._reused_on, key=lambda day: day or "")
         return {name: self._counts[name] for name in names} | {
             "dollars": self.dollars(),

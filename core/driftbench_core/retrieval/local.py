@@ -34,10 +34,9 @@ class Corpus:
         self._pages_with_image = [page for page in pages if page.image]
         self._embedder = embedder
         self._cosines_of = Batcher(self._cosines)
-        self._images = {
-            path: number for number, path in enumerate(dict.fromkeys(filter(None, (page.image for page in pages))))
-        }
-        self._image_numbers = np.array([self._images[page.image] for page in pages if page.image])
+        paths = [page.image for page in pages if page.image]
+        self._images = {path: number for number, path in enumerate(dict.fromkeys(paths))}
+        self._image_numbers = np.array([self._images[path] for path in paths])
         self._least_similarity = least_similarity
 
     async def search_text(self, query: str) -> list[TextEvidence]:

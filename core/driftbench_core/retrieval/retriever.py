@@ -35,16 +35,14 @@ class Retriever:
         hits = await self.text.search_text(query) if self.text else []
         if isinstance(self.text, Service):
             self.searched[query] = self.text.price
-        return self._usable(hits)
+        return self.allowed(hit for hit in hits if hit["title"])
 
     async def search_image(self, image: bytes) -> list[ImageEvidence]:
-        return self._usable(await self.image.search_image(image)) if self.image else []
+        hits = await self.image.search_image(image) if self.image else []
+        return self.allowed(hit for hit in hits if hit["title"])
 
     def allowed(self, hits: Iterable[Hit]) -> list[Hit]:
         return [hit for hit in hits if self.keep_fact_checks or not is_fact_check(hit)]
-
-    def _usable(self, hits: Iterable[Hit]) -> list[Hit]:
-        return self.allowed(hit for hit in hits if hit["title"])
 
 
 def top(hits: Iterable[Hit]) -> list[Hit]:

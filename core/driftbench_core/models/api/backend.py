@@ -15,7 +15,7 @@ from ...calls.uploads import base64_image
 from ...errors import DriftBenchError
 from ...files import digest
 from ...secrets import is_secret
-from ..chat import Message, Reply, Request, image_first, parts_of
+from ..chat import Backend, Message, Reply, Request, image_first, parts_of
 from ..cost.tokens import rule_for
 from ..providers import FLEX, ONE_PRICE_DOMAINS, OWN_SERVER, PROMPT_CACHE, PROVIDERS, TIER_FACTORS
 from ..spec import ModelSpec
@@ -29,7 +29,7 @@ _LEAST_MAX_TOKENS = 100
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-class ApiBackend:
+class ApiBackend(Backend):
     def __init__(self, spec: ModelSpec, concurrency: int | None) -> None:
         self._spec = spec
         provider = PROVIDERS.get(spec.provider, OWN_SERVER)
@@ -45,7 +45,7 @@ class ApiBackend:
         self._limits = replace(provider.images, max_side=config.options.max_image_side or provider.images.max_side)
         self.max_tokens, self.has_default_cap = config.options.max_tokens, config.has_default_cap
         self._has_tiers = not host.endswith(ONE_PRICE_DOMAINS)
-        self.tier: str | None = parameters.values.get(TIER) if self._has_tiers else None
+        self.tier = parameters.values.get(TIER) if self._has_tiers else None
         is_slow = self.tier == FLEX and "timeout" not in spec.args
         self._timeout = _FLEX_SECONDS if is_slow else config.options.timeout
         self.concurrency = concurrency or config.options.num_concurrent
@@ -166,9 +166,9 @@ class ApiBackend:
             return result
         failure = self._failure(cause, result)
         is_flex = cause is Cause.RATE_LIMIT and self.parameters.values.get(TIER) == FLEX
-        raise (
-            NoCapacity(str(failure), result.wait) if is_flex and "rate_limit_exceeded" not in result.codes else failure
-        )
+        if is_flex and "rate_limit_exceeded" not in result.codes:
+            raise NoCapacity(str(failure), result.wait)
+        raise failure
 
     def adapted(
         self, parameters: Parameters, max_tokens: int | None, error: ErrorResponse

@@ -70,9 +70,8 @@ class Parameters:
         """Whether an error is about the cap's value, and not about its name."""
         if re.search(rf"\b{max_tokens}\b", error.message):
             return True
-        return self.named_in(error) == self.cap_name and not _UNKNOWN_NAME.search(
-            " ".join([error.message, *error.codes])
-        )
+        is_unknown_name = _UNKNOWN_NAME.search(" ".join([error.message, *error.codes]))
+        return self.named_in(error) == self.cap_name and not is_unknown_name
 
     def without(self, name: str) -> "Parameters":
         """The parameters less a rejected default. The token cap is kept, under its other name."""
@@ -95,10 +94,8 @@ class ApiConfig:
     def of(cls, spec: ModelSpec, cap_name: str) -> "ApiConfig":
         args = {name: value for name, value in spec.args.items() if name not in _LM_EVAL_CLIENT_OPTIONS}
         # The SDK merges `extra_body` into the request. Gemini has a real parameter of that name.
-        if "google" not in (extra_body := _mapping(args, "extra_body", spec)):
-            args |= extra_body
-        else:
-            args["extra_body"] = extra_body
+        extra_body = _mapping(args, "extra_body", spec)
+        args |= {"extra_body": extra_body} if "google" in extra_body else extra_body
         headers = {str(key): str(text) for name in _HEADER_NAMES for key, text in _mapping(args, name, spec).items()}
         if not all(re.fullmatch(r"[\w-]+:[ -~]*", f"{key}:{text}", re.A) for key, text in headers.items()):
             raise DriftBenchError(f"A header in {spec.args_flag} holds characters that no header has.")

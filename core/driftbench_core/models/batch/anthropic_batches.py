@@ -88,9 +88,8 @@ class AnthropicBatches:
                 error = result["error"]["error"]
                 yield ResultLine(row.custom_id, _ERROR_STATUSES.get(error["type"], 500), {"error": error})
             else:
-                yield ResultLine(
-                    row.custom_id, EXPIRED_STATUS, {"error": {"message": f"The request was {result['type']}."}}
-                )
+                error = {"message": f"The request was {result['type']}."}
+                yield ResultLine(row.custom_id, EXPIRED_STATUS, {"error": error})
         if due > 0:
             raise Transient("they lack some replies.")
 

@@ -22,7 +22,7 @@ _RESULTS_KEPT_SECONDS = 29 * 24 * 3600
 
 
 class QueueFull(Transient):
-    pass
+    """The service has no room for a batch now."""
 
 
 class UnknownBatch(DriftBenchError):
@@ -63,9 +63,8 @@ class OpenBatches:
     def drafting(self, account: str) -> Iterator[OpenBatch]:
         """A new batch, whose claims end unless it is submitted."""
         parameters, max_tokens = self._reader.parameters, self._reader.token_cap.tokens
-        self._save(
-            batch := OpenBatch(token=uuid.uuid4().hex, account=account, parameters=parameters, max_tokens=max_tokens)
-        )
+        batch = OpenBatch(token=uuid.uuid4().hex, account=account, parameters=parameters, max_tokens=max_tokens)
+        self._save(batch)
         try:
             yield batch
         finally:
@@ -102,7 +101,8 @@ class OpenBatches:
                 statuses = dict([await self.service.status(batch_id) for batch_id in ids])
         except Missing:
             if batch.was_missing:
-                return self._close(batch, None)
+                self._close(batch, None)
+                return True
             raise UnknownBatch(batch) from None
         if State.RUNNING in statuses:
             return False
@@ -113,9 +113,11 @@ class OpenBatches:
         except CallFailed as error:
             if time.time() < batch.submitted + _RESULTS_KEPT_SECONDS:  # it is paid for, so it is never sent again
                 raise type(error)(f"Cannot fetch the results of batch {ids[0]}: {error}") from None
-            return self._close(batch, None)
-        for key in () if State.QUEUE_FULL in statuses else keys:
-            self._reader.count_failure(key, Transient(f"batch {ids[0]} ended without it"))
+            self._close(batch, None)
+            return True
+        if State.QUEUE_FULL not in statuses:
+            for key in keys:
+                self._reader.count_failure(key, Transient(f"batch {ids[0]} ended without it"))
         self._close(batch, 0)
         if not batch.is_uncertain:
             with suppress(CallFailed, DriftBenchError):
@@ -151,13 +153,12 @@ class OpenBatches:
     def _save(self, batch: OpenBatch) -> None:
         self._cache.put_note(self._prefix + batch.token, batch.model_dump_json())
 
-    def _close(self, batch: OpenBatch, billed: float | None) -> bool:
+    def _close(self, batch: OpenBatch, billed: float | None) -> None:
         """`billed` is for each request that is still claimed."""
         for key in self._ledger.claims_of(batch.token):
             self._ledger.settle(key, billed)
         self._cache.delete_note(self._prefix + batch.token)
         self._cache.check_writable()
-        return True
 
     @asynccontextmanager
     async def _asking(self) -> AsyncIterator[None]:
@@ -170,9 +171,8 @@ class OpenBatches:
             answer = error.response
             if answer.status_code in (404, 405, 501):
                 raise Missing(f"{connection.url} answered HTTP {answer.status_code}.") from None
-            failure = self._reader.backend.failure_of(
-                connection.response(answer.status_code, answer.text, answer.headers)
-            )
+            response = connection.response(answer.status_code, answer.text, answer.headers)
+            failure = self._reader.backend.failure_of(response)
             raise (TooLarge(str(failure)) if answer.status_code == 413 else failure) from None
         except (sdk.APIError, TimeoutError, ValueError, LookupError, AttributeError, TypeError):
             raise LostReply(f"{connection.url} gave no readable answer about a batch.") from None

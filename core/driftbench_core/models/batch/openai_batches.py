@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from types import ModuleType
-from typing import Any
+from typing import Any, Final
 
 import openai
 from pydantic_core import to_json
@@ -14,7 +14,7 @@ from ...calls.failures import Transient
 from ..api.connection import Connection
 from .service import EXPIRED_STATUS, OpenBatch, ResultLine, State
 
-_ENDPOINT = "/v1/chat/completions"
+_ENDPOINT: Final = "/v1/chat/completions"
 _MARK = "driftbench"
 _MOST_SECONDS_TO_PROCESS = 1800
 _STATES = {"completed": State.ENDED, "expired": State.ENDED, "cancelled": State.CANCELLED, "failed": State.REJECTED}
@@ -51,7 +51,7 @@ class OpenAiBatches:
 
     async def create(self, prepared: str, token: str) -> str:
         batch = await self._client.batches.create(
-            input_file_id=prepared, endpoint="/v1/chat/completions", completion_window="24h", metadata={_MARK: token}
+            input_file_id=prepared, endpoint=_ENDPOINT, completion_window="24h", metadata={_MARK: token}
         )
         return batch.id
 

@@ -72,9 +72,8 @@ class BatchQueue:
             await self._turn.wait_for(lambda: self._stop or key in self._waits or self._has_room())
             if not (self._stop or key in self._waits):
                 text = self._batches.service.line(key, await self._reader.body(request))
-                most = (
-                    0 if self._ledger.cap is None else self._reader.meter.most(request, self._reader.token_cap.tokens)
-                )
+                meter, max_tokens = self._reader.meter, self._reader.token_cap.tokens
+                most = 0 if self._ledger.cap is None else meter.most(request, max_tokens)
                 self._lines[key] = _Line(text, self._reader.parameters, most, superseded)
                 self._bytes += len(text) + 1
         return await self.wait_for(key, usage)
@@ -85,7 +84,8 @@ class BatchQueue:
             self._batches.mark_missing(self._stop.batch)
         if self._stop:
             raise self._stop.with_traceback(None)
-        self._awaited |= {batch} if batch else set()
+        if batch:
+            self._awaited.add(batch)
         self._reader.payers.setdefault(key, usage)
         self._waits[key].append(done := asyncio.get_running_loop().create_future())
         self._start()
@@ -111,7 +111,10 @@ class BatchQueue:
     def _note_open(self) -> None:
         """Tell the ledger whether money will come free."""
         self._open = [] if self._stop else self._relevant()
-        (self._ledger.collectors.add if self._open else self._ledger.collectors.discard)(self)
+        if self._open:
+            self._ledger.collectors.add(self)
+        else:
+            self._ledger.collectors.discard(self)
 
     def _free_places(self) -> float:
         """Under a cap one call goes first, to show how it is billed. Rows that fail widen a trial."""
@@ -181,12 +184,10 @@ class BatchQueue:
 
     def _set_back(self, problem: Exception) -> None:
         """Raise a problem that will not pass, or has not passed."""
+        if not isinstance(problem, CallFailed):
+            raise problem
         if not isinstance(problem, Transient | RateLimited):
-            raise (
-                DriftBenchError(f"The batch API refused a request. {problem}")
-                if isinstance(problem, CallFailed)
-                else problem
-            )
+            raise DriftBenchError(f"The batch API refused a request. {problem}")
         self._setbacks += 1
         is_unproven = not (self._open or self._ledger.paid or isinstance(problem, QueueFull))
         if self._setbacks >= (5 if is_unproven or isinstance(problem, Missing) else MOST_SETBACKS):
@@ -218,8 +219,9 @@ class BatchQueue:
                     raise
                 self._batches.service.most_bytes = sum(map(len, lines.values())) // 2
             finally:
-                for key in lines if batch.submitted else ():
-                    del self._lines[key]
+                if batch.submitted:
+                    for key in lines:
+                        del self._lines[key]
         return True
 
     def _claim_lines(self, batch: OpenBatch) -> dict[str, bytes]:

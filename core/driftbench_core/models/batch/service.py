@@ -17,7 +17,7 @@ class Missing(Transient):
 
 
 class TooLarge(CallFailed):
-    pass
+    """The service answered 413."""
 
 
 class OpenBatch(BaseModel):

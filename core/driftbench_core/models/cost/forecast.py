@@ -14,7 +14,7 @@ from ..prompt_cache import CacheUse
 from ..providers import FLEX
 from .meter import Meter
 from .processor_tokens import processor_tokens
-from .tokens import Tokens, is_known
+from .tokens import Tokens
 
 ASSUMED_OUTPUT_TOKENS = 100  # until the cache has replies to go by
 _COUNTED = 48  # requests that an open model's processor counts, with an image and again without
@@ -139,7 +139,7 @@ class Forecast:
         keys, requests = zip(*self._samples[has_image], strict=True)
         if counted := processor_tokens(self._meter.spec, requests):
             return sum(counted) / sum(self.unpaid[key][0].expected for key in keys), "by the model's own tokenizer"
-        return 1, "by the service's rule" if is_known(self._meter.rule) else "are a rough guess"
+        return 1, "by the service's rule" if self._meter.rule.names else "are a rough guess"
 
     def _replies(self) -> list[Reply]:
         return [reply for known in self._cached.values() for _, reply in known.values()]

@@ -15,8 +15,8 @@ from ..spec import ModelSpec
 
 def processor_tokens(spec: ModelSpec, requests: Sequence[Request]) -> list[int] | None:
     """None unless the model's processor can be had. No weights are loaded."""
-    name = spec.name if spec.provider == "hf" else _folder_of(spec.name) if spec.provider == "server" else None
-    if not (requests and name and find_spec("transformers") and find_spec("torch")):
+    name = spec.name if spec.provider == "hf" else spec.provider == "server" and _folder_of(spec.name)
+    if not (name and find_spec("transformers") and find_spec("torch")):
         return None
     from ..local.prompting import Prompter
 

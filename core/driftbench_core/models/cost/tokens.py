@@ -59,10 +59,6 @@ def rule_for(name: str) -> TokenRule:
     return next(rule for rule in _RULES if re.search(rule.names, name, re.I))
 
 
-def is_known(rule: TokenRule) -> bool:
-    return bool(rule.names)
-
-
 def input_tokens(request: Request, rule: TokenRule, max_side: int) -> Tokens:
     """Estimate and bound a request's input. No tokenizer makes more than one token of a byte."""
     # The JSON around each message is longer than the tokens that a template puts around it.

@@ -13,11 +13,10 @@ from ...calls.cache import Cache
 from ...errors import DriftBenchError
 from ...files import digest
 from ..arguments import validated
-from ..chat import Reply, Request
+from ..chat import Backend, Reply, Request
 from ..spec import ModelSpec
 from . import rotary, weights
-from .job import CONTINUOUS_BATCH_SIZE, Job
-from .options import DEFAULT_MAX_TOKENS, LocalOptions
+from .options import CONTINUOUS_BATCH_SIZE, DEFAULT_MAX_TOKENS, Job, LocalOptions
 
 if TYPE_CHECKING:
     from .engine import Engine, Finished
@@ -26,10 +25,7 @@ if TYPE_CHECKING:
 _ENGINE_THREAD = ThreadPoolExecutor(1, "local-models")
 
 
-class LocalBackend:
-    tier: str | None = None
-    max_tokens: int | None
-
+class LocalBackend(Backend):
     def __init__(self, spec: ModelSpec, batch_size: int | None, cache: Cache) -> None:
         options = validated(LocalOptions, spec.args, spec.name)
         device = weights.best_device(options.device)
@@ -45,7 +41,7 @@ class LocalBackend:
         self._worker: asyncio.Task[None] | None = None
         self.concurrency = batch_size or CONTINUOUS_BATCH_SIZE
         folder = Path(spec.name).expanduser()
-        self.identity: dict[str, Any] = {
+        self.identity = {
             "name": folder.resolve().name if folder.is_dir() else spec.name,
             "endpoint": "local",
             "revision": revision,
@@ -54,15 +50,6 @@ class LocalBackend:
         self.version_1_identity = self.identity
         self.cache_identity = self.identity | {"parameters": self._parameters(DEFAULT_MAX_TOKENS)}
         self.max_tokens, self.has_default_cap = options.max_tokens, "max_tokens" not in spec.args
-
-    def check(self) -> None:
-        """Nothing to check: `__init__` raises if the weights cannot be found."""
-
-    async def check_key(self) -> None:
-        """There is no key."""
-
-    async def served_weights(self) -> None:
-        """The revision is in the identity already."""
 
     def accepts(self, cached: Reply) -> bool:
         return not math.isnan(cached.fake_probability or 0)

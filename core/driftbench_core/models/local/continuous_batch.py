@@ -74,8 +74,10 @@ class ContinuousBatch(Cache):  # type: ignore[misc]
         return tuple(state[: len(self._rows), :, : self._width] for state in both)
 
     def _make_room(self, tokens: int) -> None:
+        if tokens <= self._states[0].shape[2]:
+            return
         rows, width = len(self._lengths), max(self._lengths, default=0)
-        for place, state in enumerate(self._states if tokens > self._states[0].shape[2] else ()):
+        for place, state in enumerate(self._states):
             shape = self._most_rows, state.shape[1], tokens + _SPARE_TOKENS, state.shape[3]
             # Mapped zeros take no memory until they are written.
             zeros = mmap.mmap(-1, math.prod(shape) * state.itemsize, access=mmap.ACCESS_COPY)

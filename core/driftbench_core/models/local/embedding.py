@@ -125,7 +125,7 @@ class DualEncoder(_Encoder):
 
     def _embed_images(self, images: list[bytes]) -> Vectors:
         model, processor = self._loaded
-        inputs = processor(images=[decode_for_model(data) for data in images], return_tensors="pt").to(
+        inputs = processor(images=list(map(decode_for_model, images)), return_tensors="pt").to(
             model.device, model.dtype
         )
         return unit(model.get_image_features(**inputs).pooler_output.float().cpu().numpy())

@@ -1,4 +1,4 @@
-"""Run chat requests through a transformers model: in a continuous batch where that suits it, else in whole ones."""
+"""Run chat requests through a transformers model: in a continuous batch where that suits it, else in static ones."""
 
 import math
 from collections import deque
@@ -15,8 +15,7 @@ from ..chat import Reply, Request
 from . import attention, packing, rotary, vision, weights
 from .continuous_batch import ContinuousBatch
 from .decoding import ReplyDecoder
-from .job import CONTINUOUS_BATCH_SIZE, WHOLE_BATCH_SIZE, Job
-from .options import LocalOptions
+from .options import CONTINUOUS_BATCH_SIZE, STATIC_BATCH_SIZE, Job, LocalOptions
 from .prefix_cache import PrefixCache
 from .prompting import Prompter
 
@@ -57,14 +56,14 @@ class Engine:
         self._batch = ContinuousBatch(model, batch_size or CONTINUOUS_BATCH_SIZE)
         self._prefixes = PrefixCache(model)
         self._rows: list[_Row] = []
-        self._whole_size = batch_size or WHOLE_BATCH_SIZE
+        self._static_size = batch_size or STATIC_BATCH_SIZE
         self._options = options
 
     @torch.inference_mode()
     def advance(self, waiting: deque[Job]) -> Finished:
         """Take jobs as there is room, and work until at least one has ended."""
         if not self._is_continuous:
-            return self._in_halves([waiting.popleft() for _ in range(min(len(waiting), self._whole_size))])
+            return self._in_halves([waiting.popleft() for _ in range(min(len(waiting), self._static_size))])
         finished: Finished = []
         while not finished:
             may_join = waiting and self._batch.has_room(waiting[0].max_tokens)

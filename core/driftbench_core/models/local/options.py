@@ -1,10 +1,20 @@
-"""The `--model_args` of a local model."""
+"""What the backend hands the engine: a local model's `--model_args`, and its jobs."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
 
+from ..chat import Request
+
 DEFAULT_MAX_TOKENS = 128
+CONTINUOUS_BATCH_SIZE, STATIC_BATCH_SIZE = 64, 16
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    request: Request
+    max_tokens: int
 
 
 class LocalOptions(BaseModel):

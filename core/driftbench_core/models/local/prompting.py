@@ -10,7 +10,8 @@ import transformers
 from ...errors import DriftBenchError
 from ...images import decode_for_model
 from ..chat import Field, Message, Request, arguments_of, image_first, parts_of
-from . import think_blocks, weights
+from ..thinking import ends_in_thinking, is_think_tag, open_think_tag
+from . import weights
 from .options import LocalOptions
 
 _PROBE = "Any question?"
@@ -39,7 +40,7 @@ class Prompter:
             number: token.content for number, token in self.tokenizer.added_tokens_decoder.items() if token.special
         }
         self._special = re.compile("|".join(map(re.escape, specials.values())) or "(?!)")
-        self._hidden_tokens = {number for number, text in specials.items() if not think_blocks.is_tag(text)}
+        self._hidden_tokens = {number for number, text in specials.items() if not is_think_tag(text)}
         self._constrains = bool(options and options.constrain)
         self._name = name
 
@@ -48,9 +49,9 @@ class Prompter:
         default = self._render(question)
         self._switch = {"enable_thinking": False} if self._constrains else {}
         probe = self._render(question, **self._switch)
-        tag = think_blocks.opening_tag(probe.rpartition(_PROBE)[2])
-        self._closing = think_blocks.closing(tag) if tag and self._constrains else ""
-        if self._constrains and think_blocks.is_open(tag + self._closing):
+        tag = open_think_tag(probe.rpartition(_PROBE)[2])
+        self._closing = f"\n{tag[0]}/{tag[1:]}\n\n" if tag and self._constrains else ""  # <think> gives </think>
+        if self._constrains and ends_in_thinking(tag + self._closing):
             raise DriftBenchError(f"{name} always thinks before it answers. Add constrain=false to its arguments.")
         self.open_think_tag = "" if self._constrains else tag
         has_special_tags = len(self._hidden_tokens) < len(specials)
