@@ -33,11 +33,11 @@ def require(extra: str, *modules: str) -> None:
         )
 
 
-def join_truncated(items: Iterable[object], most: int = 10, separator: str = ", ") -> str:
+def join_truncated(items: Iterable[object], limit: int = 10, separator: str = ", ") -> str:
     """The first few items, and how many more there are."""
     texts = [str(item) for item in items]
-    more = [f"and {len(texts) - most:,} more"] if len(texts) > most else []
-    return separator.join(texts[:most] + more)
+    more = [f"and {len(texts) - limit:,} more"] if len(texts) > limit else []
+    return separator.join(texts[:limit] + more)
 
 
 def explain(error: Exception) -> str:
@@ -48,7 +48,7 @@ def explain(error: Exception) -> str:
             for item in error.errors():
                 place = ".".join(str(part) for part in item["loc"] if not _UNION_MEMBER.fullmatch(str(part)))
                 faults.setdefault(place, {})[_fault(item["type"], item["msg"])] = None
-            texts = (": ".join(filter(None, [place, ", or ".join(found)])) for place, found in faults.items())
+            texts = (": ".join(filter(None, [place, ", or ".join(messages)])) for place, messages in faults.items())
             return join_truncated(texts, 3, "; ")
         case OSError(strerror=str(cause), filename=name):
             return f"{name}: {cause}" if name else cause

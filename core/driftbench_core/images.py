@@ -36,7 +36,7 @@ class BadImage(DriftBenchError):
 
 @dataclass(frozen=True)
 class ImageLimits:
-    """What an endpoint takes. `max_bytes` is before base64."""
+    """The images that an endpoint takes. `max_bytes` is before base64."""
 
     max_bytes: int = 15_000_000
     max_side: int = 8000
@@ -116,7 +116,7 @@ def _within(file: Image.Image, side: int) -> Image.Image:
 
 
 def _as_shown(file: Image.Image) -> Image.Image:
-    """Closes the file's own pixels once it has a copy: at the limit, each copy is 600 MB."""
+    """Convert to upright RGB. It closes the original early: at the limit, each copy is 600 MB."""
     image = ImageOps.exif_transpose(file)
     file.close()
     if image.mode.startswith("I") or image.mode == "F":
@@ -186,7 +186,7 @@ def _fitted(image: Image.Image, limits: ImageLimits) -> bytes:
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips deep greys at 255, which turns most of a picture white."""
+    """Scale deep greys to 8 bits. Pillow's own conversion clips at 255, which turns most of a picture white."""
     import numpy as np
 
     levels = np.array(image, dtype=np.float32)

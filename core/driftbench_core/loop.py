@@ -42,11 +42,8 @@ def signals_as_ctrl_c() -> Iterator[None]:
             restore.callback(signal.signal, number, signal.signal(number, handler))
 
         for name, handler in handlers.items():
-            if (
-                is_main_thread
-                and (number := getattr(signal, name, None))
-                and signal.getsignal(number) is signal.SIG_DFL
-            ):
+            number = getattr(signal, name, None)
+            if is_main_thread and number and signal.getsignal(number) is signal.SIG_DFL:
                 install(number, handler)
                 if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a script's background job
                     install(signal.SIGINT, signal.default_int_handler)
@@ -58,7 +55,7 @@ def _interrupt(*_: object) -> None:
 
 
 def _hang_up(*_: object) -> None:
-    """The shell sends the signal a second time, and writing to the closed terminal would raise."""
+    """Stop as on Ctrl-C. The shell sends SIGHUP twice, and writing to the closed terminal would raise."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     for stream in (1, 2):
         if not stat.S_ISREG(os.fstat(stream).st_mode):
@@ -82,10 +79,11 @@ def _run_in_thread(work: Coroutine[Any, Any, Result]) -> Result:
 
 
 async def gather_or_cancel(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
-    """Results in order. If one job raises, the others are cancelled and awaited first; `Postponed` lets them end.
+    """Run jobs at once, and return their results in order.
 
-    Python 3.11's `TaskGroup`, and `gather` too, drop a cancellation that arrives while a job fails. A caller that
-    handles that failure would then go on paying after Ctrl-C. Waiting through `as_completed` keeps it.
+    If one raises, the others are cancelled and awaited first; `Postponed` lets them end. Python 3.11's `TaskGroup` and
+    `gather` drop a cancellation that arrives while a job fails, so a caller that handles the failure would go on
+    paying after Ctrl-C. Waiting through `as_completed` keeps it.
     """
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
@@ -129,7 +127,7 @@ _held: ContextVar[tuple[_Slots, float]] = ContextVar("held")
 
 
 @asynccontextmanager
-async def stepping_aside() -> AsyncIterator[None]:
+async def releasing_slots() -> AsyncIterator[None]:
     """Let `ordered_map` start other items while this one waits."""
     slots, parts = _held.get()
     slots.give(parts)

@@ -35,7 +35,7 @@ def without_large_metadata(data: bytes) -> bytes:
 
 
 def _inflated_size(kind: bytes, chunk: bytes) -> int:
-    """At most one over the limit; 0 if the chunk is not compressed."""
+    """A chunk's inflated size, counted to one over the limit; 0 if it is not compressed."""
     content = chunk.partition(b"\0")[2]  # after the keyword
     if kind == b"tEXt" or (kind == b"iTXt" and content.startswith(b"\0")):
         return 0

@@ -12,10 +12,10 @@ FIRST_LINE_SECONDS, LAST_LINE_SECONDS = 3.0, 600.0
 
 
 class _Lines(tqdm):  # type: ignore[type-arg]
-    """They come further and further apart, so that a long run does not fill a log."""
+    """Progress as plain lines, further and further apart, so that a long run does not fill a log."""
 
     def __iter__(self) -> Iterator[Any]:
-        """tqdm's own loop miscounts once the interval has changed."""
+        """Yield and count the items. tqdm's own loop miscounts once the interval has changed."""
         for item in self.iterable:
             yield item
             self.update()
@@ -29,7 +29,7 @@ class _Lines(tqdm):  # type: ignore[type-arg]
 def progress(
     title: str, total: int | None, unit: str, items: Iterable[Any] | None = None, *, leave: bool = True
 ) -> "tqdm[Any]":
-    """`unit` is a plural. Loop over the result if `items` are given, else call its `update`."""
+    """Show progress in `unit`, a plural. Loop over the result if `items` are given, else call its `update`."""
     title = printable(title)
     if sys.stderr.isatty():
         return tqdm(items, title, total, leave, unit=f" {unit}")

@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 
 
 class Spool(Generic[Item]):
-    """The file has no name, so nothing else can change it and a kill leaves nothing behind."""
+    """A mapping in a temporary file. The file has no name, so a kill leaves nothing behind."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

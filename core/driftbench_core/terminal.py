@@ -12,12 +12,12 @@ def printable(text: str) -> str:
 
 
 def echo(*lines: object) -> None:
-    """A command's output, each on a line of its own."""
+    """Print a command's output, each argument on a line of its own."""
     print(printable("\n".join(map(str, lines))))  # noqa: T201
 
 
 def warn(text: str) -> None:
-    """A message beside the output. It does not break a progress bar."""
+    """Print a message to standard error, without breaking a progress bar."""
     if sys.stderr.isatty():
         from tqdm import tqdm
 

@@ -36,7 +36,7 @@ def plain_name(text: str) -> str:
 
 
 def markdown_text(text: str) -> str:
-    """Text that Markdown shows as it is. An underscore inside a word is never emphasis."""
+    """Escape text so that Markdown shows it as it is. An underscore inside a word is never emphasis."""
     return _MARKDOWN.sub(r"\\\g<0>", html.escape(single_line(text), quote=False))
 
 
@@ -45,7 +45,7 @@ def plural(count: int, noun: str, several: str = "") -> str:
 
 
 def dollars(amount: float | None) -> str:
-    """In cents, and a small amount with two digits that are not zero."""
+    """Format an amount to the cent, or a smaller one to two significant digits."""
     if amount is None:
         return "cost not known"
     return f"${Decimal(f'{amount:.2g}'):f}" if 0 < amount < 0.01 else f"${amount:,.2f}"

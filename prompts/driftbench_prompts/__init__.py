@@ -19,12 +19,12 @@ _CONTROL_TOKEN = re.compile(r"<(?=\||/?(?:image|s|(?:start|end)_of_\w+)>)")
 
 
 def _as_text(value: Any) -> Any:
-    """Applied to all that a template prints: no value can start a line of its own or end the turn."""
+    """Escape a value that a template prints, so that it can neither start a line nor end the turn."""
     return _CONTROL_TOKEN.sub("< ", single_line(value)) if isinstance(value, str) else value
 
 
 def _quoted(value: str) -> str:
-    """A JSON string, which its content cannot close."""
+    """Quote a text as a JSON string, which its content cannot close."""
     return json.dumps(single_line(value), ensure_ascii=False)
 
 

@@ -306,7 +306,7 @@ def test_nan_vectors_stop_the_run(encoder, kind):
 def test_a_cached_nan_vector_is_replaced():
     cache = Cache("cache")
     cache.put(digest(digest("model"), "text"), np.array([math.nan, 1], "<f4").tobytes())
-    assert cached_vectors(cache, "model", ["text"], lambda _: np.ones((1, 2)), 1).tolist() == [[1, 1]]
+    assert cached_vectors(cache, "model", ["text"], lambda _: np.full((1, 2), 1.0), 1).tolist() == [[1, 1]]
     assert cached_vectors(cache, "model", ["text"], lambda _: np.zeros((1, 2)), 1).tolist() == [[1, 1]]
 
 
@@ -329,9 +329,9 @@ def test_a_row_that_outgrows_dynamic_ntks_length_changes_no_other(batching):
     form = (Field("a"), Field("b"), Field("label", ("real", "fake")))
     requests = [Request("A ferry ran aground."[:length], form=form) for length in (20, 1, 10)]
     alone = [ask([request], f"alone-{len(request.text)}", max_tokens=4)[0] for request in requests]
-    together = ask(requests, max_tokens=4)
-    assert [reply.text for reply in together] == [reply.text for reply in alone]
-    assert [reply.fake_probability for reply in together] == pytest.approx([reply.fake_probability for reply in alone])
+    batched = ask(requests, max_tokens=4)
+    assert [reply.text for reply in batched] == [reply.text for reply in alone]
+    assert [reply.fake_probability for reply in batched] == pytest.approx([reply.fake_probability for reply in alone])
 
 
 def test_rows_short_of_the_switch_are_still_batched(monkeypatch):

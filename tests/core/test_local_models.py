@@ -164,8 +164,8 @@ def test_a_continuous_batch_gives_the_replies_of_transformers_own_loop(monkeypat
     assert len({reply.output_tokens for reply in replies}) > 1  # so rows left and joined
     chat = transformers.pipeline("text-generation", TEXT_MODEL, dtype="float32", device="cpu")
     for request, reply in zip(asked, replies, strict=True):
-        (found,) = chat([{"role": "user", "content": request.text}], max_new_tokens=14, do_sample=False)
-        assert found["generated_text"][-1]["content"].strip() == reply.text
+        (output,) = chat([{"role": "user", "content": request.text}], max_new_tokens=14, do_sample=False)
+        assert output["generated_text"][-1]["content"].strip() == reply.text
 
 
 @pytest.mark.parametrize("kind", ["qwen2", "qwen3", "phi3", "gpt_neox", "granite", "mixtral"])
@@ -199,9 +199,9 @@ def test_attention_keeps_large_scores_exact_in_bfloat16():
     torch.manual_seed(0)
     query, (key, value) = torch.randn(2, 6, 1, 64).bfloat16(), torch.randn(2, 2, 2, 50, 64).bfloat16()
     key += 30  # a bias, as in Qwen2
-    found, _ = _for_text(None, query, key, value, torch.ones(2, 1, 1, 50, dtype=torch.bool), scaling=0.125)
+    output, _ = _for_text(None, query, key, value, torch.full((2, 1, 1, 50), True), scaling=0.125)
     exact = torch.nn.functional.scaled_dot_product_attention(query.float(), key.float(), value.float(), enable_gqa=True)
-    assert (found.transpose(1, 2) - exact).norm() < 0.01 * exact.norm()
+    assert (output.transpose(1, 2) - exact).norm() < 0.01 * exact.norm()
 
 
 def test_unloading_a_model_lets_its_rows_finish():
@@ -220,7 +220,10 @@ def test_labels_alone_are_those_of_a_full_run(toy):
     brief = evaluate(SMOLVLM, model_args="max_tokens=0", **options)
     full = evaluate(SMOLVLM, model_args="max_tokens=5", **options)
     assert (brief.results, brief.usage["model"]["output_tokens"]) == (full.results, 4)
-    assert [{bool(one["explanation"]) for one in samples_of(run.folder)} for run in (brief, full)] == [{False}, {True}]
+    assert [{bool(sample["explanation"]) for sample in samples_of(run.folder)} for run in (brief, full)] == [
+        {False},
+        {True},
+    ]
 
 
 def test_a_text_model_does_not_pass_over_images(toy):
@@ -244,7 +247,7 @@ def test_a_sentence_embedder_has_its_own_pooling_and_no_vector_of_another(monkey
 
     cache, texts = Cache("cache"), ["false story"]
     mean_pooled = [{"name": "cls", "revision": revision_of("cls"), "dtype": "float32"}, "text"]
-    cached_vectors(cache, mean_pooled, texts, lambda _: np.ones((1, 8)), 1)
+    cached_vectors(cache, mean_pooled, texts, lambda _: np.full((1, 8), 1.0), 1)
     assert SentenceEncoder("cls", cache).texts(texts)[0] == pytest.approx(unit(first_token), abs=1e-5)
 
 
@@ -253,7 +256,7 @@ def test_the_default_sentence_embedder_keeps_its_cached_vectors(monkeypatch):
     identity = {"name": name, "revision": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42", "dtype": "float32"}
     monkeypatch.setattr(weights, "best_dtype", lambda device: identity["dtype"])
     monkeypatch.setattr(weights, "revision_of", lambda name: identity["revision"])
-    cached_vectors(cache := Cache("cache"), [identity, "text"], ["A text"], lambda _: np.ones((1, 2)), 1)
+    cached_vectors(cache := Cache("cache"), [identity, "text"], ["A text"], lambda _: np.full((1, 2), 1.0), 1)
     assert SentenceEncoder(name, cache).texts(["A text"]).tolist() == [[1, 1]]
 
 

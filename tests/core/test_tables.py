@@ -164,5 +164,9 @@ def test_files_that_pandas_saved():
     assert [len(titles(row)) for row in sorted(parquet.values(), key=lambda row: row.caption)] == [3, 1, 0]
     assert all(titles(row) == titles(parquet[caption]) for caption, row in with_na.items())
     assert len({row.article_id for row in with_na.values()} - {"NA"}) == 3
-    found = {caption: titles(row) for caption, row in read(path=SHARED / "files/lists_with_gaps.csv").items()}
-    assert found == {"A ferry leaves": ["[Video] First ferry"], "A ferry sinks": ["Regatta day"], "A ferry docks": []}
+    with_gaps = {caption: titles(row) for caption, row in read(path=SHARED / "files/lists_with_gaps.csv").items()}
+    assert with_gaps == {
+        "A ferry leaves": ["[Video] First ferry"],
+        "A ferry sinks": ["Regatta day"],
+        "A ferry docks": [],
+    }

@@ -23,7 +23,7 @@ def quick(monkeypatch):
     monkeypatch.setattr(queue, "FIRST_POLL_SECONDS", 0.01)
     monkeypatch.setattr(queue, "LAST_POLL_SECONDS", 0.01)
     monkeypatch.setattr(open_batches, "LISTING_DELAY_SECONDS", 0.05)
-    monkeypatch.setattr(queue, "TRIAL_REQUESTS", 1000)  # test_billing.py has the trial
+    monkeypatch.setattr(queue, "PILOT_REQUESTS", 1000)  # test_billing.py has the pilot batch
 
 
 @pytest.fixture(params=[OpenAiServer, AnthropicServer], ids=["openai", "anthropic"])
@@ -77,7 +77,7 @@ def test_judges_and_attackers_go_in_rounds_too(service, batched):
 
 def test_batches_are_split_by_size_and_wait_for_the_queue(service, batched, monkeypatch):
     for kind in (OpenAiBatches, AnthropicBatches):
-        monkeypatch.setattr(kind, "most_bytes", 30_000)
+        monkeypatch.setattr(kind, "max_bytes", 30_000)
     service.most_queued = 7
     assert batched().complete
     assert (len(service.calls), paid_once(service)) == (40, True)

@@ -26,7 +26,7 @@ def test_image_tokens(model, size, tokens):
         input_tokens(Request("", image), rule_for(model), 8000) for image in (picture(size=size), None)
     )
     assert with_image.expected - without.expected == pytest.approx(tokens, rel=0.03)
-    assert with_image.most > tokens
+    assert with_image.bound > tokens
 
 
 def test_listed_prices_are_those_of_the_library():

@@ -33,7 +33,7 @@ class Finished(Generic[Result]):
     _attempt: _Attempt
 
     def count_usage(self) -> None:
-        """Call this if the result is kept."""
+        """Count the usage of every answer. Call this if the result is kept."""
         for count in self._attempt.answers.values():
             count()
 
@@ -64,7 +64,7 @@ async def run_to_end(work: Callable[[], Awaitable[Result]]) -> Finished[Result] 
             if not attempt.waits:
                 return None
             _check_progress(earlier, attempt)
-            async with loop.stepping_aside():
+            async with loop.releasing_slots():
                 await asyncio.wait(attempt.waits)
         finally:
             for wait in attempt.waits:
@@ -80,7 +80,7 @@ def record_answer(answer: Hashable, count: Callable[[], object] = bool) -> None:
         count()
 
 
-async def wait_long(key: str, done: "asyncio.Future[None]") -> None:
+async def wait_or_postpone(key: str, done: "asyncio.Future[None]") -> None:
     """Wait for a call. Within `run_to_end`, the work is dropped meanwhile."""
     if attempt := _current.get():
         attempt.waits[done] = key
@@ -96,7 +96,7 @@ def stop_at_cap() -> NoReturn:
 
 
 def _check_progress(earlier: _Attempt, attempt: _Attempt) -> None:
-    """Work that finds no new answer, and asks for other calls than before, would be paid for without end."""
+    """Raise if work got no new answer and asks for other calls than before. It would be paid for without end."""
     awaited = set(earlier.waits.values())
     if awaited and attempt.answers.keys() <= earlier.answers.keys() and awaited.isdisjoint(attempt.waits.values()):
         raise DriftBenchError(

@@ -32,7 +32,7 @@ def cached_vectors(
     size: int,
     name: str = "A local model",
 ) -> Vectors:
-    """One row for each item. Items are read lazily, and each distinct one is computed once, ever."""
+    """Compute a vector for each item. Items are read lazily, and one that is cached is not computed again."""
     prefix = digest(identity)
     keys: list[str] = []
     missing: dict[str, Item] = {}
@@ -59,7 +59,7 @@ def cached_vectors(
 
 
 class Batcher(Generic[Sized]):
-    """Gathers what many posts ask for at one moment into one call, in which items of like length stand together."""
+    """Gathers the items that many posts ask for at one moment into one call, sorted by length."""
 
     def __init__(self, compute: Callable[[list[Sized]], Vectors]) -> None:
         self._compute: Callable[[list[Sized]], Vectors] = compute
@@ -69,8 +69,8 @@ class Batcher(Generic[Sized]):
     async def __call__(self, items: Sequence[Sized]) -> Vectors:
         self._wanted.update(items)
         self._batch = self._batch or asyncio.create_task(self._run())
-        found = await asyncio.shield(self._batch)
-        return np.array([found[item] for item in items], dtype=np.float32)
+        vectors = await asyncio.shield(self._batch)
+        return np.array([vectors[item] for item in items], dtype=np.float32)
 
     async def _run(self) -> dict[Sized, Vectors]:
         await let_others_run()

@@ -51,7 +51,7 @@ def cache_folder(named: str | Path | None = None) -> Path:
 
 
 class Cache:
-    """Each `put` is on disk before it returns, so a killed process loses nothing that it received."""
+    """A key-value store. Each `put` is on disk before it returns, so a killed process loses no reply."""
 
     def __init__(self, folder: str | Path | None = None) -> None:
         self.folder = cache_folder(folder)
@@ -90,7 +90,7 @@ class Cache:
                 raise
 
     def get(self, key: str) -> bytes | None:
-        """None also for a damaged entry, which the next `put` replaces."""
+        """The value of a key, or None if it is absent or damaged. The next `put` replaces a damaged one."""
         rows = self.select("SELECT CAST(value AS BLOB), checksum FROM entries WHERE key = ?", key)
         return next((bytes(value) for value, checksum in rows if checksum in (None, zlib.crc32(value))), None)
 
@@ -115,7 +115,7 @@ class Cache:
         return value
 
     def note(self, key: str) -> str | None:
-        """A fact about a service or a call. Notes were not paid for, so a failed write of one is not kept."""
+        """Read a note: a fact about a service or a call. Notes are free, so a failed write is ignored."""
         return next((str(value) for (value,) in self.select("SELECT value FROM notes WHERE key = ?", key)), None)
 
     def notes(self, prefix: str) -> dict[str, str]:
@@ -137,7 +137,7 @@ class Cache:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Statements that other commands see all at once, or not at all."""
+        """Run statements that other commands see all at once, or not at all."""
         self.check_writable()
         try:
             with self._db:
@@ -148,7 +148,7 @@ class Cache:
             raise self._fault from None
 
     def check_writable(self) -> None:
-        """Call before paying for anything new."""
+        """Raise if a write has failed. Call this before paying for anything new."""
         if self._fault:
             raise self._fault.with_traceback(None)
 

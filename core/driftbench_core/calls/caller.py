@@ -22,13 +22,13 @@ FAILURES_AT_START, FAILURES_LATER = 12, 48
 _OUTAGE_FAILURES = 3  # after this many calls in a row have used up their attempts, later calls are not retried
 _NOTICE_SECONDS = 30
 _POLL_SECONDS = 0.005
-_MOST_BYTES_IN_FLIGHT = 150_000_000  # each request also holds its image in base64, and its socket a copy of that
+_MAX_BYTES_IN_FLIGHT = 150_000_000  # each request also holds its image in base64, and its socket a copy of that
 
 
 class Call(NamedTuple):
     key: str
     send: Callable[[], Awaitable[bytes]]
-    most: Callable[[], float]  # dollars, if it is sent now
+    max_cost: Callable[[], float]  # dollars, if it is sent now
     billed: Callable[[bytes], float | None]  # dollars for its answer; None if that does not say
     superseded: bytes | None = None  # a cached value that will not do, and that the answer replaces
     size: int = 0  # bytes to upload
@@ -40,7 +40,7 @@ def _delay(state: tenacity.RetryCallState) -> float:
 
 
 class Caller:
-    """The calls to one service. A `DriftBenchError` from any of them stops all that have not been sent."""
+    """Makes the calls to one service. A `DriftBenchError` from any of them stops all that have not been sent."""
 
     def __init__(self, ledger: Ledger, account: str, concurrency: int) -> None:
         self._ledger = ledger
@@ -48,7 +48,7 @@ class Caller:
         self._account = account
         self._concurrency = concurrency
         self._slots = asyncio.Semaphore(concurrency)
-        self._turn = asyncio.Lock()  # to wait for room, so that calls go in order
+        self._claiming = asyncio.Lock()  # to wait for room, so that calls go in order
         self._pending: dict[str, asyncio.Task[bytes]] = {}
         self._started = 0  # calls that are in flight or between attempts
         self._in_flight: dict[str, int] = {}  # their sizes
@@ -167,15 +167,15 @@ class Caller:
                 raise DriftBenchError(f"{error}. Check the address and that the server is up.") from None
 
     async def _claim(self, call: Call) -> None:
-        async with self._turn:
+        async with self._claiming:
             while not self._stop:
                 # Under a cap the first call goes alone, to show how the service bills these parameters.
-                is_trial = self._ledger.cap is not None and not self._has_answered
-                is_full = len(self._in_flight) >= (1 if is_trial else self._max_in_flight)
-                is_full = is_full or sum(self._in_flight.values()) >= _MOST_BYTES_IN_FLIGHT
+                is_first_call = self._ledger.cap is not None and not self._has_answered
+                is_full = len(self._in_flight) >= (1 if is_first_call else self._max_in_flight)
+                is_full = is_full or sum(self._in_flight.values()) >= _MAX_BYTES_IN_FLIGHT
                 if (pause := self._resume_at - time.monotonic()) <= 0 and not is_full:
-                    most = 0 if self._ledger.cap is None else call.most()
-                    if self._ledger.claim(call.key, self._account, most):
+                    max_cost = 0 if self._ledger.cap is None else call.max_cost()
+                    if self._ledger.claim(call.key, self._account, max_cost):
                         return
                 await asyncio.sleep(min(max(pause, _POLL_SECONDS), 1))
             raise self._stop.with_traceback(None)

@@ -10,11 +10,11 @@ class CallFailed(Exception):
 
 
 class MaybeBilled(CallFailed):
-    """The service may have done the work, so under a cap the call's worst case counts as spent."""
+    """A failed call that the service may have billed. Under a cap, its worst case counts as spent."""
 
 
 class Transient(CallFailed):
-    """Worth another attempt."""
+    """A failure that is worth another attempt."""
 
 
 class Unreachable(Transient):
@@ -26,7 +26,7 @@ class LostReply(Transient, MaybeBilled):
 
 
 class TimedOut(LostReply):
-    """The service may have more requests than it can serve."""
+    """No reply came in time. The service may have more requests than it can serve."""
 
 
 class RateLimited(CallFailed):

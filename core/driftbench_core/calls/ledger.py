@@ -31,7 +31,7 @@ class Claimed(Exception):
 
 class Ledger:
     def __init__(self, cache: Cache, cap: float | None = None, scope: str = "") -> None:
-        """`scope` names what is worked on, such as a dataset. It has an account for each model or service."""
+        """Open the ledger of a `scope`, such as a dataset. A scope has an account for each model or service."""
         if cap is not None and not 0 <= cap < math.inf:
             raise DriftBenchError("--max-cost is a number of dollars, such as 50 or 0.25.")
         self.cache = cache
@@ -62,14 +62,14 @@ class Ledger:
 
     @property
     def spent(self) -> float:
-        """Dollars, without what is held for calls and batches that are under way."""
+        """The dollars spent, without what is held for calls and batches that are under way."""
         return self._sum("total - held") / _DOLLAR
 
-    def claim(self, key: str, account: str, most: float, batch: str | None = None) -> bool:
-        """Take a call that costs `most` dollars at worst. False if it has to wait. Raises `Claimed` or `CapReached`."""
+    def claim(self, key: str, account: str, max_cost: float, batch: str | None = None) -> bool:
+        """Claim a call of at most `max_cost` dollars. False if it has to wait. Raises `Claimed` or `CapReached`."""
         with self.cache.transaction() as db:
             holder = db.execute("SELECT command, batch FROM claims WHERE key = ?", [key]).fetchone()
-            hold, fits, is_due = self._terms(db, account, most, is_batch=bool(batch)) if most else (0, True, True)
+            hold, fits, is_due = self._plan_hold(db, account, max_cost, bool(batch)) if max_cost else (0, True, True)
             if fits and is_due and not holder:
                 command = None if batch else self._command
                 db.execute("INSERT INTO claims VALUES (?, ?, ?, ?, ?)", [key, command, batch, account, hold])
@@ -82,8 +82,8 @@ class Ledger:
                 return True
         if holder and (holder[1] or self._is_running(holder[0])):
             raise Claimed(holder[1])
-        may_come_free = holder or self._in_flight or self._other_commands() & self.accounts or self.collectors
-        if not (fits or may_come_free):
+        may_be_freed = holder or self._in_flight or self._other_commands() & self.accounts or self.collectors
+        if not (fits or may_be_freed):
             raise CapReached
         return False
 
@@ -91,10 +91,11 @@ class Ledger:
         """End a claim. If the bill is not known, its worst case stays spent."""
         self._in_flight.pop(key, None)
         with suppress(DriftBenchError), self.cache.transaction() as db:  # the next claim reports a fault
-            held = db.execute("SELECT account, held FROM claims WHERE key = ? AND held", [key]).fetchone()
+            claim = db.execute("SELECT account, held FROM claims WHERE key = ? AND held", [key]).fetchone()
             db.execute("DELETE FROM claims WHERE key = ?", [key])
-            if held:
-                self._book(db, held[0], held[1], held[1] if billed is None else round(billed * _DOLLAR), is_answered)
+            if claim:
+                account, hold = claim
+                self._record_bill(db, account, hold, hold if billed is None else round(billed * _DOLLAR), is_answered)
 
     def claims_of(self, *batches: str) -> set[str]:
         query = f"SELECT key FROM claims WHERE batch IN ({', '.join('?' * len(batches))})"
@@ -104,22 +105,24 @@ class Ledger:
         spent = dollars(self._sum("total") / _DOLLAR)
         return f"{spent} of the cap of {dollars(self.cap)} is spent, earlier commands on this data and model included"
 
-    def _terms(self, db: sqlite3.Connection, account: str, most: float, *, is_batch: bool) -> tuple[int, bool, bool]:
-        """What a call would hold, whether that fits under the cap, and whether it is the call's turn."""
+    def _plan_hold(
+        self, db: sqlite3.Connection, account: str, max_cost: float, is_batch: bool
+    ) -> tuple[int, bool, bool]:
+        """The amount to hold for a call, whether it fits under the cap, and whether the call may go now."""
         query = "SELECT is_tested, largest_excess FROM accounts WHERE name = ?"
         is_tested, excess = db.execute(query, [account]).fetchone()
         cap = round((self.cap or 0) * _DOLLAR)
-        hold, room = max(round(most * _DOLLAR), 2 * excess, 1), cap - self._sum("total")
+        hold, room = max(round(max_cost * _DOLLAR), 2 * excess, 1), cap - self._sum("total")
         # A lone claim is someone's first call. Its bill is waited for, unless it is in a batch that nothing collects.
         query = "SELECT batch FROM claims WHERE account = ? AND held LIMIT 2"
         others = [] if is_tested else db.execute(query, [account]).fetchall()
-        is_trial_on = len(others) == 1 and (others[0][0] is None or self.collectors)
+        awaits_first_bill = len(others) == 1 and (others[0][0] is None or self.collectors)
         # A service that has passed its bound has none, so its calls thin out as the cap comes near.
-        most_in_flight = _SHARE_IN_FLIGHT * (room if excess else cap)
-        is_crowded = not is_batch and self._in_flight and sum(self._in_flight.values()) + hold > most_in_flight
-        return hold, hold <= room, not (is_trial_on or is_crowded)
+        max_in_flight = _SHARE_IN_FLIGHT * (room if excess else cap)
+        is_crowded = not is_batch and self._in_flight and sum(self._in_flight.values()) + hold > max_in_flight
+        return hold, hold <= room, not (awaits_first_bill or is_crowded)
 
-    def _book(self, db: sqlite3.Connection, account: str, hold: int, bill: int, is_answered: bool) -> None:
+    def _record_bill(self, db: sqlite3.Connection, account: str, hold: int, bill: int, is_answered: bool) -> None:
         (excess,) = db.execute("SELECT largest_excess FROM accounts WHERE name = ?", [account]).fetchone()
         if is_answered and bill != hold and bill > (excess or hold):
             if not excess:
@@ -142,7 +145,7 @@ class Ledger:
         return {account for command, account, is_holding in holders if self._is_running(command) and is_holding}
 
     def _is_running(self, command: str) -> bool:
-        """A command holds its lock for as long as it lives. The claims of one that has died are ended here."""
+        """Whether a command still holds its lock. If it has died, its claims are ended."""
         try:
             with file_lock(self._lock_file(command), 0, ""):
                 for (key,) in self.cache.select("SELECT key FROM claims WHERE command = ?", command):

@@ -34,7 +34,7 @@ class Cause(Enum):
 
 
 class Rule(NamedTuple):
-    """An error has this cause if it has one of these statuses, and a code and a message that match."""
+    """Gives an error a cause, if it has one of these statuses and a code and a message that match."""
 
     cause: Cause
     statuses: Sequence[int]
@@ -62,7 +62,7 @@ class ErrorResponse:
 
     @classmethod
     def parse(cls, status: int, body: str, headers: Mapping[str, str]) -> "ErrorResponse":
-        """`body` must be redacted already."""
+        """Read an error response, whose `body` is redacted already."""
         try:
             fields = list(_fields(json.loads(body)))
         except (ValueError, RecursionError):
@@ -79,7 +79,7 @@ class ErrorResponse:
         return cls(status, replace_surrogates(message), codes, parameter, wait, is_json=True)
 
     def cause(self, rules: Sequence[Rule]) -> Cause:
-        """The service's rules come before the HTTP rules. They apply only to JSON: any other body is a proxy's."""
+        """Classify the error. The service's rules go first, for JSON only: any other body is a proxy's."""
         if self.status in (407, 511) or (self.status in (403, 451) and not self.is_json):
             return Cause.BLOCKED
         candidates = [*rules, *_HTTP_RULES] if self.is_json else _HTTP_RULES

@@ -25,5 +25,5 @@ async def base64_image(image: bytes, limits: images.ImageLimits) -> tuple[str, s
 
 @lru_cache(maxsize=8)
 def _converted(image: bytes, limits: images.ImageLimits) -> "Future[tuple[bytes, str]]":
-    """A dozen requests in a row may have one image."""
+    """Convert an image in a thread. The result is kept, since a dozen requests in a row may show one image."""
     return _CONVERTING.submit(images.sendable, image, limits)

@@ -19,7 +19,7 @@ _TEXT_COLUMNS = ["category", "article_id", "image_id", "caption", "image_evidenc
 
 
 class Dataset:
-    """`where` is a folder, `org/name` or `org/name@revision`; by default ./driftbench, else the sample."""
+    """A built dataset. `where` is a folder or `org/name[@revision]`; by default ./driftbench, else the sample."""
 
     def __init__(self, where: str | Path | None = None) -> None:
         self.folder, self.location = locate(where)
@@ -77,7 +77,7 @@ class Dataset:
             yield Family(list(rows))
 
     def by_article(self, ids: Collection[str], *, images: bool = True) -> Iterator[Article]:
-        """An article's rows need not be adjacent, as ids may hold underscores: each is yielded after its last row."""
+        """Yield each article after its last row. Ids may hold underscores, so its rows need not be adjacent."""
         to_come = Counter(self.articles[row_id] for row_id in ids)
         waiting: dict[str, list[Family]] = {}
         for family in self.families(ids, images=images):

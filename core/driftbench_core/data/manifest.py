@@ -61,7 +61,7 @@ class About(BaseModel):
 
 
 class Manifest(About):
-    """Version 1 had no composed configs, and versions 1 and 2 had no dates in their evidence."""
+    """A dataset's manifest. Version 1 had no composed configs, and versions 1 and 2 no dates in their evidence."""
 
     format_version: int = 3
     fingerprint: str
@@ -84,7 +84,7 @@ class Manifest(About):
             setting: [(key, figures[key]) for key in BLIND_PROBES if key in figures]
             for setting, figures in (self.audit or {}).items()
         }
-        return {setting: max(found, key=lambda probe: probe[1]) for setting, found in blind.items() if found}
+        return {setting: max(probes, key=lambda probe: probe[1]) for setting, probes in blind.items() if probes}
 
     @property
     def stand_in_images(self) -> bool:

@@ -69,7 +69,7 @@ class Row:
 
     @property
     def key(self) -> str:
-        """What an original shares with its variants. Datasets are stored in this order."""
+        """The id that an original shares with its variants. Datasets are stored in this order."""
         return f"{self.article_id}_{self.image_id}"
 
     @property
@@ -93,7 +93,7 @@ class Family:
 
     @property
     def original(self) -> Row | None:
-        """None in a dataset that lacks the original categories."""
+        """The original row, or None in a dataset that lacks the original categories."""
         return self.rows[0] if self.rows[0].parent_id is None else None
 
     @property
@@ -107,7 +107,7 @@ class Family:
 
 @dataclass(frozen=True, slots=True)
 class Article:
-    """The families of one news item. Their rows are correlated, so this is the unit of work and of intervals."""
+    """One news item with all its rows. They are correlated, so this is the unit of work and of intervals."""
 
     families: Sequence[Family]
 

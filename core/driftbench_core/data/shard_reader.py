@@ -17,7 +17,9 @@ _REMEDY = "Build or fetch the dataset again."
 
 
 class ShardReader:
-    """The file stays open, so it can be read to the end even after a rebuild has removed it.
+    """Reads one shard.
+
+    The file stays open, so it can be read to the end even after a rebuild has removed it.
 
     Parquet's checksums cover the values but not the footer, whose schema and counts are checked here.
     """

@@ -17,7 +17,7 @@ def twin_ids(dataset: Dataset) -> dict[str, str]:
     sides: dict[tuple[str, str], dict[Label, list[str]]] = defaultdict(lambda: {label: [] for label in LABELS})
     for row_id, caption in dataset.column("caption", ORIGINALS.values()).items():
         sides[dataset.articles[row_id], caption][label_of(row_id)].append(row_id)
-    pairs = [pair for found in sides.values() for pair in zip(found["real"], found["fake"], strict=False)]
+    pairs = [pair for ids in sides.values() for pair in zip(ids["real"], ids["fake"], strict=False)]
     return dict(sorted(pairs, key=lambda pair: (digest(dataset.articles[pair[0]]), pair)))
 
 
@@ -28,7 +28,7 @@ class Twins:
 
     @classmethod
     def within(cls, article: Article, ids: Mapping[str, str]) -> Iterator["Twins"]:
-        """`ids` are those of `twin_ids`, or some of them."""
+        """Yield an article's twins. `ids` are those of `twin_ids`, or some of them."""
         families = {family.rows[0].id: family for family in article.families}
         return (cls(family, families[ids[row_id]]) for row_id, family in families.items() if row_id in ids)
 

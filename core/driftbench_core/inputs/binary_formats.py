@@ -70,7 +70,7 @@ def _parquet_records(path: Path, columns: Columns) -> Iterator[Record]:
     file = pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False)
     header = file.schema_arrow.names
     if not columns.is_header(header):
-        raise columns.not_found()
+        raise columns.missing_error()
     stored = {name: header[position] for name, position in columns.positions(header, "the header").items()}
     batches = file.iter_batches(256, columns=list(stored.values()), use_threads=False)
     for number, row in enumerate((row for batch in batches for row in batch.to_pylist(maps_as_pydicts="strict")), 1):
@@ -78,7 +78,7 @@ def _parquet_records(path: Path, columns: Columns) -> Iterator[Record]:
 
 
 def _workbook_records(path: Path, columns: Columns) -> Iterator[Record]:
-    """The one visible sheet that has the required columns."""
+    """Read the one visible sheet that has the required columns."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with path.open("rb") as file:
@@ -90,7 +90,7 @@ def _workbook_records(path: Path, columns: Columns) -> Iterator[Record]:
             if top := next((row for row in islice(rows, HEADER_WITHIN) if columns.is_header(row[1])), None):
                 tables[about.name] = (top, rows)
     if not tables:
-        raise columns.not_found()
+        raise columns.missing_error()
     if len(tables) > 1:
         raise DriftBenchError(f"{path} has such a table on several sheets: {join_truncated(tables)}. Hide all but one.")
     [((number, header), rows)] = tables.values()
@@ -110,7 +110,7 @@ def _sheet_rows(sheet: Any) -> Iterator[list[Any]]:
 
 
 def _as_typed(cell: Any) -> Any:
-    """A workbook stores 12 as 12.0. Excel keeps 15 digits, so a longer number must not pass for an exact id."""
+    """Turn a stored 12.0 into 12. Excel keeps 15 digits, so a longer number must not pass for an exact id."""
     if not (isinstance(cell, float) and cell.is_integer()):
         return cell
     return int(cell) if abs(cell) < 1e15 else f"{cell:e}"
@@ -122,7 +122,7 @@ def _send(*message: Any) -> None:
 
 
 def _as_text(value: Any) -> str:
-    """Dates, decimals, and the text that some Parquet writers store as bytes."""
+    """Convert dates, decimals, and the text that some Parquet writers store as bytes."""
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
@@ -130,9 +130,9 @@ def _convert(path: Path, *wanted: Any) -> None:
     if sys.platform == "linux":  # the others do not enforce it
         import resource
 
-        for kind, most in [(resource.RLIMIT_DATA, MAX_UNPACKING_MEMORY), (resource.RLIMIT_CORE, 0)]:
+        for kind, limit in [(resource.RLIMIT_DATA, MAX_UNPACKING_MEMORY), (resource.RLIMIT_CORE, 0)]:
             with suppress(ValueError):  # the user's own limit is lower
-                resource.setrlimit(kind, (most, most))
+                resource.setrlimit(kind, (limit, limit))
     columns = Columns(path, *wanted)
     try:
         read = _parquet_records if is_parquet(path) else _workbook_records

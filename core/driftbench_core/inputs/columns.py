@@ -17,7 +17,7 @@ class Record(NamedTuple):
 
 
 class Columns:
-    """`spellings` gives each wanted column its other names. `renamed` gives it the only name that it has here."""
+    """The wanted columns. `spellings` gives each its other names, and `renamed` its only name in this file."""
 
     def __init__(
         self,
@@ -42,12 +42,12 @@ class Columns:
         return plain_name(str(cell)) in self.names
 
     def is_header(self, cells: Iterable[Any]) -> bool:
-        found = {self.names.get(plain_name(str(cell))) for cell in cells}
-        missing = [name for name in self.required if name not in found]
+        present = {self.names.get(plain_name(str(cell))) for cell in cells}
+        missing = [name for name in self.required if name not in present]
         self._fewest_missing = min(self._fewest_missing, missing, key=len)
         return not missing
 
-    def not_found(self, missing: Sequence[str] = ()) -> DriftBenchError:
+    def missing_error(self, missing: Sequence[str] = ()) -> DriftBenchError:
         """Name the missing columns: by default, those of the row that came nearest to a header."""
         missing, renamed = missing or self._fewest_missing, self.renamed or {}
         needed, lacking = (
@@ -62,19 +62,19 @@ class Columns:
 
     def positions(self, header: Iterable[Any], place: str) -> dict[str, int]:
         """Where each wanted column is. The others go into `ignored`, but for the index that pandas adds."""
-        found = []
+        matches = []
         for position, cell in enumerate(map(str, header)):
             if (name := plain_name(cell)) in self.names:
-                found.append((self.names[name], position))
+                matches.append((self.names[name], position))
             elif name and not cell.startswith(("Unnamed: ", "__index_level_")):
                 self.ignored[cell.strip()] = None
-        if len(positions := dict(found)) < len(found):
-            [(repeated, _)] = Counter(name for name, _ in found).most_common(1)
+        if len(positions := dict(matches)) < len(matches):
+            [(repeated, _)] = Counter(name for name, _ in matches).most_common(1)
             remedy = "Keep one." if self.renamed is None else f"Keep one, or choose with --columns {repeated}=NAME."
             raise DriftBenchError(f"{self.path}, {place}: more than one column gives the {repeated}. {remedy}")
         return positions
 
 
 def pick(positions: Mapping[str, int], cells: Sequence[Any]) -> dict[str, Any]:
-    """A row may end before the header does."""
+    """Take the wanted cells of a row, which may end before the header does."""
     return {name: cells[position] if position < len(cells) else None for name, position in positions.items()}

@@ -19,7 +19,7 @@ _KNOWN: dict[str, Label] = {
 
 
 class LabelNames:
-    """Datasets disagree on whether 1 and true mean real or fake, so such values are never guessed."""
+    """Reads labels. Datasets disagree on whether 1 and true mean real or fake, so those are never guessed."""
 
     def __init__(self, own: Mapping[str, str] | None = None) -> None:
         self._own: dict[str, Label] = {}

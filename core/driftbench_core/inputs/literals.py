@@ -20,7 +20,7 @@ _OPENING = re.compile(rf"""\{{|\[[\s\[]*+(?:\]|(?:(?:{_GAP})(?:[\s,]++|(?=\])))*
 
 
 def opens_like_literal(text: str) -> bool:
-    """True of `['A']` and `[nan]`; false of a title such as `[Video] A`."""
+    """Whether a text starts a list or a dict, as `[nan]` does and the title `[Video] A` does not."""
     return bool(_OPENING.match(text))
 
 
@@ -37,6 +37,6 @@ def literal(text: str) -> Any:
 
 
 def _as_python(item: re.Match[str]) -> str:
-    """NumPy prints a list without commas, which Python would read as one long string."""
+    """Rewrite an item for Python. NumPy prints a list without commas, which would be read as one string."""
     value = item["kept"] or "None"
     return f"{value}," if item["no_comma"] else value

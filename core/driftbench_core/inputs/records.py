@@ -19,7 +19,7 @@ from .literals import GAPS
 from .text_formats import csv_records, json_records, without_fence
 from .toml_strings import check_strings
 
-_PARTICULARS = re.compile(r"'[^']*'|\S*[\d/]\S*|\S+\.\w+")  # of one row: quotes, numbers and file names
+_ROW_DETAILS = re.compile(r"'[^']*'|\S*[\d/]\S*|\S+\.\w+")  # of one row: quotes, numbers and file names
 _ROUNDED = re.compile(r"\d[.,]\d+[eE]\+[1-9]\d")  # how Excel and Python print a long number as a float
 
 
@@ -76,7 +76,7 @@ def read_records(
     if not records:
         raise DriftBenchError(f"{path} has no rows.")
     if lacking := [name for name in (*required, *(renamed or ())) if name not in present]:
-        raise wanted.not_found(lacking)
+        raise wanted.missing_error(lacking)
     if name_ignored and wanted.ignored:
         ignored = join_truncated((single_line(name)[:40] for name in wanted.ignored), 20)
         remedy = "" if renamed is None else " To read one, pass --columns, as in --columns image_evidence=NAME."
@@ -118,7 +118,7 @@ def report(path: Path, problems: Sequence[str], remedy: str = "") -> None:
     """Stop with the bad rows of a file, if there are any: the first few with each kind of fault."""
     kinds: dict[str, list[str]] = {}
     for problem in problems:
-        kinds.setdefault(_PARTICULARS.sub("", problem), []).append(problem)
+        kinds.setdefault(_ROW_DETAILS.sub("", problem), []).append(problem)
     if kinds:
         listed = join_truncated((join_truncated(alike, 3, "\n  ") for alike in kinds.values()), 8, "\n  ")
         remedy = remedy and f" ({remedy})"
@@ -126,7 +126,7 @@ def report(path: Path, problems: Sequence[str], remedy: str = "") -> None:
 
 
 def identifier(value: Any) -> str:
-    """Ids are strings. Data frames turn 12 into 12.0."""
+    """Convert an id to a string. Data frames turn 12 into 12.0, which is undone."""
     if isinstance(value, (dict, list, bool)):
         raise ValueError("an id must be text or a number")
     if _ROUNDED.fullmatch(str(value)):
@@ -143,9 +143,9 @@ def image_path(listing: Path, value: Any, *, confined: bool) -> Path:
     if value.lower().startswith(("http://", "https://")):
         raise ValueError("the image is a URL; download it and give its path")
     for spelling in [value, *(unicodedata.normalize(form, value.replace("\\", "/")) for form in ("NFC", "NFD"))]:
-        found = listing.parent / os.path.expanduser(spelling)
-        if confined and not found.resolve().is_relative_to(listing.parent.resolve()):
+        path = listing.parent / os.path.expanduser(spelling)
+        if confined and not path.resolve().is_relative_to(listing.parent.resolve()):
             raise ValueError(f"the image {value} is outside {listing.parent}")
-        if os.path.isfile(found):
-            return found
+        if os.path.isfile(path):
+            return path
     raise MissingImage(f"there is no image file {listing.parent / value}")

@@ -53,7 +53,7 @@ def csv_records(path: Path, text: str, columns: Columns) -> Iterator[Record]:
 
 
 def _lines(path: Path, text: str) -> Iterator[str]:
-    """Not `io.StringIO`, which would copy the text at four bytes a character."""
+    """Yield the lines. `io.StringIO` would copy the text at four bytes a character."""
     for number, line in enumerate(_LINE.finditer(text), 1):
         if line.end() - line.start() > MAX_CSV_LINE_CHARS:
             raise DriftBenchError(f"{path}, line {number} is over the limit of {MAX_CSV_LINE_CHARS:,} characters.")
@@ -67,11 +67,11 @@ def _find_header(lines: Iterator[str], columns: Columns) -> tuple[int, str, list
             header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             if columns.is_header(header):
                 return number, separator, header
-    raise columns.not_found()
+    raise columns.missing_error()
 
 
 def json_records(path: Path, text: str, columns: Columns) -> Iterator[Record]:
-    """Objects one after another, in an array or not; one object that wraps such an array; or a data frame."""
+    """Read objects one after another, in an array or not; an object that wraps such an array; or a data frame."""
     decode = json.JSONDecoder(parse_constant=lambda _: None, strict=False).raw_decode
     in_array = text.lstrip().startswith("[")
     position = text.index("[") + 1 if in_array else 0
@@ -88,7 +88,7 @@ def json_records(path: Path, text: str, columns: Columns) -> Iterator[Record]:
         if not isinstance(value, dict):
             raise DriftBenchError(f"{path}, line {line}: each row must be a JSON object.")
         lists = [key for key, item in value.items() if isinstance(item, list) and item and isinstance(item[0], dict)]
-        is_whole_file = is_first and not in_array and _next_row(text, position) == len(text)
+        is_only_value = is_first and not in_array and _next_row(text, position) == len(text)
         is_first = False
         if len(lists) == 1 and not in_array and not any(map(columns.wants, value)):
             if not (opening := re.compile(rf'"{re.escape(lists[0])}"\s*:\s*(?=\[)').search(text, counted)):
@@ -96,7 +96,7 @@ def json_records(path: Path, text: str, columns: Columns) -> Iterator[Record]:
             if text[position:].strip():
                 raise DriftBenchError(f"{path}, line {line}: more follows the object that holds the rows.")
             text, position, in_array = text[: decode(text, opening.end())[1]], opening.end() + 1, True
-        elif is_whole_file and value and all(isinstance(item, (dict, list)) for item in value.values()):
+        elif is_only_value and value and all(isinstance(item, (dict, list)) for item in value.values()):
             yield from _frame_records(path, value, columns)
         elif value:
             yield _record(f"line {line}", value, columns)
@@ -113,7 +113,7 @@ def _record(place: str, row: dict[str, Any], columns: Columns) -> Record:
 
 
 def _frame_records(path: Path, value: dict[str, Any], columns: Columns) -> Iterator[Record]:
-    """What `DataFrame.to_json` writes by column (its default), by index or split."""
+    """Read what `DataFrame.to_json` writes by column (its default), by index or split."""
     import pandas as pd
 
     # Not `read_json`: one null turns a column of ids into floats, which drops the last digits of long ones.
@@ -130,7 +130,7 @@ def _frame_records(path: Path, value: dict[str, Any], columns: Columns) -> Itera
     except (ValueError, TypeError) as error:
         raise DriftBenchError(f"{path} is neither a list of rows nor a data frame: {error}.") from None
     if not columns.is_header(frame.columns):
-        raise columns.not_found()
+        raise columns.missing_error()
     positions = columns.positions(frame.columns, "line 1")
     for number, cells in enumerate(frame.where(frame.notna(), None).itertuples(index=False, name=None), 1):
         yield Record(f"row {number}", pick(positions, cells))

@@ -20,7 +20,7 @@ _TAKE_NONE = ("reasoning_effort", "reasoning_format", "tool_choice")
 
 
 def parse_args(args: Args) -> dict[str, Any]:
-    """`a=1,b=[2,3]` or one object. Values are JSON, Python literals or plain text."""
+    """Parse `a=1,b=[2,3]` or one object. Values are JSON, Python literals or plain text."""
     if not isinstance(args, str):
         return dict(args or {})
     try:

@@ -14,7 +14,7 @@ from ..errors import DriftBenchError, require
 from ..files import digest
 from .api.backend import ApiBackend
 from .batch.queue import BatchQueue
-from .batch.rows import RowReader
+from .batch.results import ResultReader
 from .chat import Backend, Request
 from .cost.meter import Meter
 from .cost.prices import BATCH, GivenPrice, find_price, no_price
@@ -38,10 +38,10 @@ class Client:
         self._prompt_cache = PromptCache()
         self._batches = None
         if isinstance(backend, ApiBackend):  # also without --batch-api, since a call may be in an earlier batch
-            self._batches = BatchQueue(RowReader(backend, meter, ledger, self.store, self.token_cap), account)
+            self._batches = BatchQueue(ResultReader(backend, meter, ledger, self.store, self.token_cap), account)
 
     def prompt_cache_use(self, key: str, request: Request) -> AbstractAsyncContextManager[CacheUse]:
-        """The rows of a batch run in no known order, so none can count on another's write."""
+        """Decide how a request uses the prompt cache. A batch runs in no known order, so it never does."""
         if request.images and self.meter.tier != BATCH and self.meter.cacheable_tokens(request):
             return self._prompt_cache.sending(key, request)
         return nullcontext(CacheUse.NONE)
@@ -53,7 +53,7 @@ class Client:
             if self.meter.tier == BATCH:
                 return await self._batches.add(key, request, superseded, usage)
         async with self.prompt_cache_use(key, request) as use:
-            max_cost = cache(partial(self.meter.most, request))
+            max_cost = cache(partial(self.meter.max_cost, request))
             send = partial(self._send, request, use is not CacheUse.NONE, usage)
             size = sum(map(len, request.images))
             try:
@@ -95,7 +95,7 @@ async def open_client(
     price: GivenPrice | None = None,
     batch_api: bool = False,
 ) -> AsyncIterator[Client]:
-    """On the way out, for whatever reason, replies still in flight are awaited and cached."""
+    """Open a client. On the way out, for whatever reason, replies in flight are awaited and cached."""
     backend: Backend
     if spec.provider == "hf":
         require("local", "torch", "transformers")

@@ -2,15 +2,15 @@
 
 import math
 
-_LEAST_WINDOW = 500  # a lower count is a placeholder, or leaves out what the server had cached
-_MOST_CHARS_PER_TOKEN = 4.6  # English news has about 4.25
+_MIN_WINDOW = 500  # a lower count is a placeholder, or leaves out what the server had cached
+_MAX_CHARS_PER_TOKEN = 4.6  # English news has about 4.25
 _NEAR_WINDOW = 8  # tokens
 
 
 def was_cut(prompt: str, counted: int) -> bool:
     """Whether the count is below the number of words, or stops at a power of two and is low for the text."""
-    if counted < _LEAST_WINDOW:
+    if counted < _MIN_WINDOW:
         return False
     if abs(counted - 2 ** round(math.log2(counted))) <= _NEAR_WINDOW:
-        return counted < max(len(prompt.encode("ascii", "ignore")) / _MOST_CHARS_PER_TOKEN, len(prompt.split()))
+        return counted < max(len(prompt.encode("ascii", "ignore")) / _MAX_CHARS_PER_TOKEN, len(prompt.split()))
     return counted < len(prompt.split())

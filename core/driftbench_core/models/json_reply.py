@@ -10,7 +10,7 @@ from .chat import Reply
 from .thinking import opens_with_json, without_thinking
 
 _OBJECT_START = re.compile(r"""\{\s*+["'“]?[\w ]{1,40}+["'”]?\s*+[:：]""")
-_MOST_OBJECTS = 50
+_MAX_OBJECTS = 50
 _REPAIR_CHARS = 4000  # repair takes more than linear time
 _FULL_WIDTH = re.compile(r"""(?<=["'”])\s?[：，](?=\s?["'“\d\[{])|(?<=\d)，(?=\s?["'“])""")  # between JSON's items
 _BOX_TOKEN = re.compile(r"<\|\w{0,12}box\w{0,12}\|>")  # some models put these around a value
@@ -25,29 +25,29 @@ def objects(answer: str, *, cut_off: bool) -> list[dict[str, Any]]:
     if cut_off and not opens_with_json(answer):
         return []
     answer = _BOX_TOKEN.sub("", answer)
-    found: list[Any] = []
+    values: list[Any] = []
     position = 0
-    while len(found) < _MOST_OBJECTS and (start := _OBJECT_START.search(answer, position)):
+    while len(values) < _MAX_OBJECTS and (start := _OBJECT_START.search(answer, position)):
         try:
             value, position = _decode(answer, start.start())
-            found.append(value)
+            values.append(value)
         except (ValueError, RecursionError):
-            found += _repaired(answer[start.start() : start.start() + _REPAIR_CHARS])
+            values += _repaired(answer[start.start() : start.start() + _REPAIR_CHARS])
             break
-    return [{plain_name(str(key)): value for key, value in item.items()} for item in found if isinstance(item, dict)]
+    return [{plain_name(str(key)): value for key, value in item.items()} for item in values if isinstance(item, dict)]
 
 
 def last_object(reply: Reply) -> dict[str, Any]:
-    """Empty for a refusal, and for a reply with no object."""
-    found = [] if reply.refused else objects(without_thinking(reply.text), cut_off=reply.cut_off)
-    return found[-1] if found else {}
+    """A reply's last JSON object. It is empty for a refusal, and for a reply with none."""
+    candidates = [] if reply.refused else objects(without_thinking(reply.text), cut_off=reply.cut_off)
+    return candidates[-1] if candidates else {}
 
 
 def _repaired(text: str) -> list[Any]:
     from json_repair import repair_json
 
-    text = _FULL_WIDTH.sub(lambda mark: ":" if "：" in mark[0] else ",", text)
+    text = _FULL_WIDTH.sub(lambda punctuation: ":" if "：" in punctuation[0] else ",", text)
     with suppress(ValueError, RecursionError):
-        mended = repair_json(text, return_objects=True, skip_json_loads=True)
-        return mended if isinstance(mended, list) else [mended]
+        repaired = repair_json(text, return_objects=True, skip_json_loads=True)
+        return repaired if isinstance(repaired, list) else [repaired]
     return []

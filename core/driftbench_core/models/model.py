@@ -27,7 +27,7 @@ class Model:
         self._before_paying = before_paying
 
     async def ask(self, request: Request) -> Reply:
-        """Raises `CallFailed` when this request gets no answer."""
+        """Answer from the cache, or pay for a reply. Raises `CallFailed` when this request gets no answer."""
         key, stored = self.client.store.find(request)
         while not (reply := self._usable(key, request, stored)):
             if self.forecast:
@@ -49,7 +49,7 @@ class Model:
         return self.client.identity | ({"parameters": sent[0]["parameters"]} if sent else {})
 
     def _usable(self, key: str, request: Request, stored: bytes | None) -> Reply | None:
-        """None if the request has to be sent. An unsound reply is paid for once in a command, and then it fails."""
+        """The stored reply, or None if the request has to be sent. A bad reply is paid for once, and then fails."""
         if (reply := self.client.store.decoded(stored)) is None:
             problem = f"the reply cannot be stored: {(stored or b'')[:200]!r}"
         elif self.spec.provider == "server" and was_cut(request.text, reply.input_tokens):

@@ -13,7 +13,7 @@ from ..loop import let_others_run
 from .chat import Request, image_first, parts_of
 
 _KEPT_SECONDS = 25 * 60  # OpenAI keeps an entry for at least 30 minutes
-_READS_TO_BREAK_EVEN, _TRIAL_WRITES = 0.3, 8  # a write costs a quarter more, and a read nine tenths less
+_READS_TO_BREAK_EVEN, _UNCONDITIONAL_WRITES = 0.3, 8  # a write costs a quarter more, and a read nine tenths less
 
 _more_follow: ContextVar[bool] = ContextVar("more_follow", default=False)
 
@@ -26,7 +26,7 @@ class CacheUse(Enum):
 
 @contextmanager
 def reusing_images() -> Iterator[None]:
-    """Say that the block may show an image again, in a later request. It is believed for as long as that pays."""
+    """Declare that the block may show an image again. Images are then cached for as long as that saves money."""
     token = _more_follow.set(True)
     try:
         yield
@@ -37,7 +37,7 @@ def reusing_images() -> Iterator[None]:
 @dataclass
 class _Waiting:
     keys: set[str] = field(default_factory=set)
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 def _prefix_hash(request: Request) -> int:
@@ -53,7 +53,7 @@ def _prefix_hash(request: Request) -> int:
 
 
 class PromptCache:
-    """An image is written only if another request will read it. That one waits until the first is answered."""
+    """Writes an image to the prompt cache only if another request will read it. That one waits for the first."""
 
     def __init__(self) -> None:
         self._written: dict[int, float] = {}  # when, by the prefix's hash
@@ -66,12 +66,12 @@ class PromptCache:
         waiting = self._waiting.setdefault(prefix, _Waiting())
         waiting.keys.add(key)
         await let_others_run()
-        async with waiting.turn:
+        async with waiting.lock:
             waiting.keys.discard(key)
             is_written = time.monotonic() < self._written.get(prefix, -_KEPT_SECONDS) + _KEPT_SECONDS
             self._reads += is_written
-            has_paid = self._reads >= _READS_TO_BREAK_EVEN * (len(self._written) - _TRIAL_WRITES)
-            if not is_written and (waiting.keys or (_more_follow.get() and has_paid)):
+            has_paid_off = self._reads >= _READS_TO_BREAK_EVEN * (len(self._written) - _UNCONDITIONAL_WRITES)
+            if not is_written and (waiting.keys or (_more_follow.get() and has_paid_off)):
                 yield CacheUse.WRITE
                 self._written[prefix] = time.monotonic()
                 return

@@ -16,7 +16,7 @@ _REPLY = TypeAdapter(Reply)
 
 class ReplyStore:
     def __init__(self, cache: Cache, backend: Backend, weights: dict[str, Any]) -> None:
-        """`weights` names a server's weights if they have changed. It goes into the keys, so no old reply is reused."""
+        """Open a model's replies. `weights` names a server's weights if they have changed, and goes into the keys."""
         self.prefix = digest(backend.cache_identity | weights)
         self._version_1_prefix = digest(backend.version_1_identity | weights)
         self._cache = cache
@@ -36,7 +36,7 @@ class ReplyStore:
         return key, stored
 
     def decoded(self, stored: bytes | None) -> Reply | None:
-        """None for an entry that is damaged, or that the backend does not accept."""
+        """Decode an entry. None if it is damaged, or the backend does not accept it."""
         return self._decoded(stored, self._backend.cache_identity)
 
     def _decoded(self, stored: bytes | None, identity: dict[str, Any]) -> Reply | None:

@@ -50,7 +50,7 @@ class ModelSpec:
 
     @property
     def address(self) -> tuple[str, str, str | None]:
-        """The same for one model at one service, whatever its parameters."""
+        """What identifies one model at one service, whatever its parameters."""
         return self.provider, self.name, self.base_url
 
     @classmethod
@@ -116,7 +116,7 @@ def _checked(url: str) -> str:
 
 
 def _obvious_provider(name: str) -> str:
-    """An API model's name means that model, whatever folders lie around. `./name` means the folder."""
+    """Infer the provider from a name. An API model's name wins over a folder's; `./name` means the folder."""
     for key, provider in PROVIDERS.items():
         if name.startswith(provider.bare_names) and "/" not in name:
             return key

@@ -60,7 +60,7 @@ def opens_with_json(text: str) -> bool:
 
 
 def needs_more_room(reply: Reply) -> bool:
-    """True of a reply that was cut off, unless its tokens went into a long answer or into a loop."""
+    """Whether a reply was cut off, and its tokens went into neither a long answer nor a loop."""
     if not reply.cut_off or reply.refused:
         return False
     answer = without_thinking(reply.text)

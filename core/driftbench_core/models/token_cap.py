@@ -6,7 +6,7 @@ from ..terminal import warn
 from .chat import Reply
 from .thinking import needs_more_room
 
-MOST_TOKENS = 16_000
+CEILING = 16_000
 _GROWTH = 4
 
 
@@ -16,7 +16,7 @@ class TokenCap:
     asked: int | None  # by the user, or the default
     is_default: bool  # a cap that the user set is never raised
     learned: int = 0
-    most: int = MOST_TOKENS
+    ceiling: int = CEILING
 
     @property
     def tokens(self) -> int | None:
@@ -31,10 +31,10 @@ class TokenCap:
         return needs_more_room(reply) and self.raise_above(reply.max_tokens)
 
     def raise_above(self, tokens: int) -> bool:
-        """False if the cap cannot be higher."""
-        if not self.is_default or tokens >= self.most:
+        """Raise the cap above `tokens`. Returns False if it cannot be higher."""
+        if not self.is_default or tokens >= self.ceiling:
             return False
         if (self.tokens or 0) <= tokens:
-            self.learned = min(_GROWTH * tokens, self.most)
+            self.learned = min(_GROWTH * tokens, self.ceiling)
             warn(f"{self.name} needs more room than {tokens:,} tokens, so it now gets up to {self.learned:,}.")
         return True

@@ -24,15 +24,15 @@ class Usage:
         self._sent: list[dict[str, Any]] = []
 
     def add_paid(self, reply: Reply) -> None:
-        """Also for a reply that was cut off and then asked for again."""
+        """Count a reply that was paid for, even if it was cut off and is asked for again."""
         self._count(reply, "paid_")
 
     def add_lost(self) -> None:
-        """A call that gave no reply, and that the service may have billed."""
+        """Count a call that gave no reply, and that the service may have billed."""
         self._counts["paid_lost_calls"] += 1
 
     def dollars(self, prefix: str = "") -> float | None:
-        """None if the price, or any reply's token count, is not known."""
+        """The sum of the replies' costs. None if the price, or any reply's token count, is not known."""
         return None if prefix in self._unpriced else self._nanodollars[prefix] / 1e9
 
     def add_used(self, key: str, reply: Reply, *, reused: bool) -> None:

@@ -12,7 +12,7 @@ from ..calls.batches import Batcher, Vectors
 from ..data.rows import ImageEvidence, TextEvidence
 from ..models.local.embedding import Embedder
 
-_MOST_HITS = 30  # before fact checks and repeats are taken out
+_MAX_HITS = 30  # before fact checks and repeats are taken out
 # The cosine from which an image counts as found. With SigLIP and with thumbnails, photos of other stories lie below.
 LEAST_SIMILARITY = 0.85
 
@@ -29,7 +29,7 @@ class Corpus:
     def __init__(
         self, pages: Sequence[Page], embedder: Embedder | None, least_similarity: float = LEAST_SIMILARITY
     ) -> None:
-        """The embedder is needed if any page has an image."""
+        """Index pages. The embedder is needed if any page has an image."""
         self._pages = list(dict.fromkeys(page._replace(image=None) for page in pages))
         self._pages_with_image = [page for page in pages if page.image]
         self._embedder = embedder
@@ -65,7 +65,7 @@ class Corpus:
 
     @cached_property
     def _vectors(self) -> NDArray[np.float64]:
-        """In double precision, so that a rounded cosine does not depend on the other queries of its batch."""
+        """The pages' image vectors, in float64 so that a rounded cosine does not depend on its batch."""
         assert self._embedder is not None
         return self._embedder.images(path.read_bytes() for path in self._images).astype(np.float64)
 
@@ -81,10 +81,10 @@ def _words(texts: list[str]) -> list[list[str]]:
 
 
 def _best(scores: Any, least: float) -> list[int]:
-    """Rounded and stable, so that ties fall the same way on every machine."""
+    """The places of the best scores, rounded and in stable order, so that ties fall alike on every machine."""
     places = np.flatnonzero(scores >= max(least, np.finfo(np.float32).tiny))
     rounded = scores[places].round(4)
-    if len(places) > _MOST_HITS:
-        kept = rounded >= np.partition(rounded, -_MOST_HITS)[-_MOST_HITS]
+    if len(places) > _MAX_HITS:
+        kept = rounded >= np.partition(rounded, -_MAX_HITS)[-_MAX_HITS]
         places, rounded = places[kept], rounded[kept]
-    return [int(place) for place in places[np.argsort(-rounded, kind="stable")[:_MOST_HITS]]]
+    return [int(place) for place in places[np.argsort(-rounded, kind="stable")[:_MAX_HITS]]]

@@ -20,7 +20,7 @@ Hit = TypeVar("Hit", ImageEvidence, TextEvidence)
 
 @dataclass
 class Retriever:
-    """Searches return all their hits, best first. A caller filters them further, then takes the `top` ones."""
+    """Searches by text and by image. It returns all hits, best first; a caller filters them and takes the `top`."""
 
     text: Serper | Corpus | None
     image: CloudVision | Corpus | None
@@ -46,7 +46,7 @@ class Retriever:
 
 
 def top(hits: Iterable[Hit]) -> list[Hit]:
-    """The first five with different titles."""
+    """The first five hits with different titles."""
     distinct: dict[str | None, Hit] = {}
     for hit in hits:
         distinct.setdefault(hit["title"], hit)

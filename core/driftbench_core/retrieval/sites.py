@@ -20,10 +20,10 @@ _UNTRUSTED_URL = re.compile(rf"^\w+://([\w-]+\.)*({_UNTRUSTED})\.com([:/?#]|$)",
 
 
 def is_fact_check(item: Mapping[str, Any]) -> bool:
-    """Such a page tends to state the label, so a detector could copy it without looking at the post."""
+    """Whether a page is a fact check. Those tend to state the label, which a detector could copy."""
     return any(_FACT_CHECK.search(item.get(part) or "") for part in ("url", "source", "title"))
 
 
 def is_untrusted(item: Mapping[str, Any]) -> bool:
-    """The social and shopping sites that LEMMA drops."""
+    """Whether a page is on one of the social and shopping sites that LEMMA drops."""
     return bool(_UNTRUSTED_URL.match(item.get("url") or ""))

@@ -28,7 +28,7 @@ _VISION_LIMITS = ImageLimits(max_bytes=7_000_000)  # the JSON may be 10 MB
 
 
 class Service:
-    """Only a well-formed answer is cached, so a failed search never reads as "nothing found"."""
+    """A paid search API. Only a well-formed answer is cached, so a failure never reads as "nothing found"."""
 
     url: str
     key_variable: str
@@ -98,10 +98,10 @@ class Serper(Service):
         return [{"query": query, "title": hit["title"], "snippet": hit["snippet"], "url": hit["url"]} for hit in hits]
 
     def _hits(self, answer: Any) -> list[dict[str, str | None]]:
-        found = answer.get("organic", []) if "searchParameters" in answer else answer["organic"]
+        hits = answer.get("organic", []) if "searchParameters" in answer else answer["organic"]
         return [
             {"title": _text(hit.get("title")), "snippet": _text(hit.get("snippet")), "url": _text(hit.get("link"))}
-            for hit in found
+            for hit in hits
         ]
 
 

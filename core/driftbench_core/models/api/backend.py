@@ -25,7 +25,7 @@ from .responses import Unfinished, error_in, is_finished, reply_in, weights_in
 
 _CHAT = "/chat/completions"
 _LISTING_SECONDS, _FLEX_SECONDS = 20, 900
-_LEAST_MAX_TOKENS = 100
+_MIN_TOKEN_CAP = 100
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
@@ -76,7 +76,7 @@ class ApiBackend(Backend):
         self.connection.check()
 
     async def check_key(self) -> None:
-        """A valid key may be refused the model list, so a refusal is confirmed with a free, empty chat request."""
+        """Raise if the key is rejected. A valid key may be refused the model list, so an empty chat confirms it."""
         self.check()
         with suppress(CallFailed):
             for path, body in [("/models", None), (_CHAT, to_json({"model": self._spec.name, "messages": []}))]:
@@ -155,7 +155,7 @@ class ApiBackend(Backend):
         return message | {"content": parts}
 
     def read(self, response: Response) -> Reply | ErrorResponse:
-        """A reply, or an error that is about this request alone. Any other is raised."""
+        """Parse a response into a reply, or an error about this request alone. Any other error is raised."""
         result = self._parse(response)
         if isinstance(result, Reply):
             self._has_answered = True
@@ -173,11 +173,11 @@ class ApiBackend(Backend):
     def adapted(
         self, parameters: Parameters, max_tokens: int | None, error: ErrorResponse
     ) -> tuple[Parameters, int | None]:
-        """What to send in the place of a rejected default. Raises if the error is about none."""
+        """The parameters and token cap to send after a default was rejected. Raises for any other error."""
         failure = self._failure(Cause.THIS_REQUEST, error)
         if max_tokens and parameters.is_cap_at_fault(max_tokens, error):
             # A default cap is lowered and never left out, since nothing else bounds the bill.
-            if self.has_default_cap and error.status != 429 and max_tokens >= 2 * _LEAST_MAX_TOKENS:
+            if self.has_default_cap and error.status != 429 and max_tokens >= 2 * _MIN_TOKEN_CAP:
                 stated = [int(number) for number in re.findall(r"\b\d{3,6}\b", error.message)]
                 return parameters, max([max_tokens // 2, *(number for number in stated if number < max_tokens)])
             problem = f"Set another max_tokens in {self._spec.args_flag}. {failure}"

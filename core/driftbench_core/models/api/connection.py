@@ -57,7 +57,7 @@ class Connection:
             raise DriftBenchError(f"{spec.key_variable} holds characters that no key has.")
 
     async def send(self, path: str, body: bytes | None, timeout: float) -> Response:
-        """A POST, or without a body a GET."""
+        """Send a POST, or a GET if there is no body."""
         import openai
 
         # The SDK's own HTTP client and headers, without its typed request and response, which take longer than sending.
@@ -66,8 +66,9 @@ class Connection:
             method, url, content=body, params=self._query or None, headers=self._sdk_headers
         )
         try:
-            async with self.naming_faults(openai), self._time_limit(timeout):
-                text = (await _capped(response := await self._http.send(request, stream=True))).decode(errors="replace")
+            async with self.translating_errors(openai), self._time_limit(timeout):
+                response = await self._http.send(request, stream=True)
+                text = (await _read_limited(response)).decode(errors="replace")
         except TimeoutError:
             raise TimedOut(f"{self.url} gave no reply in time (timeout={timeout:g})") from None
         if response.status_code == 200:
@@ -79,7 +80,7 @@ class Connection:
         return Response(status, redact(text, self._secrets), headers)
 
     @asynccontextmanager
-    async def naming_faults(self, sdk: Any) -> AsyncIterator[None]:
+    async def translating_errors(self, sdk: Any) -> AsyncIterator[None]:
         """Raise an SDK's connection errors as ours."""
         import aiohttp
         import httpx2
@@ -100,7 +101,7 @@ class Connection:
 
     @cached_property
     def openai(self) -> "AsyncOpenAI":
-        """Made at the first request, so that rescoring a provider's model needs no SDK."""
+        """The OpenAI client. It is made at the first request, so that rescoring needs no SDK."""
         import openai
 
         return openai.AsyncOpenAI(
@@ -124,7 +125,7 @@ class Connection:
 
     @cached_property
     def anthropic(self) -> "AsyncAnthropic":
-        """For Message Batches, which Anthropic's OpenAI-compatible API lacks."""
+        """The Anthropic client, for Message Batches, which Anthropic's OpenAI-compatible API lacks."""
         import anthropic
 
         async def set_headers(request: Any) -> None:
@@ -141,7 +142,7 @@ class Connection:
         )
 
     async def _set_headers(self, request: Any) -> None:
-        """The SDK adds OpenAI account headers from the environment, so they are removed for every other host."""
+        """Add our headers. For any host but OpenAI, remove the account headers that the SDK adds."""
         is_named_host = request.url.host == self._host  # and not one that a redirect names
         if self._spec.provider != "openai" or not is_named_host:
             kept = [(name, value) for name, value in request.headers.raw if _KEPT_HEADERS.match(name)]
@@ -151,7 +152,7 @@ class Connection:
 
     @asynccontextmanager
     async def _time_limit(self, seconds: float) -> AsyncIterator[None]:
-        """Time in a server's queue does not count: the clock restarts with each answer to a request ahead."""
+        """Time out a request. The clock restarts with each answer to one ahead of it in the server's queue."""
         loop, answers_before = asyncio.get_running_loop(), self._answers
 
         timer: asyncio.TimerHandle
@@ -172,7 +173,7 @@ class Connection:
                 timer.cancel()
 
 
-async def _capped(response: Any) -> bytes:
+async def _read_limited(response: Any) -> bytes:
     body = bytearray()
     try:
         async for chunk in response.aiter_bytes():

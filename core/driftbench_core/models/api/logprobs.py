@@ -11,18 +11,19 @@ _BEFORE_THE_LABEL = re.compile(r'(?:(?<!\\)"label"\s*:\s*|(?:^|\n)\W*label\W*:|\
 
 
 def fake_probability(tokens: list[dict[str, Any]]) -> float | None:
-    """Its share of the probability of the two labels, at the token where the reply chooses between them."""
-    text, found = "", None
+    """The share of `fake` in the two labels' probability, at the token where the reply chooses between them."""
+    text, label_token = "", None
     for token in tokens:
         if _label_begun_by(token["token"]) and _BEFORE_THE_LABEL.search(text, max(len(text) - 40, 0)):
-            found = token
+            label_token = token
         text += token["token"]
-    if found is None:
+    if label_token is None:
         return None
-    listed = {one["token"]: math.exp(one["logprob"]) for one in [*(found.get("top_logprobs") or []), found]}
+    candidates = [*(label_token.get("top_logprobs") or []), label_token]
+    listed = {entry["token"]: math.exp(entry["logprob"]) for entry in candidates}
     # A label that is not listed has at most what is left over, and no more than the least likely token listed.
     unlisted = min(max(1 - sum(listed.values()), 0), *listed.values())
-    real, fake = (sum(p for one, p in listed.items() if _label_begun_by(one) == label) or unlisted for label in LABELS)
+    real, fake = (sum(listed[word] for word in listed if _label_begun_by(word) == name) or unlisted for name in LABELS)
     return fake / (real + fake) if real + fake > 0 else None
 
 

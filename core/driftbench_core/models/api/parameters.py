@@ -31,7 +31,7 @@ NOT_ABOUT_REPLIES = (*_LM_EVAL_CLIENT_OPTIONS, *_HEADER_NAMES, TIER, "timeout", 
 
 
 class ApiOptions(BaseModel):
-    """`--model_args`. Any other name is sent as a request parameter."""
+    """An API model's `--model_args`. Any other name is sent as a request parameter."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -52,7 +52,7 @@ class Parameters:
         return self.values if max_tokens is None else self.values | {self.cap_name: max_tokens}
 
     def recorded(self, max_tokens: int | None) -> dict[str, Any]:
-        """Without secrets, and without what changes a reply's price and not the reply."""
+        """The parameters to record: without secrets, and without those that change only the price."""
         left_out = {TIER, PROMPT_CACHE} - (self.set_by_user - {TIER})
         return {name: value for name, value in hidden(self.sent(max_tokens)).items() if name not in left_out}
 
@@ -63,8 +63,8 @@ class Parameters:
             return error.parameter
         if PROMPT_CACHE in names and "prompt_cache_" in f"{error.parameter} {error.message}":
             return PROMPT_CACHE  # the breakpoints go with it
-        found = re.search(rf"\b({'|'.join(map(re.escape, names))})\b", error.message)
-        return found[0] if found else None
+        named = re.search(rf"\b({'|'.join(map(re.escape, names))})\b", error.message)
+        return named[0] if named else None
 
     def is_cap_at_fault(self, max_tokens: int, error: ErrorResponse) -> bool:
         """Whether an error is about the cap's value, and not about its name."""

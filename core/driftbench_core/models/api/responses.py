@@ -38,7 +38,7 @@ def error_in(answer: Any) -> Any:
 
 
 def reply_in(answer: Any) -> Reply:
-    """Raises `Unfinished`, or LookupError, TypeError, AttributeError or ValueError for any other body."""
+    """Read a chat completion. Raises `Unfinished`, or an error such as LookupError for any other body."""
     choice = answer["choices"][0]
     finish = replace_surrogates(str(choice.get("finish_reason") or ""))
     if not is_finished(finish):
@@ -73,7 +73,7 @@ def reply_in(answer: Any) -> Reply:
         model=replace_surrogates(str(answer.get("model") or "")) or None,
         reasoning=replace_surrogates(reasoning),
         thinking_tokens=max(listed, unlisted),
-        fake_probability=_odds(choice),
+        fake_probability=_label_probability(choice),
         tier=replace_surrogates(str(answer.get("service_tier") or "")) or None,
         cache_read_tokens=int(cached.get("cached_tokens") or 0),
         cache_write_tokens=int(cached.get("cache_write_tokens") or 0),
@@ -95,8 +95,8 @@ def _tool_calls(message: Any) -> tuple[dict[str, Any], ...]:
     return tuple(map(without_surrogates, calls))
 
 
-def _odds(choice: Any) -> float | None:
-    """Log-probabilities in an odd form must not cost the reply that they came with."""
+def _label_probability(choice: Any) -> float | None:
+    """The probability of `fake`, or None. Log-probabilities in an odd form must not cost the reply."""
     with suppress(LookupError, TypeError, AttributeError, ValueError, ArithmeticError):
         chance = fake_probability(choice["logprobs"]["content"])
         return chance if chance is None or 0 <= chance <= 1 else None
@@ -106,12 +106,12 @@ def _odds(choice: Any) -> float | None:
 def weights_in(listing: Any, name: str) -> dict[str, Any] | None:
     """What a model list says of the weights behind `name`. A server with one model may answer to any name."""
     models = listing["data"]
-    found = [model for model in models if model["id"] in (name, f"{name}:latest")] or models
-    if len(found) != 1:
+    matches = [model for model in models if model["id"] in (name, f"{name}:latest")] or models
+    if len(matches) != 1:
         return None
     # Ollama's `created` is when the weights were stored. Other servers give the time of the request.
-    fields = (*_WEIGHT_FIELDS, "created") if found[0].get("owned_by") == "library" else _WEIGHT_FIELDS
-    return {field: found[0][field] for field in fields if found[0].get(field)}
+    fields = (*_WEIGHT_FIELDS, "created") if matches[0].get("owned_by") == "library" else _WEIGHT_FIELDS
+    return {field: matches[0][field] for field in fields if matches[0].get(field)}
 
 
 def _text(value: Any) -> str:

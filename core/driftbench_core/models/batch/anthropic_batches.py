@@ -33,9 +33,9 @@ _ERROR_STATUSES = {
 
 class AnthropicBatches:
     sdk: ModuleType = anthropic
-    marks_batches = False
-    most_requests = 100_000
-    most_bytes = 100_000_000  # of 256 MB, since a batch is put together in memory
+    tags_batches = False
+    max_requests = 100_000
+    max_bytes = 100_000_000  # of 256 MB, since a batch is put together in memory
 
     def __init__(self, connection: Connection) -> None:
         self._client = connection.anthropic
@@ -61,15 +61,15 @@ class AnthropicBatches:
         return (await self._client.post("/v1/messages/batches", cast_to=MessageBatch, content=prepared)).id
 
     async def find(self, batch: OpenBatch) -> list[str]:
-        """A batch carries no mark of ours, so any later one of the right size may be it. Its rows will tell."""
-        found = []
+        """List the later batches of the right size. Batches carry no tag of ours, so only their results can tell."""
+        candidates = []
         async for listed in self._batches.list(limit=100):
             if listed.id == batch.after:
                 break
             counts = listed.request_counts
             if sum(counts.to_dict().values()) == batch.size:  # type: ignore[arg-type]
-                found.append(listed.id)
-        return found
+                candidates.append(listed.id)
+        return candidates
 
     async def status(self, batch_id: str) -> tuple[State, str]:
         batch = await self._batches.retrieve(batch_id)
@@ -77,7 +77,7 @@ class AnthropicBatches:
             return State.RUNNING, ""
         return State.CANCELLED if batch.request_counts.canceled else State.ENDED, ""
 
-    async def rows(self, batch_id: str) -> AsyncIterator[ResultLine]:
+    async def results(self, batch_id: str) -> AsyncIterator[ResultLine]:
         due = (await self._batches.retrieve(batch_id)).request_counts.succeeded
         async for row in await self._batches.results(batch_id):
             result: Any = row.result.to_dict(mode="json", warnings=False)

@@ -14,7 +14,7 @@ from ...errors import DriftBenchError
 from ...locks import file_lock
 from ...terminal import warn
 from ...text import plural
-from .rows import RowReader
+from .results import ResultReader
 from .service import BatchService, Missing, OpenBatch, State, TooLarge
 
 LISTING_DELAY_SECONDS = 30  # a batch that is not listed this long after it was submitted was never made
@@ -35,7 +35,7 @@ class UnknownBatch(DriftBenchError):
 
 
 class OpenBatches:
-    def __init__(self, reader: RowReader) -> None:
+    def __init__(self, reader: ResultReader) -> None:
         self._reader = reader
         self._ledger = reader.ledger
         self._cache = reader.ledger.cache
@@ -56,12 +56,12 @@ class OpenBatches:
         return [OpenBatch.model_validate_json(text) for text in self._cache.notes(self._prefix).values()]
 
     def locked(self) -> AbstractContextManager[None]:
-        """Commands submit and collect in turn, so none meets a batch that another is still submitting."""
+        """Take the lock on submitting and collecting, so that no command meets a half-submitted batch."""
         return file_lock(self._cache.folder / f"batch-{self._reader.store.prefix[:16]}.lock", 0, "")
 
     @contextmanager
     def drafting(self, account: str) -> Iterator[OpenBatch]:
-        """A new batch, whose claims end unless it is submitted."""
+        """Start a new batch. Its claims end unless it is submitted."""
         parameters, max_tokens = self._reader.parameters, self._reader.token_cap.tokens
         batch = OpenBatch(token=uuid.uuid4().hex, account=account, parameters=parameters, max_tokens=max_tokens)
         self._save(batch)
@@ -72,10 +72,10 @@ class OpenBatches:
                 self._close(batch, 0)
 
     async def submit(self, batch: OpenBatch, lines: list[bytes]) -> None:
-        """Afterwards `batch.submitted` is set if the batch may exist, even where this raises."""
+        """Submit a batch. Afterwards `batch.submitted` is set if it may exist, even where this raises."""
         batch.size = len(lines)
         try:
-            async with self._asking():
+            async with self._translating_errors():
                 batch.after = await self.service.newest()
                 prepared = await self.service.prepare(lines)
                 batch.submitted = time.time()
@@ -97,7 +97,7 @@ class OpenBatches:
         if not (ids := batch.ids or await self._find(batch)):
             return False
         try:
-            async with self._asking():
+            async with self._translating_errors():
                 statuses = dict([await self.service.status(batch_id) for batch_id in ids])
         except Missing:
             if batch.was_missing:
@@ -108,8 +108,8 @@ class OpenBatches:
             return False
         keys = self._ledger.claims_of(batch.token)
         try:
-            async with self._asking():
-                stop = await self._reader.read(batch, keys, [self.service.rows(batch_id) for batch_id in ids])
+            async with self._translating_errors():
+                stop = await self._reader.read(batch, keys, [self.service.results(batch_id) for batch_id in ids])
         except CallFailed as error:
             if time.time() < batch.submitted + _RESULTS_KEPT_SECONDS:  # it is paid for, so it is never sent again
                 raise type(error)(f"Cannot fetch the results of batch {ids[0]}: {error}") from None
@@ -121,7 +121,7 @@ class OpenBatches:
         self._close(batch, 0)
         if not batch.is_uncertain:
             with suppress(CallFailed, DriftBenchError):
-                async with self._asking():
+                async with self._translating_errors():
                     await self.service.delete(ids[0])
         if State.QUEUE_FULL in statuses:
             raise QueueFull
@@ -137,35 +137,35 @@ class OpenBatches:
         """Look for a batch whose id was never recorded."""
         is_overdue = time.time() > batch.submitted + LISTING_DELAY_SECONDS
         known = {batch_id for other in self.listed() for batch_id in other.ids or ()}
-        async with self._asking():
+        async with self._translating_errors():
             ids = [name for name in await self.service.find(batch) if name not in known] if batch.submitted else []
         if ids:
-            batch.ids, batch.is_uncertain = ids, not self.service.marks_batches
+            batch.ids, batch.is_uncertain = ids, not self.service.tags_batches
             self._save(batch)
         elif is_overdue:
             self._close(batch, 0)
         return ids
 
     def mark_missing(self, batch: OpenBatch) -> None:
-        """Call this once the user is told."""
+        """Record that the service does not know a batch. Call this once the user is told."""
         self._save(batch.model_copy(update={"was_missing": True}))
 
     def _save(self, batch: OpenBatch) -> None:
         self._cache.put_note(self._prefix + batch.token, batch.model_dump_json())
 
     def _close(self, batch: OpenBatch, billed: float | None) -> None:
-        """`billed` is for each request that is still claimed."""
+        """Forget a batch, and settle each request that is still claimed at `billed` dollars."""
         for key in self._ledger.claims_of(batch.token):
             self._ledger.settle(key, billed)
         self._cache.delete_note(self._prefix + batch.token)
         self._cache.check_writable()
 
     @asynccontextmanager
-    async def _asking(self) -> AsyncIterator[None]:
+    async def _translating_errors(self) -> AsyncIterator[None]:
         """Raise an SDK's errors as ours."""
         sdk, connection = self.service.sdk, self._connection
         try:
-            async with connection.naming_faults(sdk):
+            async with connection.translating_errors(sdk):
                 yield
         except sdk.APIStatusError as error:
             answer = error.response

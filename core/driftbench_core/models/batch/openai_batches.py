@@ -15,16 +15,16 @@ from ..api.connection import Connection
 from .service import EXPIRED_STATUS, OpenBatch, ResultLine, State
 
 _ENDPOINT: Final = "/v1/chat/completions"
-_MARK = "driftbench"
-_MOST_SECONDS_TO_PROCESS = 1800
+_TAG = "driftbench"
+_MAX_SECONDS_TO_PROCESS = 1800
 _STATES = {"completed": State.ENDED, "expired": State.ENDED, "cancelled": State.CANCELLED, "failed": State.REJECTED}
 
 
 class OpenAiBatches:
     sdk: ModuleType = openai
-    marks_batches = True
-    most_requests = 50_000
-    most_bytes = 100_000_000  # half of what is allowed, since a batch is put together in memory
+    tags_batches = True
+    max_requests = 50_000
+    max_bytes = 100_000_000  # half of what is allowed, since a batch is put together in memory
 
     def __init__(self, connection: Connection) -> None:
         self._client = connection.openai.with_options(timeout=600)
@@ -41,8 +41,8 @@ class OpenAiBatches:
         return next((batch.id for batch in (await self._client.batches.list(limit=1)).data), None)
 
     async def prepare(self, lines: list[bytes]) -> str:
-        file = await self._client.files.create(file=(f"{_MARK}.jsonl", b"\n".join([*lines, b""])), purpose="batch")
-        for _ in range(_MOST_SECONDS_TO_PROCESS):
+        file = await self._client.files.create(file=(f"{_TAG}.jsonl", b"\n".join([*lines, b""])), purpose="batch")
+        for _ in range(_MAX_SECONDS_TO_PROCESS):
             if file.status not in ("pending", "running"):
                 break
             await asyncio.sleep(1)
@@ -51,13 +51,13 @@ class OpenAiBatches:
 
     async def create(self, prepared: str, token: str) -> str:
         batch = await self._client.batches.create(
-            input_file_id=prepared, endpoint=_ENDPOINT, completion_window="24h", metadata={_MARK: token}
+            input_file_id=prepared, endpoint=_ENDPOINT, completion_window="24h", metadata={_TAG: token}
         )
         return batch.id
 
     async def find(self, batch: OpenBatch) -> list[str]:
         async for listed in self._client.batches.list(limit=100):
-            if (listed.metadata or {}).get(_MARK) == batch.token:
+            if (listed.metadata or {}).get(_TAG) == batch.token:
                 return [listed.id]
             if listed.id == batch.after:
                 break
@@ -70,7 +70,7 @@ class OpenAiBatches:
             return State.QUEUE_FULL, ""
         return _STATES.get(batch.status, State.RUNNING), next((str(error.message) for error in errors), "")
 
-    async def rows(self, batch_id: str) -> AsyncIterator[ResultLine]:
+    async def results(self, batch_id: str) -> AsyncIterator[ResultLine]:
         batch = await self._client.batches.retrieve(batch_id)
         for row in (replies := await self._read(batch.output_file_id)):
             yield row

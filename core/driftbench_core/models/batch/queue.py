@@ -17,24 +17,24 @@ from ...terminal import warn
 from ..chat import Request
 from ..usage import Usage
 from .open_batches import OpenBatches, QueueFull, UnknownBatch
-from .rows import RowReader
+from .results import ResultReader
 from .service import Missing, OpenBatch, TooLarge
 
 FIRST_POLL_SECONDS, LAST_POLL_SECONDS = 0.5, 60
-MOST_SETBACKS = 40  # in a row, which is about half an hour
-TRIAL_REQUESTS = 5  # that go first, to show what a model needs
+MAX_FAILED_POLLS = 40  # in a row, which is about half an hour
+PILOT_REQUESTS = 5  # that go first, to show what a model needs
 _COLLECT_AFTER_BYTES = 5_000_000
 
 
 class _Line(NamedTuple):
     text: bytes
     parameters: dict[str, object]
-    most_dollars: float
+    max_cost: float
     superseded: bytes | None
 
 
 class BatchQueue:
-    def __init__(self, reader: RowReader, account: str) -> None:
+    def __init__(self, reader: ResultReader, account: str) -> None:
         self._reader = reader
         self._ledger = reader.ledger
         self._account = account
@@ -46,9 +46,9 @@ class BatchQueue:
         self._awaited: set[str] = set()  # the batches that have a call of ours
         self._is_capped = False
         self._open = self._relevant()
-        self._most_open = math.inf  # requests that the service lets wait at one time, as far as it has shown
-        self._idle_polls = self._setbacks = 0
-        self._turn = asyncio.Condition()
+        self._max_open = math.inf  # requests that the service lets wait at one time, as far as it has shown
+        self._idle_polls = self._failed_polls = 0
+        self._room = asyncio.Condition()
         self._worker: asyncio.Task[None] | None = None
         self._stop: Exception | None = None
         if self._open:
@@ -68,13 +68,13 @@ class BatchQueue:
         if self._is_capped:
             attempts.stop_at_cap()
         self._reader.backend.check()
-        async with self._turn:
-            await self._turn.wait_for(lambda: self._stop or key in self._waits or self._has_room())
+        async with self._room:
+            await self._room.wait_for(lambda: self._stop or key in self._waits or self._has_room())
             if not (self._stop or key in self._waits):
                 text = self._batches.service.line(key, await self._reader.body(request))
                 meter, max_tokens = self._reader.meter, self._reader.token_cap.tokens
-                most = 0 if self._ledger.cap is None else meter.most(request, max_tokens)
-                self._lines[key] = _Line(text, self._reader.parameters, most, superseded)
+                max_cost = 0 if self._ledger.cap is None else meter.max_cost(request, max_tokens)
+                self._lines[key] = _Line(text, self._reader.parameters, max_cost, superseded)
                 self._bytes += len(text) + 1
         return await self.wait_for(key, usage)
 
@@ -89,11 +89,11 @@ class BatchQueue:
         self._reader.payers.setdefault(key, usage)
         self._waits[key].append(done := asyncio.get_running_loop().create_future())
         self._start()
-        await attempts.wait_long(key, done)
+        await attempts.wait_or_postpone(key, done)
         return self._ledger.cache.get(key)
 
     async def close(self) -> None:
-        """Open batches stay in the cache, and so does what they hold of a cap."""
+        """Stop polling. Open batches stay in the cache, and so does the money that they hold."""
         if self._worker:
             self._worker.cancel()
             await asyncio.wait([self._worker])
@@ -116,15 +116,18 @@ class BatchQueue:
         else:
             self._ledger.collectors.discard(self)
 
-    def _free_places(self) -> float:
-        """Under a cap one call goes first, to show how it is billed. Rows that fail widen a trial."""
-        trial = math.inf if self._reader.knows_needs else TRIAL_REQUESTS
+    def _free_slots(self) -> float:
+        """How many more requests may go out now.
+
+        A small pilot batch goes first, of one call under a cap. Each request that fails lets one more join it.
+        """
+        pilot = math.inf if self._reader.knows_parameters else PILOT_REQUESTS
         if self._ledger.cap is not None and not self._reader.has_replied:
-            trial = 1
-        return min(self._most_open, trial + len(self._reader.failures)) - sum(batch.size for batch in self._open)
+            pilot = 1
+        return min(self._max_open, pilot + len(self._reader.failures)) - sum(batch.size for batch in self._open)
 
     def _has_room(self) -> bool:
-        return len(self._lines) < self._free_places() and self._bytes < self._batches.service.most_bytes
+        return len(self._lines) < self._free_slots() and self._bytes < self._batches.service.max_bytes
 
     async def _work(self) -> None:
         """Poll and submit batches until none remain."""
@@ -134,7 +137,7 @@ class BatchQueue:
             for _ in range(3):  # a busy loop may have had few turns meanwhile
                 await let_others_run()
             if len(self._lines) > gathered and self._has_room():  # more may follow
-                self._idle_polls = self._setbacks
+                self._idle_polls = self._failed_polls
                 continue
             self._idle_polls += 1
             try:
@@ -150,31 +153,31 @@ class BatchQueue:
                 for done in self._waits.pop(key):
                     if not done.cancelled():
                         done.set_result(None)
-            async with self._turn:
-                self._turn.notify_all()
+            async with self._room:
+                self._room.notify_all()
 
     async def _advance(self) -> None:
         problems: list[Exception] = []
         for batch in self._relevant():
             try:
                 if await self._batches.collect(batch):
-                    self._most_open *= 1.25
-                    self._idle_polls = self._setbacks = 0
+                    self._max_open *= 1.25
+                    self._idle_polls = self._failed_polls = 0
             except QueueFull:
-                problems += self._narrow(batch)
+                problems += self._shrink_batches(batch)
             except (CallFailed, DriftBenchError) as error:  # the other batches are collected all the same
                 problems.append(error)
         self._note_open()
         try:
             if self._lines and not problems and await self._submit():
-                self._idle_polls = self._setbacks
+                self._idle_polls = self._failed_polls
                 self._free_uploads()
         except CallFailed as error:
             problems.append(error)
-        if not problems and self._most_open == math.inf:
-            self._setbacks = 0
+        if not problems and self._max_open == math.inf:
+            self._failed_polls = 0
         for problem in problems:
-            self._set_back(problem)
+            self._count_problem(problem)
 
     def _free_uploads(self) -> None:
         """Free the uploads that the SDK has left in reference cycles. A collection is slow, so small ones add up."""
@@ -182,27 +185,27 @@ class BatchQueue:
             self._uploaded_bytes = 0
             gc.collect()
 
-    def _set_back(self, problem: Exception) -> None:
-        """Raise a problem that will not pass, or has not passed."""
+    def _count_problem(self, problem: Exception) -> None:
+        """Count a failed poll or submission. Raise if the problem is permanent or has lasted too long."""
         if not isinstance(problem, CallFailed):
             raise problem
         if not isinstance(problem, Transient | RateLimited):
             raise DriftBenchError(f"The batch API refused a request. {problem}")
-        self._setbacks += 1
+        self._failed_polls += 1
         is_unproven = not (self._open or self._ledger.paid or isinstance(problem, QueueFull))
-        if self._setbacks >= (5 if is_unproven or isinstance(problem, Missing) else MOST_SETBACKS):
+        if self._failed_polls >= (5 if is_unproven or isinstance(problem, Missing) else MAX_FAILED_POLLS):
             raise DriftBenchError(f"{problem}\nRun the same command later: it finds the batches that are open.")
-        if self._setbacks == 1:
+        if self._failed_polls == 1:
             warn(f"{problem} Trying again.")
 
-    def _narrow(self, batch: OpenBatch) -> list[Exception]:
-        """Send fewer at a time. It is a problem only if other people's batches leave no room at all."""
+    def _shrink_batches(self, batch: OpenBatch) -> list[Exception]:
+        """Send fewer requests at a time. Returns a problem if not even one request fits."""
         others = sum(other.size for other in self._relevant() if other.token != batch.token)
-        self._most_open = max(others, batch.size // 2, 1)
+        self._max_open = max(others, batch.size // 2, 1)
         return [] if others or batch.size > 1 else [QueueFull("The service's queue for batches is full.")]
 
     async def _submit(self) -> bool:
-        """Whether a batch went out."""
+        """Submit the waiting lines, and say whether a batch went out."""
         with self._batches.drafting(self._account) as batch:
             if not (lines := self._claim_lines(batch)):
                 return False
@@ -211,13 +214,13 @@ class BatchQueue:
             try:
                 await self._batches.submit(batch, list(lines.values()))
             except RateLimited:
-                for problem in self._narrow(batch):
+                for problem in self._shrink_batches(batch):
                     raise problem from None
                 return False
             except TooLarge:
                 if len(lines) == 1:
                     raise
-                self._batches.service.most_bytes = sum(map(len, lines.values())) // 2
+                self._batches.service.max_bytes = sum(map(len, lines.values())) // 2
             finally:
                 if batch.submitted:
                     for key in lines:
@@ -227,16 +230,16 @@ class BatchQueue:
     def _claim_lines(self, batch: OpenBatch) -> dict[str, bytes]:
         """Claim the first lines, as many as the service and the cap allow. Those that are not needed are dropped."""
         service, claimed, size = self._batches.service, dict[str, bytes](), 0
-        most_lines = min(self._free_places(), service.most_requests)
+        max_lines = min(self._free_slots(), service.max_requests)
         for key, line in list(self._lines.items()):
-            if len(claimed) + 1 > most_lines or (claimed and size + len(line.text) >= service.most_bytes):
+            if len(claimed) + 1 > max_lines or (claimed and size + len(line.text) >= service.max_bytes):
                 break
             is_answered = self._ledger.cache.get(key) not in (None, line.superseded)
             if is_answered or line.parameters != batch.parameters or all(done.done() for done in self._waits[key]):
                 del self._lines[key]
                 continue
             try:
-                if not self._ledger.claim(key, self._account, line.most_dollars, batch.token):
+                if not self._ledger.claim(key, self._account, line.max_cost, batch.token):
                     break
             except Claimed as claim:
                 if claim.batch:

@@ -21,7 +21,7 @@ class TooLarge(CallFailed):
 
 
 class OpenBatch(BaseModel):
-    """Kept in the cache from before its calls are claimed until their replies are there."""
+    """The record of a batch. It is in the cache from before its calls are claimed until their replies are."""
 
     token: str  # our name for it
     parameters: dict[str, Any]
@@ -53,9 +53,9 @@ class ResultLine(NamedTuple):
 
 class BatchService(Protocol):
     sdk: ModuleType
-    most_requests: int
-    most_bytes: int
-    marks_batches: bool  # so that `find` is sure
+    max_requests: int
+    max_bytes: int
+    tags_batches: bool  # so that `find` is sure
 
     def line(self, key: str, body: dict[str, Any]) -> bytes:
         """One request of a batch, from the body of a chat request."""
@@ -63,7 +63,7 @@ class BatchService(Protocol):
     async def newest(self) -> str | None: ...
 
     async def prepare(self, lines: list[bytes]) -> Any:
-        """Whatever can be done before the batch exists."""
+        """Upload or assemble the requests: all that can be done before the batch exists."""
 
     async def create(self, prepared: Any, token: str) -> str: ...
 
@@ -71,10 +71,10 @@ class BatchService(Protocol):
         """The batches that may be this one, whose id was never recorded."""
 
     async def status(self, batch_id: str) -> tuple[State, str]:
-        """With the reason for a rejection."""
+        """A batch's state, and the reason if it was rejected."""
 
-    def rows(self, batch_id: str) -> AsyncIterator[ResultLine]:
-        """Raises unless every row that was billed is among them."""
+    def results(self, batch_id: str) -> AsyncIterator[ResultLine]:
+        """A batch's results. Raises unless every request that was billed is among them."""
 
     async def delete(self, batch_id: str) -> None:
         """Remove from the user's account a batch that has been read, or its files."""

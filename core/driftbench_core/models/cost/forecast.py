@@ -23,7 +23,7 @@ _FILLER = " a reply that is not written yet"
 
 @dataclass(frozen=True)
 class Cost:
-    """None is not known."""
+    """The expected and the largest cost of one role. A figure that is not known is None."""
 
     model: str
     calls: int | None
@@ -40,12 +40,12 @@ class Cost:
         return replace(self, calls=None, input_tokens=None, output_tokens=None, dollars=None)
 
     def __str__(self) -> str:
-        expected = _line(self.calls, self.input_tokens, self.output_tokens, self.dollars)
-        most = _line(self.most_calls, self.most_input_tokens, self.most_output_tokens, self.most_dollars)
-        return f"{self.model}\n  Expected: {expected}\n  At most:  {most}\n  {self.basis}"
+        expected = _describe(self.calls, self.input_tokens, self.output_tokens, self.dollars)
+        bound = _describe(self.most_calls, self.most_input_tokens, self.most_output_tokens, self.most_dollars)
+        return f"{self.model}\n  Expected: {expected}\n  At most:  {bound}\n  {self.basis}"
 
 
-def _line(calls: int | None, given: int | None, written: int | None, price: float | None) -> str:
+def _describe(calls: int | None, given: int | None, written: int | None, price: float | None) -> str:
     if calls is None:
         return "not known"
     output = "unlimited" if written is None else f"{written:,}"
@@ -95,7 +95,10 @@ class Forecast:
         return Reply(json.dumps(values | dict.fromkeys(texts, text)) if values else text)
 
     def cost(self, later_calls: int | None = 0, quoted_replies: int = 0) -> Cost:
-        """Up to `later_calls` follow the certain ones, and each may quote up to `quoted_replies` earlier replies."""
+        """Sum up the unpaid requests.
+
+        Up to `later_calls` follow the certain ones, and each may quote up to `quoted_replies` earlier replies.
+        """
         meter, cap, price = self._meter, self._max_tokens, self._meter.price
         scales = {has_image: self._scale(has_image) for has_image in self._samples}
         written, expected, amount = self._output_tokens(), [], 0.0
@@ -104,16 +107,16 @@ class Forecast:
             expected.append(scale * tokens.expected)
             cached = (scale * tokens.of_image * (use is kind) for kind in (CacheUse.READ, CacheUse.WRITE))
             amount += price.of_tokens(expected[-1], written, self._expected_tier, *cached) if price else 0
-        bounds = [(self.unpaid[key][0].most, 1) for key in self.certain]
+        bounds = [(self.unpaid[key][0].bound, 1) for key in self.certain]
         if later_calls:
-            largest = max((tokens.most for tokens, _ in self.unpaid.values()), default=0)
+            largest = max((tokens.bound for tokens, _ in self.unpaid.values()), default=0)
             bounds.append((largest + quoted_replies * (cap or 0), later_calls))
         # Where no later call was met, nothing shows how large one can be.
         is_bounded = later_calls is not None and bool(self.unpaid or not later_calls)
         calls = sum(count for _, count in bounds)
         most_dollars = None
         if price and is_bounded and (cap or price.is_free or not calls):
-            most_dollars = sum(n * price.at_most(most, cap or 0, meter.tier) for most, n in bounds)
+            most_dollars = sum(n * price.at_most(size, cap or 0, meter.tier) for size, n in bounds)
         return Cost(
             model=meter.spec.name,
             calls=len(expected),
@@ -121,7 +124,7 @@ class Forecast:
             output_tokens=round(written * len(expected)),
             dollars=amount if price else None,
             most_calls=calls if is_bounded else None,
-            most_input_tokens=sum(most * count for most, count in bounds) if is_bounded else None,
+            most_input_tokens=sum(size * count for size, count in bounds) if is_bounded else None,
             most_output_tokens=cap * calls if is_bounded and cap is not None else None,
             most_dollars=most_dollars,
             basis=self._basis([basis for _, basis in scales.values()]),
@@ -135,7 +138,8 @@ class Forecast:
     def _scale(self, has_image: bool) -> tuple[float, str]:
         """True input tokens for each estimated one, and how that is known."""
         if known := self._cached[has_image].values():
-            return sum(one.input_tokens for _, one in known) / sum(guess for guess, _ in known), "as in cached replies"
+            counted_tokens = sum(reply.input_tokens for _, reply in known)
+            return counted_tokens / sum(guess for guess, _ in known), "as in cached replies"
         keys, requests = zip(*self._samples[has_image], strict=True)
         if counted := processor_tokens(self._meter.spec, requests):
             return sum(counted) / sum(self.unpaid[key][0].expected for key in keys), "by the model's own tokenizer"

@@ -11,7 +11,7 @@ from ..spec import ModelSpec
 from .prices import Price
 from .tokens import TokenRule, Tokens, input_tokens, rule_for
 
-_LEAST_CACHED_TOKENS = 1024
+_MIN_CACHED_TOKENS = 1024
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,15 @@ class Meter:
         """The first image's tokens, if the service's prompt cache would keep it."""
         has_breakpoints = self.rule.has_breakpoints and PROMPT_CACHE not in self.spec.args
         tokens = self.input_tokens(request).of_image if has_breakpoints else 0
-        return tokens if tokens >= _LEAST_CACHED_TOKENS else 0
+        return tokens if tokens >= _MIN_CACHED_TOKENS else 0
 
     def billed(self, reply: Reply) -> float | None:
         return self.price.of_reply(reply) if self.price else None
 
-    def most(self, request: Request, max_tokens: int | None) -> float:
+    def max_cost(self, request: Request, max_tokens: int | None) -> float:
         """The worst case of a call, in dollars."""
         if self.is_free:
             return 0
         if self.price is None or max_tokens is None:
             return math.inf
-        return self.price.at_most(self.input_tokens(request).most, max_tokens, self.tier)
+        return self.price.at_most(self.input_tokens(request).bound, max_tokens, self.tier)

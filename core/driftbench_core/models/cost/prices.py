@@ -52,18 +52,18 @@ class Price:
         return {"input": round(rates.input, 6), "output": round(rates.output, 6), "source": self.source}
 
     def of_tokens(self, given: float, written: float, tier: str | None, read: float = 0, stored: float = 0) -> float:
-        """Of the input that is `given`, a part may be `read` from the service's own cache, or `stored` in it."""
+        """The dollars for a call. Part of the `given` input may be `read` from the prompt cache or `stored` in it."""
         rates = self._rates(tier, max(int(-(-given // _STEP)), 1))
         cached = read * rates.cache_read + stored * rates.cache_write
         return (max(given - read - stored, 0) * rates.input + cached + written * rates.output) / _MILLION
 
     def at_most(self, given: float, written: float, tier: str | None) -> float:
-        """A service may ignore the tier that it is asked for, and may charge extra to cache the prompt."""
+        """The most that a call can cost. A service may ignore the tier, and may charge to cache the prompt."""
         tiers = {tier} if tier == BATCH else {tier, None}
         return max(self.of_tokens(given, written, billed, 0, stored) for billed in tiers for stored in (0, given))
 
     def of_reply(self, reply: Reply) -> float | None:
-        """None if the service did not count its tokens. A request that its filter turned away costs nothing."""
+        """The dollars for a reply; None if its tokens were not counted. A filtered request costs nothing."""
         if not (reply.input_tokens or reply.refused or self.is_free):
             return None
         cached = reply.cache_read_tokens, reply.cache_write_tokens
@@ -84,8 +84,8 @@ class Price:
 
         def per_million(**more: int) -> float:
             context = {"service_tier": tier} if tier and tier != BATCH else None
-            found = calc_price(Usage(input_tokens=tokens, **more), name, provider_id=provider, price_context=context)
-            return float(found.total_price * _MILLION / tokens)
+            listed = calc_price(Usage(input_tokens=tokens, **more), name, provider_id=provider, price_context=context)
+            return float(listed.total_price * _MILLION / tokens)
 
         plain = per_million()
         read, stored = per_million(cache_read_tokens=tokens), per_million(cache_write_tokens=tokens)
@@ -93,7 +93,7 @@ class Price:
 
 
 def find_price(spec: ModelSpec, given: GivenPrice | None = None) -> Price | None:
-    """None if it is not known."""
+    """A model's price, or None if it is not known."""
     if given:
         read = 0.1 if rule_for(spec.name).has_breakpoints else 1  # other services' discounts differ
         return Price("--price", Rates(given.input, given.output, read * given.input, 1.25 * given.input))
@@ -105,15 +105,15 @@ def find_price(spec: ModelSpec, given: GivenPrice | None = None) -> Price | None
     import genai_prices
 
     try:
-        found = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), spec.name, provider_api_url=url)
+        listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), spec.name, provider_api_url=url)
     except LookupError:
         return None
-    price = Price(f"genai-prices {genai_prices.__version__}", listing=(found.provider.id, spec.name))
+    price = Price(f"genai-prices {genai_prices.__version__}", listing=(listed.provider.id, spec.name))
     return None if price.is_free else price  # the list also has models for which it knows no price
 
 
 def parse_prices(args: Args, roles: Collection[str]) -> dict[str, GivenPrice]:
-    """`input=X,output=Y` for the first role, and `judge.input=X,judge.output=Y` for another."""
+    """Parse `input=X,output=Y` for the first role, and `judge.input=X,judge.output=Y` for another."""
     by_role: dict[str, dict[str, Any]] = {}
     for name, value in parse_args(args).items():
         if isinstance(value, dict):

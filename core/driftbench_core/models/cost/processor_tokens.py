@@ -14,7 +14,7 @@ from ..spec import ModelSpec
 
 
 def processor_tokens(spec: ModelSpec, requests: Sequence[Request]) -> list[int] | None:
-    """None unless the model's processor can be had. No weights are loaded."""
+    """Count each request's tokens, or give None if the model's processor is not at hand. Loads no weights."""
     name = spec.name if spec.provider == "hf" else spec.provider == "server" and _folder_of(spec.name)
     if not (name and find_spec("transformers") and find_spec("torch")):
         return None

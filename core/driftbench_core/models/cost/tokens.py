@@ -9,26 +9,26 @@ from typing import NamedTuple
 from ... import images
 from ..chat import Request
 
-_TEMPLATE_TOKENS, _MOST_TEMPLATE_TOKENS = 7, 200  # around the user's message; some servers add a system prompt
-_TOOL_TOKENS, _MOST_TOOL_TOKENS = 100, 1000  # the instructions that a service adds when there are tools
+_TEMPLATE_TOKENS, _MAX_TEMPLATE_TOKENS = 7, 200  # around the user's message; some servers add a system prompt
+_TOOL_TOKENS, _MAX_TOOL_TOKENS = 100, 1000  # the instructions that a service adds when there are tools
 
 
 class Tokens(NamedTuple):
     expected: float
-    most: int
+    bound: int
     of_image: float = 0  # the first image's, which are within the expected ones
 
 
-def _tiles(base: int, each: int) -> Callable[[int, int], float]:
+def _tiles(base: int, per_tile: int) -> Callable[[int, int], float]:
     def count(width: int, height: int) -> float:
         scale = min(1, 2048 / max(width, height), 768 / min(width, height))
-        return base + each * ceil(width * scale / 512) * ceil(height * scale / 512)
+        return base + per_tile * ceil(width * scale / 512) * ceil(height * scale / 512)
 
     return count
 
 
-def _patches(side: float, most: int, factor: float = 1) -> Callable[[int, int], float]:
-    return lambda width, height: factor * min(ceil(width / side) * ceil(height / side), most)
+def _patches(side: float, max_patches: int, factor: float = 1) -> Callable[[int, int], float]:
+    return lambda width, height: factor * min(ceil(width / side) * ceil(height / side), max_patches)
 
 
 class TokenRule(NamedTuple):
@@ -63,13 +63,13 @@ def input_tokens(request: Request, rule: TokenRule, max_side: int) -> Tokens:
     """Estimate and bound a request's input. No tokenizer makes more than one token of a byte."""
     # The JSON around each message is longer than the tokens that a template puts around it.
     size = len(request.text.encode() if request.is_single_prompt else request.serialized())
-    expected, most = _TEMPLATE_TOKENS + size / rule.bytes_per_token, _MOST_TEMPLATE_TOKENS + size
+    expected, bound = _TEMPLATE_TOKENS + size / rule.bytes_per_token, _MAX_TEMPLATE_TOKENS + size
     if request.tools:
-        expected, most = expected + _TOOL_TOKENS, most + _MOST_TOOL_TOKENS
+        expected, bound = expected + _TOOL_TOKENS, bound + _MAX_TOOL_TOKENS
     counts = []
     for data in request.images:
         with suppress(images.BadImage), images.opened(data) as image:  # a bad one is never sent
             scale = min(max_side / max(image.size), 1)
             counts.append(rule.image(*(ceil(side * scale) for side in image.size)))
-    most += sum(max(ceil(2 * count), rule.image_bound) for count in counts)
-    return Tokens(expected + sum(counts), most, counts[0] if counts else 0)
+    bound += sum(max(ceil(2 * count), rule.image_bound) for count in counts)
+    return Tokens(expected + sum(counts), bound, counts[0] if counts else 0)

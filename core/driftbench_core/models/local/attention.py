@@ -13,9 +13,9 @@ FOR_TEXT, FOR_IMAGES = "driftbench_text", "driftbench_images"
 def _for_text(
     module: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, attention_mask: Any, **options: Any
 ) -> Any:
-    """For one token, the heads that share their keys go in as one head's queries, so the keys are read once.
+    """Attend with grouped heads as one head's queries, so that for a single token the keys are read once.
 
-    It keeps to the fused kernel, whose scores are float32. Those of a language model can be too large for bfloat16.
+    It uses the fused kernel, whose scores are float32. Those of a language model can be too large for bfloat16.
     """
     if query.shape[2] > 1 or attention_mask is None or attention_mask.shape[1] > 1:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
@@ -27,7 +27,7 @@ def _for_text(
 def _for_images(
     _: Any, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *__: Any, scaling: float, **___: Any
 ) -> tuple[torch.Tensor, None]:
-    """One head at a time, so that its scores stay in the processor's cache. The tiles of an image need no mask."""
+    """Attend one head at a time, so that its scores stay in the CPU's cache. An image's tiles need no mask."""
     heads = zip((query * scaling).unbind(1), key.unbind(1), value.unbind(1), strict=True)
     return torch.stack([(queries @ keys.mT).softmax(-1) @ values for queries, keys, values in heads], 2), None
 

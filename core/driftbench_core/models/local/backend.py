@@ -68,7 +68,7 @@ class LocalBackend(Backend):
         self._unload_if_idle()
 
     def _unload_if_idle(self) -> None:
-        """Rows of another role may still be in the engine's batch."""
+        """Drop the engine after `close`, unless another role's requests are still in its batch."""
         if self._is_closing and not self._replies:
             self._engine, self._is_closing = None, False
 
@@ -88,13 +88,13 @@ class LocalBackend(Backend):
                 stop = _as_stop(self._name, error)
                 finished, self._engine = [(job, stop) for job in self._replies], None
                 self._waiting.clear()
-            for job, outcome in finished:
+            for job, result in finished:
                 if (reply := self._replies.pop(job)).done():
                     continue
-                if isinstance(outcome, Exception):
-                    reply.set_exception(outcome)
+                if isinstance(result, Exception):
+                    reply.set_exception(result)
                 else:
-                    reply.set_result(outcome)
+                    reply.set_result(result)
         self._unload_if_idle()
 
     def _advance(self) -> "Finished":

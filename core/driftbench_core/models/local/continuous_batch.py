@@ -8,34 +8,34 @@ import torch
 from transformers import Cache, DynamicCache, DynamicLayer
 
 _SPARE_TOKENS = 512
-_MOST_BYTES = 2**30  # of keys and values, beyond which no row joins
+_MAX_BYTES = 2**30  # of keys and values, beyond which no row joins
 
 
 class ContinuousBatch(Cache):  # type: ignore[misc]
-    """It is also the model's cache. Each row writes at its own length into room that is set aside for it."""
+    """The model's key-value cache for a batch. Each row writes at its own length, into preallocated room."""
 
-    def __init__(self, model: Any, most_rows: int) -> None:
+    def __init__(self, model: Any, max_rows: int) -> None:
         super().__init__(layers=[])
         self._model = model
-        self._most_rows = most_rows
+        self._max_rows = max_rows
         self._lengths: list[int] = []
         self._states: list[torch.Tensor] = []  # each layer's keys and values in turn: (rows, heads, room, size)
 
     @staticmethod
     def suits(model: Any) -> bool:
-        """A sliding or recurrent layer cannot be cut back to a prefix. A GPU reads a whole batch faster."""
+        """Whether a model can use this. Sliding and recurrent layers cannot; on a GPU, static batches are faster."""
         layers = DynamicCache(config=model.config).layers
         is_plain = bool(layers) and all(type(layer) is DynamicLayer for layer in layers)
         return model.device.type == "cpu" and model.is_backend_compatible() and model._supports_sdpa and is_plain
 
     def has_room(self, new_tokens: int) -> bool:
-        """For another row, if each may yet grow by `new_tokens`."""
+        """Whether another row fits, if each may yet grow by `new_tokens`."""
         token_bytes = sum(state[0, :, :1].nbytes for state in self._states)
         rows = len(self._lengths)
-        return rows < self._most_rows and (sum(self._lengths) + rows * new_tokens) * token_bytes < _MOST_BYTES
+        return rows < self._max_rows and (sum(self._lengths) + rows * new_tokens) * token_bytes < _MAX_BYTES
 
     def add(self, states: list[torch.Tensor]) -> None:
-        """As the last row."""
+        """Append a row with a prompt's keys and values."""
         row, length = len(self._lengths), states[0].shape[2]
         self._states = self._states or [state[:, :, :0] for state in states]
         self._make_room(length)
@@ -44,7 +44,7 @@ class ContinuousBatch(Cache):  # type: ignore[misc]
         self._lengths.append(length)
 
     def remove(self, row: int) -> None:
-        """The last row takes its place."""
+        """Remove a row. The last row takes its place."""
         last, length = len(self._lengths) - 1, self._lengths.pop()
         if row < last:
             self._lengths[row] = length
@@ -78,7 +78,7 @@ class ContinuousBatch(Cache):  # type: ignore[misc]
             return
         rows, width = len(self._lengths), max(self._lengths, default=0)
         for place, state in enumerate(self._states):
-            shape = self._most_rows, state.shape[1], tokens + _SPARE_TOKENS, state.shape[3]
+            shape = self._max_rows, state.shape[1], tokens + _SPARE_TOKENS, state.shape[3]
             # Mapped zeros take no memory until they are written.
             zeros = mmap.mmap(-1, math.prod(shape) * state.itemsize, access=mmap.ACCESS_COPY)
             self._states[place] = torch.frombuffer(zeros, dtype=state.dtype).view(shape)

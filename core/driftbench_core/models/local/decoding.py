@@ -52,7 +52,7 @@ class ReplyDecoder:
         return self._prompt_tokens + self._tokens
 
     def next_token(self, scores: torch.Tensor) -> int | None:
-        """None once the reply is finished."""
+        """Choose the next token, or None once the reply is finished."""
         self._scores = scores
         token = next(self._steps, None)
         if token is not None:

@@ -41,7 +41,7 @@ def unit(vectors: Any) -> Vectors:
 
 
 class Pixels:
-    """A 16 by 16 thumbnail. It finds copies of an image, knows nothing of meaning, and needs no download."""
+    """Embeds an image as a 16 by 16 thumbnail. It finds copies, knows nothing of meaning, and needs no download."""
 
     def __init__(self, cache: Cache) -> None:
         self.identity = {"name": "pixels"}
@@ -59,7 +59,7 @@ class Pixels:
 
 
 class _Encoder:
-    """Its weights load only when something is not in the cache."""
+    """A model that embeds. Its weights load only when something is not in the cache."""
 
     def __init__(self, name: str, cache: Cache) -> None:
         require("local", "torch", "transformers")
@@ -125,10 +125,9 @@ class DualEncoder(_Encoder):
 
     def _embed_images(self, images: list[bytes]) -> Vectors:
         model, processor = self._loaded
-        inputs = processor(images=list(map(decode_for_model, images)), return_tensors="pt").to(
-            model.device, model.dtype
-        )
-        return unit(model.get_image_features(**inputs).pooler_output.float().cpu().numpy())
+        inputs = processor(images=list(map(decode_for_model, images)), return_tensors="pt")
+        features = model.get_image_features(**inputs.to(model.device, model.dtype))
+        return unit(features.pooler_output.float().cpu().numpy())
 
     def _embed_texts(self, texts: list[str]) -> Vectors:
         model, processor = self._loaded

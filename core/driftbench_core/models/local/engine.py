@@ -103,7 +103,7 @@ class Engine:
         return finished
 
     def _in_halves(self, jobs: list[Job]) -> Finished:
-        """A batch that fails is split in two, so that a bad row fails alone and a batch too large for the GPU fits."""
+        """Run a static batch, and halve it if it fails. So a bad row fails alone, and a large batch fits the GPU."""
         with_image = [job for job in jobs if job.request.images]
         if 0 < len(with_image) < len(jobs) and not self._vision:
             # Most processors cannot mix rows with and without an image.

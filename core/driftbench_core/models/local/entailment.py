@@ -15,7 +15,7 @@ Relation = Literal["entailment", "contradiction"]
 
 
 class EntailmentModel:
-    """Its weights load only when something is not in the cache."""
+    """A natural-language-inference model. Its weights load only when something is not in the cache."""
 
     def __init__(self, name: str, cache: Cache) -> None:
         require("local", "torch", "transformers")
@@ -23,7 +23,7 @@ class EntailmentModel:
         self._name, self._cache = name, cache
 
     def probabilities(self, relation: Relation, pairs: Iterable[tuple[str, str]]) -> Vectors:
-        """One for each premise and claim."""
+        """The probability of the relation, for each premise and claim."""
         key = [relation, self.identity["revision"]]
         with memory.explained(self._name):
             return cached_vectors(self._cache, key, pairs, partial(self._compute, relation), 16, self._name).reshape(-1)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 _TYPICAL_ROWS = 64
-_MOST_PARAMETERS = 2e9  # a packed layer holds its weights twice
+_MAX_PARAMETERS = 2e9  # a packed layer holds its weights twice
 # Torch's own compiler uses these, but would take a minute to start. They are private, so a release may drop them.
 _OPERATORS = ("_reorder_linear_weight", "_linear_pointwise")
 
@@ -28,7 +28,7 @@ def pack_linear_layers(model: Any) -> None:
     is_native = torch.cpu.get_capabilities().get("avx512_bf16")
     has_operators = all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS)
     suits = all(weight.is_cpu and weight.dtype == torch.bfloat16 for weight in weights)
-    if is_native and has_operators and suits and sum(weight.numel() for weight in weights) < _MOST_PARAMETERS:
+    if is_native and has_operators and suits and sum(weight.numel() for weight in weights) < _MAX_PARAMETERS:
         for parent in list(model.modules()):
             for name, layer in parent.named_children():
                 if type(layer) is torch.nn.Linear:

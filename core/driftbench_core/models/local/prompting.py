@@ -25,7 +25,7 @@ def field_prefix(field: Field) -> str:
 
 class Prompter:
     def __init__(self, name: str, revision: str, options: LocalOptions | None) -> None:
-        """Without options, the processor keeps its own settings."""
+        """Load a model's processor. Without options, it keeps its own settings."""
         self.config = weights.load(transformers.AutoConfig, name, revision)
         self.takes_images = type(self.config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
         self.processor = weights.load(transformers.AutoProcessor, name, revision)
@@ -93,7 +93,7 @@ class Prompter:
         return str(self.tokenizer.decode([token for token in tokens if token not in self._hidden_tokens]))
 
     def _render(self, messages: list[Message], **variables: Any) -> str:
-        turns = self._escaped([self._for_template(message) for message in messages])
+        turns = list(map(self._for_template, messages))
         try:
             return str(
                 self.processor.apply_chat_template(turns, add_generation_prompt=True, tokenize=False, **variables)
@@ -102,12 +102,16 @@ class Prompter:
             raise DriftBenchError(f"The chat template of {self._name} refuses these messages: {error}") from None
 
     def _for_template(self, message: Message) -> Message:
-        """Templates take a tool call's arguments as an object, and a text model's take no list of parts."""
-        parts = [part if part["type"] == "text" else {"type": "image"} for part in parts_of(image_first(message))]
+        """Convert a message for a template: arguments become an object, and a text model's parts one text."""
+        parts = [
+            part | {"text": self._escaped(part["text"])} if part["type"] == "text" else {"type": "image"}
+            for part in parts_of(image_first(message))
+        ]
         turn = message | {"content": parts if self.takes_images else "\n".join(part["text"] for part in parts)}
         if calls := message.get("tool_calls"):
             turn["tool_calls"] = [
-                call | {"function": call["function"] | {"arguments": arguments_of(call)}} for call in calls
+                call | {"function": call["function"] | {"arguments": self._escaped(arguments_of(call))}}
+                for call in calls
             ]
         return turn
 

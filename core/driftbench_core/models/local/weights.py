@@ -62,7 +62,7 @@ def load(kind: Any, name: str, revision: str, **options: Any) -> Any:
 
 
 def load_shared(kind: Any, name: str, revision: str, **options: Any) -> Any:
-    """One copy of the weights for all who use them at one time, whatever their other settings."""
+    """Load weights once for all who use them at one time, whatever their other settings."""
     with _LOADING:
         key = digest(name, revision, options)
         if (model := _LOADED.get(key)) is None:
@@ -94,14 +94,14 @@ def best_device(named: str | None = None) -> str:
     import torch
 
     accelerator = torch.accelerator.current_accelerator(check_available=True)
-    found = accelerator.type if accelerator else "cpu"
-    if named and named.partition(":")[0] not in ("cpu", found):
-        raise DriftBenchError(f"There is no device '{named}' here. torch finds: {found}.")
-    return named or found
+    available = accelerator.type if accelerator else "cpu"
+    if named and named.partition(":")[0] not in ("cpu", available):
+        raise DriftBenchError(f"There is no device '{named}' here. torch finds: {available}.")
+    return named or available
 
 
 def best_dtype(device: str) -> str:
-    """bfloat16 where the hardware has it. Emulated, it is several times slower than float32."""
+    """Choose bfloat16 where the hardware has it. Emulated, it is several times slower than float32."""
     import torch
 
     if device == "cpu":

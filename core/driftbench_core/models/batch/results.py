@@ -1,4 +1,4 @@
-"""Write a request as a row of a batch, read the rows that come back, and learn from them what the model needs."""
+"""Write a batch's requests, read its results, and learn from them which parameters the model takes."""
 
 import json
 from collections import Counter
@@ -24,7 +24,7 @@ _HEADROOM = 3  # a cut-off row is paid for twice, so the token cap is kept this 
 
 
 @dataclass
-class RowReader:
+class ResultReader:
     backend: ApiBackend
     meter: Meter
     ledger: Ledger
@@ -37,17 +37,17 @@ class RowReader:
     _attempts: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self._needs_key = f"needs/{self.store.prefix}/{self.token_cap.asked}/{self.token_cap.is_default}"
-        needs = self.meter.tier == BATCH and self.ledger.cache.note(self._needs_key)
-        self.knows_needs = bool(needs)
-        if needs:
-            self.token_cap.learned, self.token_cap.most, cap_name, names = json.loads(needs)
+        self._parameters_key = f"needs/{self.store.prefix}/{self.token_cap.asked}/{self.token_cap.is_default}"
+        learned = self.meter.tier == BATCH and self.ledger.cache.note(self._parameters_key)
+        self.knows_parameters = bool(learned)
+        if learned:
+            self.token_cap.learned, self.token_cap.ceiling, cap_name, names = json.loads(learned)
             accepted = {name: value for name, value in self.backend.parameters.values.items() if name in names}
             self.backend.parameters = replace(self.backend.parameters, values=accepted, cap_name=cap_name)
 
     @property
     def parameters(self) -> dict[str, Any]:
-        """Those that a row is sent with now."""
+        """The parameters that a request is sent with now."""
         return self.backend.parameters.recorded(self.token_cap.tokens)
 
     async def body(self, request: Request) -> dict[str, Any]:
@@ -57,10 +57,10 @@ class RowReader:
     async def read(
         self, batch: OpenBatch, keys: set[str], sources: list[AsyncIterator[ResultLine]]
     ) -> DriftBenchError | None:
-        """Store the rows of these keys, and take them out of the set. Returns any error that stops the run."""
+        """Store the results of these keys, and take them out of the set. Returns any error that stops the run."""
         stop, has_fitted, was_cut_off = None, False, False
         is_current = batch.parameters == self.parameters  # else it shows nothing about these
-        async for key, status, body in (row for rows in sources async for row in rows if row.key in keys):
+        async for key, status, body in (row for results in sources async for row in results if row.key in keys):
             keys.remove(key)
             try:
                 reply = self._reply(batch, status, body)
@@ -77,18 +77,18 @@ class RowReader:
                 has_fitted = True
                 if reply.max_tokens and not reply.cut_off and _HEADROOM * reply.output_tokens > reply.max_tokens:
                     self.token_cap.raise_above(reply.max_tokens)
-        if self.meter.tier == BATCH and (self.knows_needs or (is_current and has_fitted and not was_cut_off)):
-            self._remember_needs()
+        if self.meter.tier == BATCH and (self.knows_parameters or (is_current and has_fitted and not was_cut_off)):
+            self._save_parameters()
         return stop
 
     def count_failure(self, key: str, error: CallFailed) -> None:
-        """Unless it is given up, whoever waits for the call asks again."""
+        """Count a failed attempt. The call is asked for again, unless the failure is permanent or the last."""
         self._attempts[key] += 1
         if not isinstance(error, Transient | RateLimited) or self._attempts[key] >= ATTEMPTS:
             self.failures[key] = CallFailed(str(error))
 
     def _reply(self, batch: OpenBatch, status: int, body: Any) -> Reply:
-        """A default that the model rejects is dropped, and the row is then worth sending again."""
+        """Read one result. A default that the model rejects is dropped, and the request is then sent again."""
         backend, cap = self.backend, self.token_cap
         result = backend.read(backend.connection.response(status, json.dumps(body), {}))
         if isinstance(result, Reply):
@@ -96,11 +96,11 @@ class RowReader:
         if batch.parameters == self.parameters:
             backend.parameters, lowered = backend.adapted(backend.parameters, cap.tokens, result)
             if lowered and lowered != cap.tokens:
-                cap.learned = cap.most = lowered
+                cap.learned = cap.ceiling = lowered
         raise Transient(result.message[:500])
 
     def _store(self, key: str, reply: Reply) -> None:
-        """A reply that is in the cache already stays if it is as good, since a run may rest on it."""
+        """Cache and bill a reply. An earlier one stays if it is as good, since a run may rest on it."""
         earlier = self.store.decoded(existing := self.ledger.cache.get(key))
         if earlier is None or reply.improves_on(earlier):
             self.ledger.cache.put(key, encoded(reply), superseded=existing)
@@ -110,7 +110,7 @@ class RowReader:
         self.has_replied = True
         del self._attempts[key]
 
-    def _remember_needs(self) -> None:
-        self.knows_needs, cap, parameters = True, self.token_cap, self.backend.parameters
-        needs = [cap.learned, cap.most, parameters.cap_name, list(parameters.values)]
-        self.ledger.cache.put_note(self._needs_key, json.dumps(needs))
+    def _save_parameters(self) -> None:
+        self.knows_parameters, cap, parameters = True, self.token_cap, self.backend.parameters
+        learned = [cap.learned, cap.ceiling, parameters.cap_name, list(parameters.values)]
+        self.ledger.cache.put_note(self._parameters_key, json.dumps(learned))
