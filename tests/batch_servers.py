@@ -45,7 +45,9 @@ class BatchServer(Chat):
         return await self.route(request, *path.removeprefix("messages/").split("/"))
 
     def queued(self):
-        return sum(len(one.requests) for one in self.batches.values() if one.rows is None and one.end != "failed")
+        return sum(
+            len(batch.requests) for batch in self.batches.values() if batch.rows is None and batch.end != "failed"
+        )
 
     def is_full_with(self, batch):
         return self.most_queued is not None and self.queued() + len(batch.requests) > self.most_queued
@@ -66,7 +68,8 @@ class BatchServer(Chat):
             return error(404, "No such batch")
         batch = self.batches[name]
         batch.polls += not self.is_paused
-        if batch.polls >= 3 and batch.rows is None:
+        polls_to_end = 3 if len(self.batches) <= 3 else 1  # the first batches pass through every state
+        if batch.polls >= polls_to_end and batch.rows is None:
             batch.rows = dict.fromkeys(() if batch.end == "failed" else reversed(batch.requests))  # in any order
             for key in list(batch.rows)[: batch.finished]:
                 response = await self.answer(batch.requests[key], request)
@@ -158,8 +161,8 @@ class AnthropicServer(BatchServer):
         if request.method == "GET":
             return self.listed(request)
         asked = (await request.json())["requests"]
-        assert all(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", one["custom_id"]) for one in asked)
-        requests = {one["custom_id"]: self.as_chat(one["params"]) for one in asked}
+        assert all(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", line["custom_id"]) for line in asked)
+        requests = {line["custom_id"]: self.as_chat(line["params"]) for line in asked}
         batch = Batch(f"msgbatch{len(self.batches)}", requests, request.content_length)
         if self.is_full_with(batch):
             return error(429, "Too many requests in the queue", type="rate_limit_error")

@@ -105,8 +105,13 @@ def test_metadata_that_pillow_takes_stays(kind, size):
     assert images.sendable(data, ImageLimits()) == (data, "image/png")
 
 
-@needs_shared
 def test_a_png_with_large_xmp():
+    (info := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", f"<x>{'<edit/>' * 400_000}</x>", zip=True)
+    assert images.decode(picture(kind="PNG", pnginfo=info)).size == (32, 24)
+
+
+@needs_shared
+def test_the_reference_png_with_large_xmp():
     assert images.decode((SHARED / "files/large_metadata.png").read_bytes()).size == (64, 48)
 
 

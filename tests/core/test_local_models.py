@@ -24,7 +24,7 @@ from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, SentenceEnc
 from driftbench_core.models.local.weights import revision_of
 from driftbench_harness import Run, dry_run, evaluate, study
 from driftbench_harness.contracts.verdict import VERDICT_FORM
-from helpers import SHARED, SMOLVLM, needs_shared, picture, real_weights, samples_of, wait_until
+from helpers import SHARED, SMOLVLM, needs_shared, picture, real_weights, samples_of, wait_until, write_seeds
 
 pytestmark = real_weights
 
@@ -44,14 +44,24 @@ def texts(replies):
     return [(reply.text, reply.input_tokens, round(reply.fake_probability or 0, 3)) for reply in replies]
 
 
-@needs_shared
-def test_smolvlm_gives_verdicts_on_real_pairs(cli):
-    cli("build", "pairs", SHARED / "verite/twins.jsonl")
-    cli("eval", "--model", SMOLVLM, "--limit", 2, "--model_args", "max_tokens=8", "--output_path", "out")
-    assert [(sample["status"], bool(sample["explanation"])) for sample in samples_of("out")] == [("ok", True)] * 4
+@pytest.mark.parametrize("pairs", ["own", pytest.param("verite", marks=needs_shared)])
+def test_smolvlm_gives_verdicts(cli, pairs):
+    cli("build", "pairs", write_seeds(1) if pairs == "own" else SHARED / "verite/twins.jsonl")
+    cli("eval", "--model", SMOLVLM, "--limit", 1, "--model_args", "max_tokens=4", "--output_path", "out")
+    samples = samples_of("out")
+    assert [sample["status"] for sample in samples] == ["ok"] * 2
+    assert all(sample["explanation"] for sample in samples)
     model = Run.load("out").settings.models["model"]
     assert model["parameters"]["image_splitting"] is False
     assert len(model["revision"]) == 40
+
+
+@pytest.fixture(scope="module")
+def tiny_vision(tmp_path_factory):
+    from tiny_chat_models import save_vision_model
+
+    save_vision_model(folder := tmp_path_factory.mktemp("tiny"), SMOLVLM)
+    return str(folder)
 
 
 def user(*parts):
@@ -67,12 +77,10 @@ def test_smolvlm_tells_images_apart():
 
 
 @pytest.mark.parametrize("image_splitting", [False, True])
-def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch, image_splitting):
+def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch, tiny_vision, image_splitting):
     from driftbench_core.models.local import vision
     from driftbench_core.models.local.continuous_batch import ContinuousBatch
-    from tiny_chat_models import save_vision_model
 
-    save_vision_model("tiny", SMOLVLM)
     red, blue = picture("red"), picture("blue", (20, 60))
     history = [{"role": "system", "content": "Be brief."}, user("This?", red), {"role": "assistant", "content": "Red."}]
     asked = [
@@ -85,17 +93,16 @@ def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch, i
         *(Request([*history, user("And this?", image)], form=VERDICT_FORM) for image in (red, blue)),
     ]
     options = {"dtype": "float32", "max_tokens": 6, "image_splitting": image_splitting}
-    expected = texts(answers("./tiny", asked, "a", **options))
+    expected = texts(answers(tiny_vision, asked, "a", **options))
     assert len(set(expected)) == len(asked)  # so every image and its place matter
-    assert texts(answers("./tiny", asked[::-1], "b", batch_size=1, **options)) == expected[::-1]
+    assert texts(answers(tiny_vision, asked[::-1], "b", batch_size=1, **options)) == expected[::-1]
     monkeypatch.setattr(ContinuousBatch, "suits", lambda model: False)  # as on a GPU
-    assert texts(answers("./tiny", asked, "static", **options)) == expected
+    assert texts(answers(tiny_vision, asked, "static", **options)) == expected
     monkeypatch.setattr(vision, "REUSABLE", set())  # the path that other architectures take
-    assert texts(answers("./tiny", asked, "c", **options)) == expected
+    assert texts(answers(tiny_vision, asked, "c", **options)) == expected
 
 
-@pytest.mark.parametrize("template_writes_it", [True, False])
-def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writes_it):
+def test_the_prompt_has_the_start_token_that_transformers_gives_it():
     from tokenizers.processors import TemplateProcessing
 
     from driftbench_core.models.local.engine import Engine
@@ -106,12 +113,12 @@ def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writ
     processor.tokenizer.backend_tokenizer.post_processor = TemplateProcessing(  # as in Llama's tokenizers
         f"{start} $A", special_tokens=[(start, processor.tokenizer.bos_token_id)]
     )
-    if not template_writes_it:
-        processor.chat_template = processor.chat_template.replace(start, "")
     messages = [{"role": "user", "content": [{"type": "text", "text": "Hello."}]}]
-    (expected,) = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=True)
-    assert expected.count(processor.tokenizer.bos_token_id) == 1
-    assert engine._inputs([Request("Hello.")])["input_ids"].tolist() == [expected]
+    for template in (processor.chat_template.replace(start, ""), processor.chat_template):
+        processor.chat_template = template
+        (expected,) = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=True)
+        assert expected.count(processor.tokenizer.bos_token_id) == 1
+        assert engine._inputs([Request("Hello.")])["input_ids"].tolist() == [expected]
     assert "red" in engine.advance(deque([Job(Request("What colour is this?", picture("red")), 8)]))[0][1].text.lower()
 
 
@@ -215,11 +222,12 @@ def test_unloading_a_model_lets_its_rows_finish():
     assert asyncio.run(ask()).output_tokens == 20
 
 
-def test_labels_alone_are_those_of_a_full_run(toy):
+def test_labels_alone_are_those_of_a_full_run(toy, tiny_vision):
     options = {"dataset": toy, "limit": 1, "tasks": "contamination"}
-    brief = evaluate(SMOLVLM, model_args="max_tokens=0", **options)
-    full = evaluate(SMOLVLM, model_args="max_tokens=5", **options)
-    assert (brief.results, brief.usage["model"]["output_tokens"]) == (full.results, 4)
+    brief = evaluate(tiny_vision, model_args="max_tokens=0", **options)
+    full = evaluate(tiny_vision, model_args="max_tokens=5", **options)
+    assert brief.results == full.results
+    assert brief.usage["model"]["output_tokens"] == 4
     assert [{bool(sample["explanation"]) for sample in samples_of(run.folder)} for run in (brief, full)] == [
         {False},
         {True},
@@ -327,14 +335,14 @@ def test_the_api_path_against_transformers_serve():
         server.wait()
 
 
-def test_a_study_loads_local_weights_once(monkeypatch):
+def test_a_study_loads_local_weights_once(monkeypatch, tiny_vision):
     loaded, load = [], weights.load
     monkeypatch.setattr(
         weights, "load", lambda kind, *more, **options: loaded.append(kind) or load(kind, *more, **options)
     )
     Path("pairs.csv").write_text("caption,label\nA red square.,real\n")
     build_pairs(Path("pairs.csv"), Path("driftbench"), no_images=True)
-    models = ", ".join(f'{{ model = "{SMOLVLM}", model_args = "max_tokens=2,temperature={n}" }}' for n in (0, 1))
+    models = ", ".join(f'{{ model = "{tiny_vision}", model_args = "max_tokens=2,temperature={n}" }}' for n in (0, 1))
     Path("s.toml").write_text(f'models = [{models}]\ndetectors = ["vanilla", "sniffer"]\nmax_cost = 0')
     assert [run.cost for run in study("s.toml").runs] == [0] * 4
     assert sum("AutoModel" in kind.__name__ for kind in loaded) == 1

@@ -155,6 +155,14 @@ def test_a_workbook_with_a_cell_in_the_far_corner():
         read(workbook(A=sheet([HEADER, [1, "a", "real"]], corner)))
 
 
+def test_lists_with_gaps_and_missing_ids_as_pandas_saves_them():
+    evidence = [["[Video] Low tide", float("nan")], [None, "Harbour fair"], [float("nan")]]
+    frame = pd.DataFrame({"article_id": None, "caption": ["a", "b", "c"], "label": "real", "evidence": evidence})
+    rows = read(frame.to_csv(na_rep="NA"))
+    assert [titles(rows[caption]) for caption in "abc"] == [["[Video] Low tide"], ["Harbour fair"], []]
+    assert len({row.article_id for row in rows.values()} - {"NA"}) == 3
+
+
 @needs_shared
 def test_files_that_pandas_saved():
     by_column, parquet, with_na = (

@@ -51,7 +51,9 @@ def in_order(run):
 )
 def test_batches_give_the_results_of_ordinary_calls_at_half_the_price(service, batched, arguments, rounds):
     run = batched(**arguments)
-    assert (len(service.batches), service.ordinary_calls, paid_once(service)) == (rounds, 0, True)
+    assert len(service.batches) == rounds
+    assert service.ordinary_calls == 0
+    assert paid_once(service)
     assert run.usage["model"]["paid_calls"] == len(service.calls)
     read = {
         name
@@ -61,7 +63,9 @@ def test_batches_give_the_results_of_ordinary_calls_at_half_the_price(service, b
     assert service.deleted == read
     assert batched(batch_api=False, **arguments).usage["model"]["paid_calls"] == service.ordinary_calls == 0
     ordinary = batched(batch_api=False, cache_dir="other", **arguments)
-    assert (run.results, run.intervals, in_order(run)) == (ordinary.results, ordinary.intervals, in_order(ordinary))
+    assert run.results == ordinary.results
+    assert run.intervals == ordinary.intervals
+    assert in_order(run) == in_order(ordinary)
     assert run.cost == pytest.approx(ordinary.cost / 2)
     assert run.settings == ordinary.settings
 
@@ -80,7 +84,8 @@ def test_batches_are_split_by_size_and_wait_for_the_queue(service, batched, monk
         monkeypatch.setattr(kind, "max_bytes", 30_000)
     service.most_queued = 7
     assert batched().complete
-    assert (len(service.calls), paid_once(service)) == (40, True)
+    assert len(service.calls) == 40
+    assert paid_once(service)
     assert max(batch.size for batch in service.batches.values()) <= 30_020
     assert 1 < max(len(batch.requests) for batch in service.batches.values() if batch.end != "failed") <= 7
 
@@ -91,7 +96,7 @@ def test_an_expired_batch_is_kept_as_far_as_it_got(service, batched):
 
     service.on_create = expire
     assert batched().complete
-    assert [len(one.requests) for one in service.batches.values()] == [40, 25, 10]
+    assert [len(batch.requests) for batch in service.batches.values()] == [40, 25, 10]
     assert paid_once(service)
 
 
@@ -125,7 +130,8 @@ def test_rows_fail_alone_and_defaults_are_adapted(service, batched):
 
     service.script, service.poll_errors = script, 2
     run = batched()
-    assert (run.totals["failed"], run.totals["n"]) == (2, 40)
+    assert run.totals["failed"] == 2
+    assert run.totals["n"] == 40
     assert run.settings.models["model"]["parameters"] == {"max_tokens": 4000}
     service.script = any_stage
     assert batched().usage["model"]["paid_calls"] == 2
@@ -144,7 +150,8 @@ def test_a_lost_answer_to_a_submission(service, batched, was_made):
 
     service.on_create = lose
     assert batched().complete
-    assert (sum(call.body["model"] != "theirs" for call in service.calls), paid_once(service)) == (40, True)
+    assert sum(call.body["model"] != "theirs" for call in service.calls) == 40
+    assert paid_once(service)
 
 
 @pytest.mark.parametrize("moment", ["before the id is known", "while it waits"])
@@ -167,7 +174,9 @@ def test_a_kill_pays_for_nothing_twice(service, batched, toy, capsys, moment):
     dry_run(service.model, base_url=service.url, dataset=toy)
     assert "has open batches" in capsys.readouterr().err
     run = batched(detector="sniffer", max_cost=1000)
-    assert (run.complete, run.marks, paid_once(service)) == (True, [], True)
+    assert run.complete
+    assert run.marks == []
+    assert paid_once(service)
     assert run.spent == pytest.approx(len(service.calls) * 0.0065)
 
 
@@ -187,7 +196,8 @@ def test_a_cap_holds_for_batches(service, batched):
     spent = len(service.calls) * (200 + 40_000) / 2e6
     assert run.spent == pytest.approx(spent)
     assert 0.8 * 3 < run.cost <= spent <= 3
-    assert (run.marks[0], run.complete) == ("limited", True)
+    assert run.marks[0] == "limited"
+    assert run.complete
     assert batched(max_cost=100, **options).settings.articles is None
     assert paid_once(service)
 
@@ -239,4 +249,6 @@ def test_one_model_with_two_token_caps(service, batched):
     judge = {"judge": service.model, "judge_base_url": service.url, "tasks": "detection,judge"}
     assert batched(model_args="max_tokens=200", **judge).complete
     caps = {("Score each" in call.text, call.body["max_tokens"]) for call in service.calls}
-    assert ((True, 1000) in caps, (True, 200) in caps, (False, 200) in caps) == (True, False, True)
+    assert (True, 1000) in caps
+    assert (True, 200) not in caps
+    assert (False, 200) in caps

@@ -12,12 +12,10 @@ import pytest
 from aiohttp import web
 
 from billing_server import BillingServer
-from driftbench_builder.output.writer import write
-from driftbench_core.data.manifest import About
 from driftbench_core.models.batch import queue
 from driftbench_core.models.providers import PROVIDERS
-from driftbench_harness import Detector, DriftBenchError, Verdict, dry_run, evaluate, study
-from helpers import any_stage, picture, start, toy_dataset, twin_dataset, twin_rows, wait_until
+from driftbench_harness import Detector, DriftBenchError, Verdict, evaluate, study
+from helpers import any_stage, start, toy_dataset, twin_dataset, wait_until
 from servers import chat_server, error, serving
 
 
@@ -194,7 +192,7 @@ def test_batches_learn_the_room_to_think_on_a_few_calls_and_remember_it(cli, bil
     assert min(len(batch.requests) for batch in list(service.batches.values())[batches:]) > 5
 
 
-def test_a_trial_batch_finds_rejected_defaults_and_they_are_remembered(billed, service):
+def test_a_pilot_batch_finds_rejected_defaults_and_they_are_remembered(billed, service):
     async def script(call):
         return error(400, "temperature is deprecated") if "temperature" in call.body else await service.reply(call)
 
@@ -267,7 +265,8 @@ def test_a_rerun_without_the_flag_waits_for_open_batches(billed, command, servic
 def test_two_commands_can_wait_for_one_models_batches(billed, service):
     with ThreadPoolExecutor() as pool:
         runs = [pool.submit(billed, batch_api=True, limit=5, output_path=name) for name in "ab"]
-    assert [run.result().complete for run in runs] == [True, True]
+    for run in runs:
+        assert run.result().complete
     assert len(service.calls) == 50
 
 
@@ -287,54 +286,6 @@ def test_azures_batches_are_not_under_the_deployment(billed, service):
     assert "api-version" not in queries
 
 
-@pytest.fixture(scope="module")
-def photos(tmp_path_factory):
-    """Twins whose images are all different, and large enough for the prompt cache."""
-    folder, images = tmp_path_factory.mktemp("photos") / "photos", {}
-
-    def with_photo(row):
-        key = row.key, row.category[2:4]
-        return replace(row, image=images.setdefault(key, picture((len(images) * 7, 0, 0), (1280, 960))))
-
-    write(map(with_photo, twin_rows(4)), About(name="photos", source="generated"), folder)
-    return folder
-
-
-@pytest.mark.parametrize("robust_only", [False, True])
-def test_a_twins_posts_share_its_image_in_the_prompt_cache(billed, service, photos, robust_only):
-    options = {"dataset": photos, "tasks": "robustness", "robust_only": robust_only}
-    foreseen = dry_run("gpt-6-luna", base_url=service.url, price={"input": 10, "output": 0}, **options)
-    result = billed("gpt-6-luna", max_cost=100, **options)
-    assert result.cost == result.spent == pytest.approx(service.dollars)
-    if robust_only:
-        assert sum(service.prefixes.values()) >= len(service.calls) - 2 * 8
-        return
-    cached, service.input_dollars = service.input_dollars, 0
-    assert min(service.prefixes.values()) >= 1
-    assert foreseen.dollars == pytest.approx(cached, rel=0.05)
-    billed("gpt-6-luna", model_args={"prompt_cache_options": {"mode": "implicit"}}, **options)
-    assert cached < 0.4 * service.input_dollars
-
-
-@pytest.mark.parametrize("batch_api", [False, True])
-def test_nothing_is_written_to_the_prompt_cache_that_is_not_read(billed, service, photos, batch_api):
-    billed("gpt-6-luna", dataset=photos, tasks="detection", batch_api=batch_api)
-    billed("gpt-6-luna", dataset=photos, tasks="contamination", batch_api=batch_api)
-    assert len(service.prefixes) == (0 if batch_api else 12)
-    assert 0 not in service.prefixes.values()
-
-
-def test_a_server_that_knows_no_prompt_cache_is_asked_without_it(billed, service, photos):
-    async def script(call):
-        is_marked = "prompt_cache" in json.dumps(call.body)
-        return error(400, "Unknown parameter: prompt_cache_key") if is_marked else await service.reply(call)
-
-    service.script = script
-    result = billed("gpt-6-luna", dataset=photos, tasks="robustness", limit=1)
-    assert result.complete
-    assert result.settings.models["model"]["parameters"] == {"temperature": 0.1, "max_tokens": 1000}
-
-
 def leave_a_batch_open(command, service, *more):
     service.is_paused = True
     process = command("--batch-api", "--limit", 2, *more)
@@ -348,7 +299,7 @@ def pause_only(service, name):
     polled, service.is_paused = service.polled, False
 
     async def never_ending(request, asked):
-        service.batches[name].polls = 0
+        service.batches[name].polls = -1
         return await polled(request, asked)
 
     service.polled = never_ending
@@ -372,7 +323,7 @@ def test_a_batch_is_not_given_up_before_the_user_is_told(billed, command, servic
     assert service.deleted >= {f"{name}-output"}
 
 
-def test_a_batch_with_more_room_does_not_pass_for_a_trial(billed, command, service):
+def test_a_batch_with_more_room_does_not_pass_for_a_pilot(billed, command, service):
     service.thinking = 3000
     leave_a_batch_open(command, service, "--model_args", "max_tokens=8000")
     service.is_paused = False

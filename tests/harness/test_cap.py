@@ -92,9 +92,9 @@ def test_a_capped_run_is_the_run_with_that_limit_and_goes_on(cli, run, chat):
     Path("edited.json").write_text(json.dumps(stated))
     assert "missing" in cli("verify", "edited.json", "--dataset", "d", code=1).err
 
-    whole = run(max_cost=100, **options)
-    assert (whole.folder, "limited" in whole.marks, paid_once(chat)) == (capped.folder, False, True)
-    assert whole.results == run(**options).results
+    full = run(max_cost=100, **options)
+    assert (full.folder, "limited" in full.marks, paid_once(chat)) == (capped.folder, False, True)
+    assert full.results == run(**options).results
 
 
 def test_a_higher_cap_keeps_its_results_though_a_row_fails(run, chat):

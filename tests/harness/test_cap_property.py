@@ -1,6 +1,7 @@
 """Whatever happens to a run, the service's own count stays under the cap, and no finished reply is bought twice."""
 
 import asyncio
+import multiprocessing
 import os
 import sqlite3
 from contextlib import closing
@@ -16,6 +17,14 @@ from billing_server import BillingServer
 from commands import evaluation_process
 from helpers import twin_dataset, wait_until
 from servers import chat_server
+
+# Python 3.11's fork server cannot preload `commands`, as it lacks pytest's path. Each process would import all this.
+multiprocessing.set_forkserver_preload(
+    [
+        *("driftbench_harness.run.evaluation", "driftbench_core.models.batch.openai_batches", "aiohttp", "httpcore2"),
+        *("openai.resources.batches", "openai.resources.files", "pytest"),
+    ]
+)
 
 COMMAND = st.fixed_dictionaries(
     {

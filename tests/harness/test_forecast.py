@@ -47,12 +47,12 @@ def test_an_unknown_price_is_said(cli, run, toy):
     assert "The price is not known" in printed
     assert "$0" not in printed
     assert run().cost is None
-    whole, half = (dry_run("gpt-6-luna", dataset=toy, batch_api=batched) for batched in (False, True))
-    assert 0 < whole.dollars == pytest.approx(2 * half.dollars)
+    full, half = (dry_run("gpt-6-luna", dataset=toy, batch_api=batched) for batched in (False, True))
+    assert 0 < full.dollars == pytest.approx(2 * half.dollars)
 
 
 @pytest.mark.parametrize("detector", ["vanilla", "sniffer", "cmie"])
-def test_every_role_and_stage_is_forecast_from_a_trial(run, chat, detector):
+def test_every_role_and_stage_is_forecast_from_a_small_run(run, chat, detector):
     """The server counts a token for three characters and 500 for an image, which only its replies show."""
 
     def script(call):

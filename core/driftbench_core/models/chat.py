@@ -38,8 +38,7 @@ class Request:
     ) -> None:
         """`prompt` is a list of messages, or the text of one user message, which may have an `image`."""
         if isinstance(prompt, str):
-            content = [{"type": "text", "text": prompt}, {"type": "image", "image": image}] if image else prompt
-            self.messages: list[Message] = [{"role": "user", "content": content}]
+            self.messages = [_user_message(prompt, image)]
         elif image or not prompt:
             raise DriftBenchError("A request needs at least one message, and its images go inside the messages.")
         else:
@@ -57,13 +56,10 @@ class Request:
                 elif message["role"] != "assistant":
                     texts.append(part["text"])
         self.text = "\n\n".join(texts)  # of all messages but the model's own
-
-    @property
-    def is_single_prompt(self) -> bool:
-        """Whether `text` and at most one image after it are all that the model is given."""
-        if self.tools or len(self.messages) > 1 or len(message := self.messages[0]) > 2:
-            return False
-        return message["role"] == "user" and (message["content"] == self.text or _is_text_then_image(message))
+        # Whether `text`, and at most one image after it, are all that the model is given.
+        self.is_single_prompt = not tools and (
+            isinstance(prompt, str) or self.messages == [_user_message(self.text, next(iter(self.images), None))]
+        )
 
     def serialized(self) -> bytes:
         """The tools and messages as JSON, with a digest for each image."""
@@ -78,11 +74,13 @@ def parts_of(message: Message) -> list[Part]:
 
 def image_first(message: Message) -> Message:
     """Put a message's only image before its text, so that requests about one image start alike."""
-    return message | {"content": message["content"][::-1]} if _is_text_then_image(message) else message
+    is_text_then_image = [part["type"] for part in parts_of(message)] == ["text", "image"]
+    return message | {"content": message["content"][::-1]} if is_text_then_image else message
 
 
-def _is_text_then_image(message: Message) -> bool:
-    return [part["type"] for part in parts_of(message)] == ["text", "image"]
+def _user_message(text: str, image: bytes | None) -> Message:
+    content = [{"type": "text", "text": text}, {"type": "image", "image": image}] if image else text
+    return {"role": "user", "content": content}
 
 
 def _checked_copy(message: Mapping[str, Any]) -> Message:

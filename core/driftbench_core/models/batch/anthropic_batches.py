@@ -46,7 +46,7 @@ class AnthropicBatches:
         if isinstance(params.get("stop_sequences"), str):
             params["stop_sequences"] = [params["stop_sequences"]]
         params |= _native_messages(body["messages"])
-        if "tools" in params:
+        if any("function" in tool for tool in params.get("tools", ())):  # --model_args may give native ones
             params = _with_native_tools(params)
         return to_json({"custom_id": key, "params": params})
 
