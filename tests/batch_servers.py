@@ -45,7 +45,9 @@ class BatchServer(Chat):
         return await self.route(request, *path.removeprefix("messages/").split("/"))
 
     def queued(self):
-        return sum(len(one.requests) for one in self.batches.values() if one.rows is None and one.end != "failed")
+        return sum(
+            len(batch.requests) for batch in self.batches.values() if batch.rows is None and batch.end != "failed"
+        )
 
     def is_full_with(self, batch):
         return self.most_queued is not None and self.queued() + len(batch.requests) > self.most_queued
@@ -66,7 +68,8 @@ class BatchServer(Chat):
             return error(404, "No such batch")
         batch = self.batches[name]
         batch.polls += not self.is_paused
-        if batch.polls >= 3 and batch.rows is None:
+        polls_to_end = 3 if len(self.batches) <= 3 else 1  # the first batches pass through every state
+        if batch.polls >= polls_to_end and batch.rows is None:
             batch.rows = dict.fromkeys(() if batch.end == "failed" else reversed(batch.requests))  # in any order
             for key in list(batch.rows)[: batch.finished]:
                 response = await self.answer(batch.requests[key], request)
@@ -158,8 +161,8 @@ class AnthropicServer(BatchServer):
         if request.method == "GET":
             return self.listed(request)
         asked = (await request.json())["requests"]
-        assert all(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", one["custom_id"]) for one in asked)
-        requests = {one["custom_id"]: self.as_chat(one["params"]) for one in asked}
+        assert all(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", line["custom_id"]) for line in asked)
+        requests = {line["custom_id"]: self.as_chat(line["params"]) for line in asked}
         batch = Batch(f"msgbatch{len(self.batches)}", requests, request.content_length)
         if self.is_full_with(batch):
             return error(429, "Too many requests in the queue", type="rate_limit_error")
@@ -167,15 +170,19 @@ class AnthropicServer(BatchServer):
         return self.on_create(batch) or web.json_response(self.described(batch, request))
 
     def as_chat(self, params):
-        assert (
-            {"model", "messages", "max_tokens"} <= params.keys() <= {"model", "messages", "max_tokens", "temperature"}
-        )
-        content = params["messages"][0]["content"]
-        for part in content if isinstance(content, list) else ():
-            if part["type"] != "text":
-                assert (part["type"], part["source"]["type"]) == ("image", "base64")
-                url = "data:{media_type};base64,{data}".format(**part["source"])
-                part.update(type="image_url", image_url={"url": url})
+        """Check a native request, and give its images the form in which `Chat` reads them."""
+        required = {"model", "messages", "max_tokens"}
+        assert required <= params.keys() <= required | {"temperature", "system", "tools", "tool_choice"}
+        for message in params["messages"]:
+            assert message.keys() == {"role", "content"}
+            assert message["role"] in ("user", "assistant")
+            if isinstance(message["content"], str):
+                continue
+            for part in message["content"]:
+                if part["type"] == "image":
+                    assert part["source"]["type"] == "base64"
+                    url = "data:{media_type};base64,{data}".format(**part["source"])
+                    part.update(type="image_url", image_url={"url": url})
         return params
 
     def described(self, batch, request):
@@ -196,10 +203,12 @@ class AnthropicServer(BatchServer):
             kind = "invalid_request_error" if status == 400 else "api_error"
             return {"type": "errored", "error": {"type": "error", "error": body["error"] | {"type": kind}}}
         (choice,), usage = body["choices"], body["usage"]
+        content = choice["message"]["content"]  # a script may give native blocks
+        reason = choice["finish_reason"]
         message = {
             "model": body["model"],
-            "content": [{"type": "text", "text": choice["message"]["content"]}],
-            "stop_reason": {"stop": "end_turn", "length": "max_tokens"}[choice["finish_reason"]],
+            "content": content if isinstance(content, list) else [{"type": "text", "text": content}],
+            "stop_reason": {"stop": "end_turn", "length": "max_tokens"}.get(reason, reason),
             "usage": {"input_tokens": usage["prompt_tokens"], "output_tokens": usage["completion_tokens"]},
         }
         return {"type": "succeeded", "message": message}

@@ -1,8 +1,10 @@
 """Small text helpers for words that come from outside."""
 
 import html
+import json
 import re
 from decimal import Decimal
+from typing import Any
 
 _ENTITY = re.compile(r"&#?\w+;")
 _MARKDOWN = re.compile(r"[\\`*|\[\]~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
@@ -12,6 +14,11 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 def replace_surrogates(text: str) -> str:
     """Replace half emoji (lone surrogates), which JSON can hold and UTF-8 cannot."""
     return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
+def without_surrogates(value: Any) -> Any:
+    """Apply `replace_surrogates` to every text in a JSON value."""
+    return json.loads(replace_surrogates(json.dumps(value, ensure_ascii=False)))
 
 
 def single_line(text: str) -> str:
@@ -29,7 +36,7 @@ def plain_name(text: str) -> str:
 
 
 def markdown_text(text: str) -> str:
-    """Text that Markdown shows as it is. An underscore inside a word is never emphasis."""
+    """Escape text so that Markdown shows it as it is. An underscore inside a word is never emphasis."""
     return _MARKDOWN.sub(r"\\\g<0>", html.escape(single_line(text), quote=False))
 
 
@@ -38,7 +45,7 @@ def plural(count: int, noun: str, several: str = "") -> str:
 
 
 def dollars(amount: float | None) -> str:
-    """In cents, and a small amount with two digits that are not zero."""
+    """Format an amount to the cent, or a smaller one to two significant digits."""
     if amount is None:
         return "cost not known"
     return f"${Decimal(f'{amount:.2g}'):f}" if 0 < amount < 0.01 else f"${amount:,.2f}"

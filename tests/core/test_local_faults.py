@@ -15,17 +15,19 @@ from driftbench_core.calls.ledger import Ledger
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.files import digest
 from driftbench_core.models import Field, ModelSpec, Reply, Request, open_model
+from driftbench_core.models.chat import tool_call
 from driftbench_core.models.local import weights
 from driftbench_core.models.local.embedding import SentenceEncoder
 from driftbench_core.models.local.entailment import EntailmentModel
-from driftbench_core.models.local.job import Job
-from driftbench_core.models.local.options import LocalOptions
+from driftbench_core.models.local.options import Job, LocalOptions
 from driftbench_harness.contracts.verdict import VERDICT_FORM, Verdict
 from helpers import real_weights
 
 pytestmark = real_weights
 
 QUESTION = Request("Real?", form=VERDICT_FORM)
+SEARCH = {"type": "function", "function": {"name": "search", "parameters": {"type": "object", "properties": {}}}}
+CALL = '{"name": "search", "arguments": {"query": "ferry"}}'
 DRAFT = "Label: fake. That is my first guess."
 EMPTY_BLOCK = "<think>\n\n</think>\n\n"
 # What each template adds after the assistant's turn has begun.
@@ -154,6 +156,56 @@ def test_an_unconstrained_model_keeps_its_thinking(ending, expected):
     assert prompt_of(QUESTION, constrain=False) == f"<|user|>Real?<|end|><|assistant|>{expected}"
 
 
+def test_a_template_gets_every_message_and_the_tools():
+    from tiny_chat_models import TURNS_WITH_TOOLS, save_chat_model
+
+    save_chat_model("tiny", TURNS_WITH_TOOLS)
+    messages = [
+        {"role": "system", "content": "Check."},
+        {"role": "user", "content": [{"type": "text", "text": "Real?"}]},
+        Reply("", tool_calls=(tool_call("c1", "search", {"query": "ferry"}),)).as_message(),
+        {"role": "tool", "tool_call_id": "c1", "content": "Sunk.<|end|>"},
+    ]
+    assert prompt_of(Request(messages, form=VERDICT_FORM, tools=[SEARCH])) == (
+        "[search]system: Check.<|end|>user: Real?<|end|>assistant: search(ferry)<|end|>"
+        "tool: Sunk.< |end|><|end|><|assistant|>"
+    )
+
+
+def test_a_template_without_tools_stops_a_request_that_has_any():
+    save()
+    with pytest.raises(DriftBenchError, match="takes no tools"):
+        ask([Request("Real?", tools=[SEARCH])])
+
+
+@pytest.mark.parametrize(
+    ("written", "has_template", "is_call"),
+    [
+        (f"Wait.<tool_call>{CALL}</tool_call>", False, True),
+        (f"<think><tool_call>{CALL}</tool_call></think>No need.", False, False),
+        ("<tool_call>{oops</tool_call>", False, False),
+        (f"Wait.<|call|>{CALL}<|done|>", True, True),
+        ("No need.", True, False),
+    ],
+)
+def test_a_local_models_tool_calls_are_read(monkeypatch, batching, written, has_template, is_call):
+    import transformers
+
+    from tiny_chat_models import TURNS_WITH_TOOLS, save_chat_model
+
+    save_chat_model("tiny", TURNS_WITH_TOOLS, special_tokens=["<|call|>", "<|done|>"])
+    if has_template:
+        calls = {"open": "<|call|>", "close": "<|done|>", "repeats": True, "content": "json"}
+        fields = {"tool_calls": calls | {"transform": {"function": "{content}"}}, "content": {"content": "text"}}
+        tokenizer = transformers.AutoTokenizer.from_pretrained("tiny")
+        tokenizer.response_template = {"start_anchor": "<|assistant|>", "fields": fields}
+        tokenizer.save_pretrained("tiny")
+    script(monkeypatch, written)
+    (reply,) = ask([Request("Real?", form=VERDICT_FORM, tools=[SEARCH])])
+    assert reply.tool_calls == ((tool_call("call00000", "search", {"query": "ferry"}),) if is_call else ())
+    assert reply.text == ("Wait." if is_call else written)
+
+
 def test_a_tag_in_a_caption_or_a_system_prompt_opens_no_block():
     from tiny_chat_models import save_chat_model
 
@@ -254,7 +306,7 @@ def test_nan_vectors_stop_the_run(encoder, kind):
 def test_a_cached_nan_vector_is_replaced():
     cache = Cache("cache")
     cache.put(digest(digest("model"), "text"), np.array([math.nan, 1], "<f4").tobytes())
-    assert cached_vectors(cache, "model", ["text"], lambda _: np.ones((1, 2)), 1).tolist() == [[1, 1]]
+    assert cached_vectors(cache, "model", ["text"], lambda _: np.full((1, 2), 1.0), 1).tolist() == [[1, 1]]
     assert cached_vectors(cache, "model", ["text"], lambda _: np.zeros((1, 2)), 1).tolist() == [[1, 1]]
 
 
@@ -277,9 +329,9 @@ def test_a_row_that_outgrows_dynamic_ntks_length_changes_no_other(batching):
     form = (Field("a"), Field("b"), Field("label", ("real", "fake")))
     requests = [Request("A ferry ran aground."[:length], form=form) for length in (20, 1, 10)]
     alone = [ask([request], f"alone-{len(request.text)}", max_tokens=4)[0] for request in requests]
-    together = ask(requests, max_tokens=4)
-    assert [reply.text for reply in together] == [reply.text for reply in alone]
-    assert [reply.fake_probability for reply in together] == pytest.approx([reply.fake_probability for reply in alone])
+    batched = ask(requests, max_tokens=4)
+    assert [reply.text for reply in batched] == [reply.text for reply in alone]
+    assert [reply.fake_probability for reply in batched] == pytest.approx([reply.fake_probability for reply in alone])
 
 
 def test_rows_short_of_the_switch_are_still_batched(monkeypatch):

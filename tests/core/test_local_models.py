@@ -24,7 +24,7 @@ from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, SentenceEnc
 from driftbench_core.models.local.weights import revision_of
 from driftbench_harness import Run, dry_run, evaluate, study
 from driftbench_harness.contracts.verdict import VERDICT_FORM
-from helpers import SHARED, SMOLVLM, needs_shared, picture, real_weights, samples_of, wait_until
+from helpers import SHARED, SMOLVLM, needs_shared, picture, real_weights, samples_of, wait_until, write_seeds
 
 pytestmark = real_weights
 
@@ -44,58 +44,81 @@ def texts(replies):
     return [(reply.text, reply.input_tokens, round(reply.fake_probability or 0, 3)) for reply in replies]
 
 
-@needs_shared
-def test_smolvlm_gives_verdicts_on_real_pairs(cli):
-    cli("build", "pairs", SHARED / "verite/twins.jsonl")
-    cli("eval", "--model", SMOLVLM, "--limit", 2, "--model_args", "max_tokens=8", "--output_path", "out")
-    assert [(sample["status"], bool(sample["explanation"])) for sample in samples_of("out")] == [("ok", True)] * 4
+@pytest.mark.parametrize("pairs", ["own", pytest.param("verite", marks=needs_shared)])
+def test_smolvlm_gives_verdicts(cli, pairs):
+    cli("build", "pairs", write_seeds(1) if pairs == "own" else SHARED / "verite/twins.jsonl")
+    cli("eval", "--model", SMOLVLM, "--limit", 1, "--model_args", "max_tokens=4", "--output_path", "out")
+    samples = samples_of("out")
+    assert [sample["status"] for sample in samples] == ["ok"] * 2
+    assert all(sample["explanation"] for sample in samples)
     model = Run.load("out").settings.models["model"]
     assert model["parameters"]["image_splitting"] is False
     assert len(model["revision"]) == 40
 
 
-def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch):
+@pytest.fixture(scope="module")
+def tiny_vision(tmp_path_factory):
+    from tiny_chat_models import save_vision_model
+
+    save_vision_model(folder := tmp_path_factory.mktemp("tiny"), SMOLVLM)
+    return str(folder)
+
+
+def user(*parts):
+    content = [{"type": "text", "text": p} if isinstance(p, str) else {"type": "image", "image": p} for p in parts]
+    return {"role": "user", "content": content}
+
+
+def test_smolvlm_tells_images_apart():
+    red, blue = picture("red"), picture("blue", (20, 60))
+    replies = answers(SMOLVLM, [Request("What colour is this?", image) for image in (red, blue)], max_tokens=6)
+    assert "red" in replies[0].text.lower()
+    assert "blue" in replies[1].text.lower()
+
+
+@pytest.mark.parametrize("image_splitting", [False, True])
+def test_batching_order_and_reused_image_features_change_no_reply(monkeypatch, tiny_vision, image_splitting):
     from driftbench_core.models.local import vision
     from driftbench_core.models.local.continuous_batch import ContinuousBatch
 
     red, blue = picture("red"), picture("blue", (20, 60))
+    history = [{"role": "system", "content": "Be brief."}, user("This?", red), {"role": "assistant", "content": "Red."}]
     asked = [
         Request("What colour is this?", red),
         Request("Name the colour of this picture, in a few words. <image><end_of_utterance>", blue),
         Request("Is this post real or fake? A cat is elected mayor.", red, VERDICT_FORM),
         Request("Say hello."),
         Request("What colour is this?", blue),
+        *(Request([user(*images, "Same?")], form=VERDICT_FORM) for images in [(red, blue), (red, red), (blue, red)]),
+        *(Request([*history, user("And this?", image)], form=VERDICT_FORM) for image in (red, blue)),
     ]
-    options = {"dtype": "float32", "max_tokens": 6}
-    together = answers(SMOLVLM, asked, "a", **options)
-    assert "red" in together[0].text.lower()
-    assert "blue" in together[4].text.lower()
-    assert texts(answers(SMOLVLM, asked[::-1], "b", batch_size=1, **options)) == texts(together[::-1])
+    options = {"dtype": "float32", "max_tokens": 6, "image_splitting": image_splitting}
+    expected = texts(answers(tiny_vision, asked, "a", **options))
+    assert len(set(expected)) == len(asked)  # so every image and its place matter
+    assert texts(answers(tiny_vision, asked[::-1], "b", batch_size=1, **options)) == expected[::-1]
     monkeypatch.setattr(ContinuousBatch, "suits", lambda model: False)  # as on a GPU
-    assert texts(answers(SMOLVLM, asked, "whole", **options)) == texts(together)
+    assert texts(answers(tiny_vision, asked, "static", **options)) == expected
     monkeypatch.setattr(vision, "REUSABLE", set())  # the path that other architectures take
-    assert texts(answers(SMOLVLM, asked, "c", **options)) == texts(together)
+    assert texts(answers(tiny_vision, asked, "c", **options)) == expected
 
 
-@pytest.mark.parametrize("template_writes_it", [True, False])
-def test_the_prompt_has_the_start_token_that_transformers_gives_it(template_writes_it):
+def test_the_prompt_has_the_start_token_that_transformers_gives_it():
     from tokenizers.processors import TemplateProcessing
 
     from driftbench_core.models.local.engine import Engine
-    from driftbench_core.models.local.job import Job
-    from driftbench_core.models.local.options import LocalOptions
+    from driftbench_core.models.local.options import Job, LocalOptions
 
     engine = Engine(SMOLVLM2, LocalOptions(dtype="float32", device="cpu", revision="main", constrain=False))
     processor, start = engine._prompter.processor, engine._tokenizer.bos_token
     processor.tokenizer.backend_tokenizer.post_processor = TemplateProcessing(  # as in Llama's tokenizers
         f"{start} $A", special_tokens=[(start, processor.tokenizer.bos_token_id)]
     )
-    if not template_writes_it:
-        processor.chat_template = processor.chat_template.replace(start, "")
     messages = [{"role": "user", "content": [{"type": "text", "text": "Hello."}]}]
-    (expected,) = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=True)
-    assert expected.count(processor.tokenizer.bos_token_id) == 1
-    assert engine._inputs([Request("Hello.")])["input_ids"].tolist() == [expected]
+    for template in (processor.chat_template.replace(start, ""), processor.chat_template):
+        processor.chat_template = template
+        (expected,) = processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=True)
+        assert expected.count(processor.tokenizer.bos_token_id) == 1
+        assert engine._inputs([Request("Hello.")])["input_ids"].tolist() == [expected]
     assert "red" in engine.advance(deque([Job(Request("What colour is this?", picture("red")), 8)]))[0][1].text.lower()
 
 
@@ -148,8 +171,8 @@ def test_a_continuous_batch_gives_the_replies_of_transformers_own_loop(monkeypat
     assert len({reply.output_tokens for reply in replies}) > 1  # so rows left and joined
     chat = transformers.pipeline("text-generation", TEXT_MODEL, dtype="float32", device="cpu")
     for request, reply in zip(asked, replies, strict=True):
-        (found,) = chat([{"role": "user", "content": request.text}], max_new_tokens=14, do_sample=False)
-        assert found["generated_text"][-1]["content"].strip() == reply.text
+        (output,) = chat([{"role": "user", "content": request.text}], max_new_tokens=14, do_sample=False)
+        assert output["generated_text"][-1]["content"].strip() == reply.text
 
 
 @pytest.mark.parametrize("kind", ["qwen2", "qwen3", "phi3", "gpt_neox", "granite", "mixtral"])
@@ -171,7 +194,7 @@ def test_other_architectures_get_their_own_scores_in_a_continuous_batch(kind):
     model.set_attn_implementation(attention.FOR_TEXT)
     prefixes, batch = PrefixCache(model), ContinuousBatch(model, 4)
     for tokens in prompts:
-        batch.add(prefixes.read(tokens, None)[1])
+        batch.add(prefixes.read(tokens, [])[1])
     assert torch.allclose(batch.step([11] * 3), expected, atol=1e-5)
 
 
@@ -183,9 +206,9 @@ def test_attention_keeps_large_scores_exact_in_bfloat16():
     torch.manual_seed(0)
     query, (key, value) = torch.randn(2, 6, 1, 64).bfloat16(), torch.randn(2, 2, 2, 50, 64).bfloat16()
     key += 30  # a bias, as in Qwen2
-    found, _ = _for_text(None, query, key, value, torch.ones(2, 1, 1, 50, dtype=torch.bool), scaling=0.125)
+    output, _ = _for_text(None, query, key, value, torch.full((2, 1, 1, 50), True), scaling=0.125)
     exact = torch.nn.functional.scaled_dot_product_attention(query.float(), key.float(), value.float(), enable_gqa=True)
-    assert (found.transpose(1, 2) - exact).norm() < 0.01 * exact.norm()
+    assert (output.transpose(1, 2) - exact).norm() < 0.01 * exact.norm()
 
 
 def test_unloading_a_model_lets_its_rows_finish():
@@ -199,12 +222,16 @@ def test_unloading_a_model_lets_its_rows_finish():
     assert asyncio.run(ask()).output_tokens == 20
 
 
-def test_labels_alone_are_those_of_a_full_run(toy):
+def test_labels_alone_are_those_of_a_full_run(toy, tiny_vision):
     options = {"dataset": toy, "limit": 1, "tasks": "contamination"}
-    brief = evaluate(SMOLVLM, model_args="max_tokens=0", **options)
-    full = evaluate(SMOLVLM, model_args="max_tokens=5", **options)
-    assert (brief.results, brief.usage["model"]["output_tokens"]) == (full.results, 4)
-    assert [{bool(one["explanation"]) for one in samples_of(run.folder)} for run in (brief, full)] == [{False}, {True}]
+    brief = evaluate(tiny_vision, model_args="max_tokens=0", **options)
+    full = evaluate(tiny_vision, model_args="max_tokens=5", **options)
+    assert brief.results == full.results
+    assert brief.usage["model"]["output_tokens"] == 4
+    assert [{bool(sample["explanation"]) for sample in samples_of(run.folder)} for run in (brief, full)] == [
+        {False},
+        {True},
+    ]
 
 
 def test_a_text_model_does_not_pass_over_images(toy):
@@ -228,7 +255,7 @@ def test_a_sentence_embedder_has_its_own_pooling_and_no_vector_of_another(monkey
 
     cache, texts = Cache("cache"), ["false story"]
     mean_pooled = [{"name": "cls", "revision": revision_of("cls"), "dtype": "float32"}, "text"]
-    cached_vectors(cache, mean_pooled, texts, lambda _: np.ones((1, 8)), 1)
+    cached_vectors(cache, mean_pooled, texts, lambda _: np.full((1, 8), 1.0), 1)
     assert SentenceEncoder("cls", cache).texts(texts)[0] == pytest.approx(unit(first_token), abs=1e-5)
 
 
@@ -237,7 +264,7 @@ def test_the_default_sentence_embedder_keeps_its_cached_vectors(monkeypatch):
     identity = {"name": name, "revision": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42", "dtype": "float32"}
     monkeypatch.setattr(weights, "best_dtype", lambda device: identity["dtype"])
     monkeypatch.setattr(weights, "revision_of", lambda name: identity["revision"])
-    cached_vectors(cache := Cache("cache"), [identity, "text"], ["A text"], lambda _: np.ones((1, 2)), 1)
+    cached_vectors(cache := Cache("cache"), [identity, "text"], ["A text"], lambda _: np.full((1, 2), 1.0), 1)
     assert SentenceEncoder(name, cache).texts(["A text"]).tolist() == [[1, 1]]
 
 
@@ -308,14 +335,14 @@ def test_the_api_path_against_transformers_serve():
         server.wait()
 
 
-def test_a_study_loads_local_weights_once(monkeypatch):
+def test_a_study_loads_local_weights_once(monkeypatch, tiny_vision):
     loaded, load = [], weights.load
     monkeypatch.setattr(
         weights, "load", lambda kind, *more, **options: loaded.append(kind) or load(kind, *more, **options)
     )
     Path("pairs.csv").write_text("caption,label\nA red square.,real\n")
     build_pairs(Path("pairs.csv"), Path("driftbench"), no_images=True)
-    models = ", ".join(f'{{ model = "{SMOLVLM}", model_args = "max_tokens=2,temperature={n}" }}' for n in (0, 1))
+    models = ", ".join(f'{{ model = "{tiny_vision}", model_args = "max_tokens=2,temperature={n}" }}' for n in (0, 1))
     Path("s.toml").write_text(f'models = [{models}]\ndetectors = ["vanilla", "sniffer"]\nmax_cost = 0')
     assert [run.cost for run in study("s.toml").runs] == [0] * 4
     assert sum("AutoModel" in kind.__name__ for kind in loaded) == 1

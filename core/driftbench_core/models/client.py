@@ -3,7 +3,6 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from ..errors import DriftBenchError, require
 from ..files import digest
 from .api.backend import ApiBackend
 from .batch.queue import BatchQueue
-from .batch.rows import RowReader
+from .batch.results import ResultReader
 from .chat import Backend, Request
 from .cost.meter import Meter
 from .cost.prices import BATCH, GivenPrice, find_price, no_price
@@ -39,12 +38,12 @@ class Client:
         self._prompt_cache = PromptCache()
         self._batches = None
         if isinstance(backend, ApiBackend):  # also without --batch-api, since a call may be in an earlier batch
-            self._batches = BatchQueue(RowReader(backend, meter, ledger, self.store, self.token_cap), account)
+            self._batches = BatchQueue(ResultReader(backend, meter, ledger, self.store, self.token_cap), account)
 
     def prompt_cache_use(self, key: str, request: Request) -> AbstractAsyncContextManager[CacheUse]:
-        """The rows of a batch run in no known order, so none can count on another's write."""
-        if request.image and self.meter.tier != BATCH and self.meter.cacheable_tokens(request):
-            return self._prompt_cache.sending(key, request.image)
+        """Decide how a request uses the prompt cache. A batch runs in no known order, so it never does."""
+        if request.images and self.meter.tier != BATCH and self.meter.cacheable_tokens(request):
+            return self._prompt_cache.sending(key, request)
         return nullcontext(CacheUse.NONE)
 
     async def pay(self, key: str, request: Request, superseded: bytes | None, usage: Usage) -> bytes | None:
@@ -54,12 +53,11 @@ class Client:
             if self.meter.tier == BATCH:
                 return await self._batches.add(key, request, superseded, usage)
         async with self.prompt_cache_use(key, request) as use:
-            request = request if use is CacheUse.NONE else replace(request, shares_image=True)
-            most = cache(partial(self.meter.most, request))
-            send = partial(self._send, request, usage)
-            size = len(request.image or b"")
+            max_cost = cache(partial(self.meter.max_cost, request))
+            send = partial(self._send, request, use is not CacheUse.NONE, usage)
+            size = sum(map(len, request.images))
             try:
-                call = Call(key, send, lambda: most(self.token_cap.tokens), self._billed, superseded, size)
+                call = Call(key, send, lambda: max_cost(self.token_cap.tokens), self._billed, superseded, size)
                 return await self._caller.call(call)
             except Claimed as claim:
                 batch = claim.batch
@@ -72,9 +70,9 @@ class Client:
         if self._batches:
             await self._batches.close()
 
-    async def _send(self, request: Request, usage: Usage) -> bytes:
+    async def _send(self, request: Request, shares_image: bool, usage: Usage) -> bytes:
         try:
-            reply = await self.backend.complete(request, self.token_cap.tokens)
+            reply = await self.backend.complete(request, self.token_cap.tokens, shares_image)
         except MaybeBilled:
             usage.add_lost()
             raise
@@ -97,7 +95,7 @@ async def open_client(
     price: GivenPrice | None = None,
     batch_api: bool = False,
 ) -> AsyncIterator[Client]:
-    """On the way out, for whatever reason, replies still in flight are awaited and cached."""
+    """Open a client. On the way out, for whatever reason, replies in flight are awaited and cached."""
     backend: Backend
     if spec.provider == "hf":
         require("local", "torch", "transformers")
@@ -110,9 +108,8 @@ async def open_client(
     meter = Meter(spec, find_price(spec, price), BATCH if batch_api else backend.tier)
     if is_capped and meter.price is None:
         raise no_price(role, spec.name)
-    if backend.max_tokens is None and (
-        (is_capped and not meter.is_free) or (batch_api and spec.follows == "anthropic")
-    ):
+    needs_token_cap = (is_capped and not meter.is_free) or (batch_api and spec.follows == "anthropic")
+    if needs_token_cap and backend.max_tokens is None:
         needing = "--max-cost" if is_capped else "A Message Batch"
         raise DriftBenchError(f"{needing} needs a limit on a reply. Take max_tokens=none out of {spec.args_flag}.")
     async with AsyncExitStack() as closing:
@@ -126,8 +123,9 @@ async def _changed_weights(backend: Backend, cache: Cache) -> dict[str, Any]:
     """The weights that a server lists, unless they are the first that this cache saw under the model's name."""
     first, last = (digest(when, backend.identity["endpoint"], backend.identity["name"]) for when in ("first", "last"))
     if weights := await backend.served_weights():
-        for key in (last,) if cache.note(first) else (first, last):
-            cache.put_note(key, json.dumps(weights, sort_keys=True))
+        if not cache.note(first):
+            cache.put_note(first, json.dumps(weights, sort_keys=True))
+        cache.put_note(last, json.dumps(weights, sort_keys=True))
     # A server that is down is taken to hold what it last held, so that a run can be scored again without it.
     listed = cache.note(last)
     return {"weights": json.loads(listed)} if listed and listed != cache.note(first) else {}

@@ -16,7 +16,7 @@ _REPLY = TypeAdapter(Reply)
 
 class ReplyStore:
     def __init__(self, cache: Cache, backend: Backend, weights: dict[str, Any]) -> None:
-        """`weights` names a server's weights if they have changed. It goes into the keys, so no old reply is reused."""
+        """Open a model's replies. `weights` names a server's weights if they have changed, and goes into the keys."""
         self.prefix = digest(backend.cache_identity | weights)
         self._version_1_prefix = digest(backend.version_1_identity | weights)
         self._cache = cache
@@ -36,7 +36,7 @@ class ReplyStore:
         return key, stored
 
     def decoded(self, stored: bytes | None) -> Reply | None:
-        """None for an entry that is damaged, or that the backend does not accept."""
+        """Decode an entry. None if it is damaged, or the backend does not accept it."""
         return self._decoded(stored, self._backend.cache_identity)
 
     def _decoded(self, stored: bytes | None, identity: dict[str, Any]) -> Reply | None:
@@ -48,14 +48,15 @@ class ReplyStore:
             return None
         if reply.parameters is None:  # format 1 keeps them in the key only
             sent = hidden(identity["parameters"])
-            reply = reply._replace(
-                parameters=sent, max_tokens=sent.get("max_tokens", sent.get("max_completion_tokens"))
-            )
+            max_tokens = sent.get("max_tokens", sent.get("max_completion_tokens"))
+            reply = reply._replace(parameters=sent, max_tokens=max_tokens)
         return reply if self._backend.accepts(reply) else None
 
     def _key(self, prefix: str, request: Request) -> str:
         form = request.form if self._backend.identity["parameters"].get("constrain") else ()
-        return digest(prefix, request.text.encode(), request.image or b"", [form, request.attempt])
+        if request.is_single_prompt:  # every cache format has this key
+            return digest(prefix, request.text.encode(), b"".join(request.images), [form, request.attempt])
+        return digest(prefix, request.serialized(), [form, request.attempt])
 
 
 def encoded(reply: Reply) -> bytes:

@@ -20,7 +20,7 @@ Hit = TypeVar("Hit", ImageEvidence, TextEvidence)
 
 @dataclass
 class Retriever:
-    """Searches return all their hits, best first. A caller filters them further, then takes the `top` ones."""
+    """Searches by text and by image. It returns all hits, best first; a caller filters them and takes the `top`."""
 
     text: Serper | Corpus | None
     image: CloudVision | Corpus | None
@@ -35,20 +35,18 @@ class Retriever:
         hits = await self.text.search_text(query) if self.text else []
         if isinstance(self.text, Service):
             self.searched[query] = self.text.price
-        return self._usable(hits)
+        return self.allowed(hit for hit in hits if hit["title"])
 
     async def search_image(self, image: bytes) -> list[ImageEvidence]:
-        return self._usable(await self.image.search_image(image)) if self.image else []
+        hits = await self.image.search_image(image) if self.image else []
+        return self.allowed(hit for hit in hits if hit["title"])
 
     def allowed(self, hits: Iterable[Hit]) -> list[Hit]:
         return [hit for hit in hits if self.keep_fact_checks or not is_fact_check(hit)]
 
-    def _usable(self, hits: Iterable[Hit]) -> list[Hit]:
-        return self.allowed(hit for hit in hits if hit["title"])
-
 
 def top(hits: Iterable[Hit]) -> list[Hit]:
-    """The first five with different titles."""
+    """The first five hits with different titles."""
     distinct: dict[str | None, Hit] = {}
     for hit in hits:
         distinct.setdefault(hit["title"], hit)

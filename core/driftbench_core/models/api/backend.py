@@ -15,7 +15,7 @@ from ...calls.uploads import base64_image
 from ...errors import DriftBenchError
 from ...files import digest
 from ...secrets import is_secret
-from ..chat import Reply, Request
+from ..chat import Backend, Message, Reply, Request, image_first, parts_of
 from ..cost.tokens import rule_for
 from ..providers import FLEX, ONE_PRICE_DOMAINS, OWN_SERVER, PROMPT_CACHE, PROVIDERS, TIER_FACTORS
 from ..spec import ModelSpec
@@ -25,11 +25,11 @@ from .responses import Unfinished, error_in, is_finished, reply_in, weights_in
 
 _CHAT = "/chat/completions"
 _LISTING_SECONDS, _FLEX_SECONDS = 20, 900
-_LEAST_MAX_TOKENS = 100
+_MIN_TOKEN_CAP = 100
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-class ApiBackend:
+class ApiBackend(Backend):
     def __init__(self, spec: ModelSpec, concurrency: int | None) -> None:
         self._spec = spec
         provider = PROVIDERS.get(spec.provider, OWN_SERVER)
@@ -45,7 +45,7 @@ class ApiBackend:
         self._limits = replace(provider.images, max_side=config.options.max_image_side or provider.images.max_side)
         self.max_tokens, self.has_default_cap = config.options.max_tokens, config.has_default_cap
         self._has_tiers = not host.endswith(ONE_PRICE_DOMAINS)
-        self.tier: str | None = parameters.values.get(TIER) if self._has_tiers else None
+        self.tier = parameters.values.get(TIER) if self._has_tiers else None
         is_slow = self.tier == FLEX and "timeout" not in spec.args
         self._timeout = _FLEX_SECONDS if is_slow else config.options.timeout
         self.concurrency = concurrency or config.options.num_concurrent
@@ -76,7 +76,7 @@ class ApiBackend:
         self.connection.check()
 
     async def check_key(self) -> None:
-        """A valid key may be refused the model list, so a refusal is confirmed with a free, empty chat request."""
+        """Raise if the key is rejected. A valid key may be refused the model list, so an empty chat confirms it."""
         self.check()
         with suppress(CallFailed):
             for path, body in [("/models", None), (_CHAT, to_json({"model": self._spec.name, "messages": []}))]:
@@ -106,14 +106,14 @@ class ApiBackend:
         asked_for = self.parameters.set_by_user & self.parameters.recorded(None).keys()
         return asked_for <= (cached.parameters or {}).keys()
 
-    async def complete(self, request: Request, max_tokens: int | None) -> Reply:
-        """A rejected request costs nothing, so it is sent again at once without the default that was rejected."""
+    async def complete(self, request: Request, max_tokens: int | None, shares_image: bool = False) -> Reply:
+        """Send a request. A rejection is free, so the request goes again at once without a rejected default."""
         self.check()
         tried = [(self.parameters, max_tokens)]
         while True:
             parameters, cap = tried[-1]
             # Built in one step, so that no other copy of the image waits for the reply.
-            body = to_json(await self.body(request, parameters, cap))
+            body = to_json(await self.body(request, parameters, cap, shares_image))
             if isinstance(result := self.read(await self.connection.send(_CHAT, body, self._timeout)), Reply):
                 break
             if (adapted := self.adapted(parameters, cap, result)) in tried:
@@ -129,22 +129,33 @@ class ApiBackend:
             tier=tier if self._has_tiers else None,
         )
 
-    async def body(self, request: Request, parameters: Parameters, max_tokens: int | None) -> dict[str, Any]:
+    async def body(
+        self, request: Request, parameters: Parameters, max_tokens: int | None, shares_image: bool = False
+    ) -> dict[str, Any]:
+        """The JSON body of a chat request."""
         body = {"model": self._spec.name, **parameters.sent(max_tokens)}
-        if not request.image:
-            return body | {"messages": [{"role": "user", "content": request.text}]}
-        data, media_type = await base64_image(request.image, self._limits)
-        image: dict[str, Any] = {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{data}"}}
-        parts = [{"type": "text", "text": request.text}, image]
-        if self._has_breakpoints:  # only the start of a prompt can be cached, and the text differs from post to post
-            parts.reverse()
-        if request.shares_image and PROMPT_CACHE in body:
+        # Only the start of a prompt can be cached, and the text differs from post to post.
+        ordered = map(image_first, request.messages) if self._has_breakpoints else request.messages
+        messages = [await self._with_image_urls(message) for message in ordered]
+        if shares_image and PROMPT_CACHE in body:
+            image = next(part for message in messages for part in parts_of(message) if part["type"] == "image_url")
             image["prompt_cache_breakpoint"] = {"mode": "explicit"}
-            body.setdefault("prompt_cache_key", digest(request.image)[:32])  # routes them to one machine
-        return body | {"messages": [{"role": "user", "content": parts}]}
+            body.setdefault("prompt_cache_key", digest(request.images[0])[:32])  # routes them to one machine
+        return body | {"messages": messages} | ({"tools": request.tools} if request.tools else {})
+
+    async def _with_image_urls(self, message: Message) -> Message:
+        if not isinstance(message["content"], list):
+            return message
+        parts = []
+        for part in message["content"]:
+            if part["type"] == "image":
+                data, media_type = await base64_image(part["image"], self._limits)
+                part = {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{data}"}}
+            parts.append(part)
+        return message | {"content": parts}
 
     def read(self, response: Response) -> Reply | ErrorResponse:
-        """A reply, or an error that is about this request alone. Any other is raised."""
+        """Parse a response into a reply, or an error about this request alone. Any other error is raised."""
         result = self._parse(response)
         if isinstance(result, Reply):
             self._has_answered = True
@@ -155,18 +166,18 @@ class ApiBackend:
             return result
         failure = self._failure(cause, result)
         is_flex = cause is Cause.RATE_LIMIT and self.parameters.values.get(TIER) == FLEX
-        raise (
-            NoCapacity(str(failure), result.wait) if is_flex and "rate_limit_exceeded" not in result.codes else failure
-        )
+        if is_flex and "rate_limit_exceeded" not in result.codes:
+            raise NoCapacity(str(failure), result.wait)
+        raise failure
 
     def adapted(
         self, parameters: Parameters, max_tokens: int | None, error: ErrorResponse
     ) -> tuple[Parameters, int | None]:
-        """What to send in the place of a rejected default. Raises if the error is about none."""
+        """The parameters and token cap to send after a default was rejected. Raises for any other error."""
         failure = self._failure(Cause.THIS_REQUEST, error)
         if max_tokens and parameters.is_cap_at_fault(max_tokens, error):
             # A default cap is lowered and never left out, since nothing else bounds the bill.
-            if self.has_default_cap and error.status != 429 and max_tokens >= 2 * _LEAST_MAX_TOKENS:
+            if self.has_default_cap and error.status != 429 and max_tokens >= 2 * _MIN_TOKEN_CAP:
                 stated = [int(number) for number in re.findall(r"\b\d{3,6}\b", error.message)]
                 return parameters, max([max_tokens // 2, *(number for number in stated if number < max_tokens)])
             problem = f"Set another max_tokens in {self._spec.args_flag}. {failure}"

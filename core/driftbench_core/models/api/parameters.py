@@ -31,7 +31,7 @@ NOT_ABOUT_REPLIES = (*_LM_EVAL_CLIENT_OPTIONS, *_HEADER_NAMES, TIER, "timeout", 
 
 
 class ApiOptions(BaseModel):
-    """`--model_args`. Any other name is sent as a request parameter."""
+    """An API model's `--model_args`. Any other name is sent as a request parameter."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -52,7 +52,7 @@ class Parameters:
         return self.values if max_tokens is None else self.values | {self.cap_name: max_tokens}
 
     def recorded(self, max_tokens: int | None) -> dict[str, Any]:
-        """Without secrets, and without what changes a reply's price and not the reply."""
+        """The parameters to record: without secrets, and without those that change only the price."""
         left_out = {TIER, PROMPT_CACHE} - (self.set_by_user - {TIER})
         return {name: value for name, value in hidden(self.sent(max_tokens)).items() if name not in left_out}
 
@@ -63,16 +63,15 @@ class Parameters:
             return error.parameter
         if PROMPT_CACHE in names and "prompt_cache_" in f"{error.parameter} {error.message}":
             return PROMPT_CACHE  # the breakpoints go with it
-        found = re.search(rf"\b({'|'.join(map(re.escape, names))})\b", error.message)
-        return found[0] if found else None
+        named = re.search(rf"\b({'|'.join(map(re.escape, names))})\b", error.message)
+        return named[0] if named else None
 
     def is_cap_at_fault(self, max_tokens: int, error: ErrorResponse) -> bool:
         """Whether an error is about the cap's value, and not about its name."""
         if re.search(rf"\b{max_tokens}\b", error.message):
             return True
-        return self.named_in(error) == self.cap_name and not _UNKNOWN_NAME.search(
-            " ".join([error.message, *error.codes])
-        )
+        is_unknown_name = _UNKNOWN_NAME.search(" ".join([error.message, *error.codes]))
+        return self.named_in(error) == self.cap_name and not is_unknown_name
 
     def without(self, name: str) -> "Parameters":
         """The parameters less a rejected default. The token cap is kept, under its other name."""
@@ -95,10 +94,8 @@ class ApiConfig:
     def of(cls, spec: ModelSpec, cap_name: str) -> "ApiConfig":
         args = {name: value for name, value in spec.args.items() if name not in _LM_EVAL_CLIENT_OPTIONS}
         # The SDK merges `extra_body` into the request. Gemini has a real parameter of that name.
-        if "google" not in (extra_body := _mapping(args, "extra_body", spec)):
-            args |= extra_body
-        else:
-            args["extra_body"] = extra_body
+        extra_body = _mapping(args, "extra_body", spec)
+        args |= {"extra_body": extra_body} if "google" in extra_body else extra_body
         headers = {str(key): str(text) for name in _HEADER_NAMES for key, text in _mapping(args, name, spec).items()}
         if not all(re.fullmatch(r"[\w-]+:[ -~]*", f"{key}:{text}", re.A) for key, text in headers.items()):
             raise DriftBenchError(f"A header in {spec.args_flag} holds characters that no header has.")

@@ -13,11 +13,10 @@ from ...calls.cache import Cache
 from ...errors import DriftBenchError
 from ...files import digest
 from ..arguments import validated
-from ..chat import Reply, Request
+from ..chat import Backend, Reply, Request
 from ..spec import ModelSpec
 from . import rotary, weights
-from .job import CONTINUOUS_BATCH_SIZE, Job
-from .options import DEFAULT_MAX_TOKENS, LocalOptions
+from .options import CONTINUOUS_BATCH_SIZE, DEFAULT_MAX_TOKENS, Job, LocalOptions
 
 if TYPE_CHECKING:
     from .engine import Engine, Finished
@@ -26,10 +25,7 @@ if TYPE_CHECKING:
 _ENGINE_THREAD = ThreadPoolExecutor(1, "local-models")
 
 
-class LocalBackend:
-    tier: str | None = None
-    max_tokens: int | None
-
+class LocalBackend(Backend):
     def __init__(self, spec: ModelSpec, batch_size: int | None, cache: Cache) -> None:
         options = validated(LocalOptions, spec.args, spec.name)
         device = weights.best_device(options.device)
@@ -45,7 +41,7 @@ class LocalBackend:
         self._worker: asyncio.Task[None] | None = None
         self.concurrency = batch_size or CONTINUOUS_BATCH_SIZE
         folder = Path(spec.name).expanduser()
-        self.identity: dict[str, Any] = {
+        self.identity = {
             "name": folder.resolve().name if folder.is_dir() else spec.name,
             "endpoint": "local",
             "revision": revision,
@@ -55,19 +51,10 @@ class LocalBackend:
         self.cache_identity = self.identity | {"parameters": self._parameters(DEFAULT_MAX_TOKENS)}
         self.max_tokens, self.has_default_cap = options.max_tokens, "max_tokens" not in spec.args
 
-    def check(self) -> None:
-        """Nothing to check: `__init__` raises if the weights cannot be found."""
-
-    async def check_key(self) -> None:
-        """There is no key."""
-
-    async def served_weights(self) -> None:
-        """The revision is in the identity already."""
-
     def accepts(self, cached: Reply) -> bool:
         return not math.isnan(cached.fake_probability or 0)
 
-    async def complete(self, request: Request, max_tokens: int | None) -> Reply:
+    async def complete(self, request: Request, max_tokens: int | None, shares_image: bool = False) -> Reply:
         max_tokens = DEFAULT_MAX_TOKENS if max_tokens is None else max_tokens
         self._waiting.append(job := Job(request, max_tokens))
         reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
@@ -81,7 +68,7 @@ class LocalBackend:
         self._unload_if_idle()
 
     def _unload_if_idle(self) -> None:
-        """Rows of another role may still be in the engine's batch."""
+        """Drop the engine after `close`, unless another role's requests are still in its batch."""
         if self._is_closing and not self._replies:
             self._engine, self._is_closing = None, False
 
@@ -101,13 +88,13 @@ class LocalBackend:
                 stop = _as_stop(self._name, error)
                 finished, self._engine = [(job, stop) for job in self._replies], None
                 self._waiting.clear()
-            for job, outcome in finished:
+            for job, result in finished:
                 if (reply := self._replies.pop(job)).done():
                     continue
-                if isinstance(outcome, Exception):
-                    reply.set_exception(outcome)
+                if isinstance(result, Exception):
+                    reply.set_exception(result)
                 else:
-                    reply.set_result(outcome)
+                    reply.set_result(result)
         self._unload_if_idle()
 
     def _advance(self) -> "Finished":
