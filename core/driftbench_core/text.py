@@ -22,7 +22,7 @@ def without_surrogates(value: Any) -> Any:
 
 
 def single_line(text: str) -> str:
-    return " ".join(_CONTROL.sub(" ", text).split())
+    return " ".join((text if text.isprintable() else _CONTROL.sub(" ", text)).split())
 
 
 def unescape(text: str) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -47,10 +48,11 @@ class Prompts:
             auto_reload=False,
         )
         self._environment.filters["quoted"] = _quoted
+        self._template = cache(self._load)
 
     def render(self, name: str, /, **values: Any) -> str:
         try:
-            return self._environment.get_template(name).render(values).strip()
+            return self._template(name).render(values).strip()
         except jinja2.TemplateError as error:
             given = ", ".join(values)
             raise DriftBenchError(f"Cannot render {name}.jinja: {error}. It is given: {given}.") from None
@@ -59,6 +61,11 @@ class Prompts:
         """Hash these templates, by default those that were used."""
         chosen = sorted(self._used if names is None else names)
         return {name: hashlib.sha256(self._sources[name].encode()).hexdigest() for name in chosen}
+
+    def _load(self, name: str) -> jinja2.Template:
+        template = self._environment.get_template(name)
+        template.globals = dict(template.globals)  # Jinja copies them for each prompt, which is slow from its ChainMap
+        return template
 
     def _source(self, name: str) -> str | None:
         if name in self._sources:

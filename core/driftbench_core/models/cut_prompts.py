@@ -9,7 +9,7 @@ _NEAR_WINDOW = 8  # tokens
 
 def was_cut(prompt: str, counted: int) -> bool:
     """Whether the count is below the number of words, or stops at a power of two and is low for the text."""
-    if counted < _MIN_WINDOW:
+    if counted < _MIN_WINDOW or counted > len(prompt) // 2:
         return False
     if abs(counted - 2 ** round(math.log2(counted))) <= _NEAR_WINDOW:
         return counted < max(len(prompt.encode("ascii", "ignore")) / _MAX_CHARS_PER_TOKEN, len(prompt.split()))

@@ -21,6 +21,8 @@ _LOOP_COMPRESSION = 5  # prose compresses to about a half, and a model that repe
 
 def without_thinking(text: str) -> str:
     """The text without its reasoning blocks. A block that is never closed runs to the end."""
+    if not any(sign in text for sign in "<[◁") and "assistantfinal" not in text.lower():  # most replies
+        return text.strip()
     kept: list[str] = []
     start, is_open = 0, False
     for marker in _MARKER.finditer(text):
