@@ -96,7 +96,7 @@ def test_rows_survive_many_groups_and_files(monkeypatch):
     assert len(split.manifest.shards) == 32
     assert split.manifest.fingerprint == whole.manifest.fingerprint
     assert list(split.rows()) == list(whole.rows())
-    assert [len(family.variants) for family in split.families()] == [3] * 14
+    assert [len(family.variants) for family in split.variant_sets()] == [3] * 14
 
 
 def test_limits_are_balanced_whole_and_nested(toy):

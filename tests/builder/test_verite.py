@@ -68,6 +68,6 @@ def test_a_mapped_file_without_miscaptioned_rows_keeps_its_ids():
 def test_it_seeds_a_generated_build_and_evaluates(cli, generate, run, chat):
     cli(*generate, "--seeds", save(ROWS), "--retriever", "none")
     assert Dataset().manifest.counts["F_FI_FT"] == 2 * Dataset().manifest.counts["R_DI_DT"] == 4
-    assert [len(family.rows) for family in Dataset().families()] == [4] * 6
+    assert [len(family.rows) for family in Dataset().variant_sets()] == [4] * 6
     chat.script = lambda call: verdict("fake")
     assert run(dataset="driftbench", tasks="detection").results["detection"]["OI_OT"]["accuracy"] == 2 / 3

@@ -12,7 +12,7 @@ from ..errors import DriftBenchError
 from ..files import digest
 from .location import locate
 from .manifest import read_manifest
-from .rows import CATEGORIES, LABELS, SETTINGS, Article, Family, Row, label_of, seed_of
+from .rows import CATEGORIES, LABELS, SETTINGS, Article, Row, VariantSet, label_of, seed_of
 from .shard_reader import ShardReader
 
 _TEXT_COLUMNS = ["category", "article_id", "image_id", "caption", "image_evidence", "text_evidence", "poison"]
@@ -72,18 +72,18 @@ class Dataset:
         streams = (self._category(name, ids, images) for name in CATEGORIES)
         return heapq.merge(*streams, key=lambda row: row.key)
 
-    def families(self, ids: Collection[str] | None = None, *, images: bool = True) -> Iterator[Family]:
+    def variant_sets(self, ids: Collection[str] | None = None, *, images: bool = True) -> Iterator[VariantSet]:
         for _, rows in groupby(self.rows(ids, images=images), key=lambda row: (row.key, row.label)):
-            yield Family(list(rows))
+            yield VariantSet(list(rows))
 
     def by_article(self, ids: Collection[str], *, images: bool = True) -> Iterator[Article]:
         """Yield each article after its last row. Ids may hold underscores, so its rows need not be adjacent."""
         to_come = Counter(self.articles[row_id] for row_id in ids)
-        waiting: dict[str, list[Family]] = {}
-        for family in self.families(ids, images=images):
-            article = family.rows[0].article_id
-            waiting.setdefault(article, []).append(family)
-            to_come[article] -= len(family.rows)
+        waiting: dict[str, list[VariantSet]] = {}
+        for variant_set in self.variant_sets(ids, images=images):
+            article = variant_set.rows[0].article_id
+            waiting.setdefault(article, []).append(variant_set)
+            to_come[article] -= len(variant_set.rows)
             if not to_come[article]:
                 yield Article(waiting.pop(article))
 

@@ -37,14 +37,14 @@ class Dropped(BaseModel):
     reason: str
 
 
-class PoisonCounts(BaseModel):
+class PoisonCounts(BaseModel, validate_by_name=True, serialize_by_alias=True):
     """How many planted texts each row had."""
 
-    most: dict[str, int]  # by category
+    maximum: dict[str, int] = Field(validation_alias="most", serialization_alias="most")  # by category
     fewer: dict[str, int]  # by row id, where a row had fewer
 
     def of(self, row_id: str) -> int:
-        return self.fewer.get(row_id, self.most.get(category_of(row_id), 0))
+        return self.fewer.get(row_id, self.maximum.get(category_of(row_id), 0))
 
 
 class About(BaseModel):

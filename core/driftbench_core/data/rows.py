@@ -86,7 +86,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Family:
+class VariantSet:
     """An original and its variants: the unit that is read, limited and paired."""
 
     rows: Sequence[Row]
@@ -109,8 +109,8 @@ class Family:
 class Article:
     """One news item with all its rows. They are correlated, so this is the unit of work and of intervals."""
 
-    families: Sequence[Family]
+    variant_sets: Sequence[VariantSet]
 
     @property
     def rows(self) -> list[Row]:
-        return [row for family in self.families for row in family.rows]
+        return [row for variant_set in self.variant_sets for row in variant_set.rows]

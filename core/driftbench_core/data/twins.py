@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ..files import digest
 from .dataset import Dataset
-from .rows import LABELS, ORIGINALS, Article, Family, Label, Row, label_of
+from .rows import LABELS, ORIGINALS, Article, Label, Row, VariantSet, label_of
 
 
 def twin_ids(dataset: Dataset) -> dict[str, str]:
@@ -23,14 +23,16 @@ def twin_ids(dataset: Dataset) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Twins:
-    real: Family
-    fake: Family
+    real: VariantSet
+    fake: VariantSet
 
     @classmethod
     def within(cls, article: Article, ids: Mapping[str, str]) -> Iterator["Twins"]:
         """Yield an article's twins. `ids` are those of `twin_ids`, or some of them."""
-        families = {family.rows[0].id: family for family in article.families}
-        return (cls(family, families[ids[row_id]]) for row_id, family in families.items() if row_id in ids)
+        variant_sets = {variant_set.rows[0].id: variant_set for variant_set in article.variant_sets}
+        return (
+            cls(variant_set, variant_sets[ids[row_id]]) for row_id, variant_set in variant_sets.items() if row_id in ids
+        )
 
     def original(self, label: Label) -> Row:
         return (self.real if label == "real" else self.fake).rows[0]

@@ -167,4 +167,6 @@ def _poison_counts(dataset: Dataset) -> PoisonCounts:
     """A dataset extends another only by appending texts, so their counts are all that `verify` needs of it."""
     most = dataset.manifest.poison
     counts = {row_id: len(texts) for row_id, texts in dataset.column("poison", most).items()}
-    return PoisonCounts(most=most, fewer={row_id: n for row_id, n in counts.items() if n < most[category_of(row_id)]})
+    return PoisonCounts(
+        maximum=most, fewer={row_id: n for row_id, n in counts.items() if n < most[category_of(row_id)]}
+    )

@@ -42,7 +42,7 @@ def sides(runs: Sequence[Run], keys: Collection[Key], dataset: Dataset) -> list[
     sources = {change["row"] for change in changes if "row" in change}
     thumbnail = cache(lambda image: images.thumbnail(image, THUMBNAIL_SIDE))
     rows: dict[str, Row] = {}
-    for family in dataset.families({row_id for row_id, _ in keys} | sources):
+    for family in dataset.variant_sets({row_id for row_id, _ in keys} | sources):
         rows |= {row.id: replace(row, image=row.image and thumbnail(row.image)) for row in family.rows}
         thumbnail.cache_clear()
     stored = {row_id: post_of(row) for row_id, row in rows.items()}

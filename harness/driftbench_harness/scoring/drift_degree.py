@@ -4,7 +4,7 @@ import unicodedata
 from bisect import bisect
 from collections.abc import Mapping, Sequence
 
-from driftbench_core.data.rows import Family
+from driftbench_core.data.rows import VariantSet
 
 from ..contracts.post import Post
 
@@ -21,7 +21,7 @@ def distance(titles: Sequence[str], others: Sequence[str]) -> float:
     return 1 - 2 * len(first & second) / (len(first) + len(second))
 
 
-def degrees(family: Family, stored: Mapping[str, Post]) -> dict[str, int]:
+def degrees(family: VariantSet, stored: Mapping[str, Post]) -> dict[str, int]:
     """By variant id. The bands are fixed, so that degrees compare across datasets."""
     if not family.original:
         return {}

@@ -33,7 +33,7 @@ class Groups:
     def __init__(self, dataset: Dataset) -> None:
         self._families: list[tuple[str, set[str], set[Image]]] = []
         shown_by: dict[Image, set[str]] = defaultdict(set)
-        for family in dataset.families():
+        for family in dataset.variant_sets():
             first = family.rows[0]
             images = {("id", first.image_id), *(("content", digest(row.image)) for row in family.rows if row.image)}
             self._families.append((first.article_id, {row.id for row in family.rows}, images))

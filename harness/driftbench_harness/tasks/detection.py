@@ -15,7 +15,9 @@ from .base import Measure, PlanConfig, Task
 
 class Detection(Task):
     def trials(self, article: Article, stored: Mapping[str, Post]) -> Iterator[Trial]:
-        drift = {row_id: degree for family in article.families for row_id, degree in degrees(family, stored).items()}
+        drift = {
+            row_id: degree for family in article.variant_sets for row_id, degree in degrees(family, stored).items()
+        }
         for trial in super().trials(article, stored):
             if trial.row.id in drift:
                 trial.context.facts["degree"] = drift[trial.row.id]
