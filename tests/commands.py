@@ -2,13 +2,17 @@
 
 import multiprocessing
 
-import openai  # noqa: F401  (so that each process has it already)
-
 from driftbench_core.models.batch import open_batches, queue
 from driftbench_harness import DriftBenchError, evaluate
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload([__name__])
+# Python 3.11's fork server lacks pytest's path, so it cannot preload this module. Each process would import all this.
+_context.set_forkserver_preload(
+    [
+        *("driftbench_harness.run.evaluation", "driftbench_core.models.batch.openai_batches", "aiohttp", "httpcore2"),
+        *("openai.resources.batches", "openai.resources.files", "pytest"),
+    ]
+)
 
 
 def evaluation_process(model, **arguments):

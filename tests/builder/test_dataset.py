@@ -99,7 +99,7 @@ def test_rows_survive_many_groups_and_files(monkeypatch):
     assert len(split.manifest.shards) == 32
     assert split.manifest.fingerprint == unsplit.manifest.fingerprint
     assert list(split.rows()) == list(unsplit.rows())
-    assert [len(family.variants) for family in split.families()] == [3] * 14
+    assert [len(variant_set.variants) for variant_set in split.variant_sets()] == [3] * 14
 
 
 def test_limits_are_balanced_and_nested_and_keep_all_variants(toy):

@@ -1,7 +1,9 @@
 """Read one parquet file of a dataset, and name it if it is damaged."""
 
 import base64
-from collections.abc import Iterator
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,7 @@ class ShardReader:
 
     def __init__(self, folder: Path, shard: Shard) -> None:
         self.category = shard.category
+        self._reading = threading.Lock()
         self._path = folder / shard.path
         if not self._path.is_file() or self._path.stat().st_size != shard.size:
             raise DriftBenchError(f"{self._path} is missing or was changed. {_REMEDY}")
@@ -40,18 +43,27 @@ class ShardReader:
             if sum(self._sizes) != footer.num_rows or not copy.equals(self._file.schema_arrow):
                 raise ValueError("its footer contradicts itself")
 
-    @property
-    def groups(self) -> range:
-        return range(len(self._sizes))
+    def read(self, columns: list[str], ids: Collection[str] | None = None) -> Iterator[dict[str, Any]]:
+        """Read the rows that have these ids, or all, each with its id and these columns."""
+        groups: Sequence[int] = range(len(self._sizes))
+        with self._naming_damage(), ThreadPoolExecutor(1) as reader:
+            if ids is not None:
+                groups = [
+                    group for group in groups if any(key in ids for key in self._table(group, [])["id"].to_pylist())
+                ]
+            tables = [reader.submit(self._table, group, columns) for group in groups[:1]]
+            for place in range(1, len(groups) + 1):
+                # Arrow reads the next group while the caller works on this one.
+                tables += [reader.submit(self._table, group, columns) for group in groups[place : place + 1]]
+                yield from (row for row in tables.pop(0).result().to_pylist() if ids is None or row["id"] in ids)
 
-    def read(self, group: int, columns: list[str]) -> list[dict[str, Any]]:
-        """The rows of one row group, each with its id and these columns."""
-        with self._naming_damage():
+    def _table(self, group: int, columns: list[str]) -> Any:
+        with self._reading:
             table = self._file.read_row_group(group, ["id", *columns], use_threads=False)
-            rows: list[dict[str, Any]] = table.to_pylist()
-            if len(rows) != self._sizes[group] or any(category_of(str(row["id"])) != self.category for row in rows):
-                raise ValueError(f"it does not hold its rows of {self.category}")
-        return rows
+        ids = table["id"].to_pylist()
+        if len(table) != self._sizes[group] or any(category_of(str(row_id)) != self.category for row_id in ids):
+            raise ValueError(f"it does not hold its rows of {self.category}")
+        return table
 
     @contextmanager
     def _naming_damage(self) -> Iterator[None]:

@@ -43,8 +43,8 @@ def read_shown(runs: Sequence[Run], keys: Collection[Key], dataset: Dataset) -> 
     sources = {change["row"] for change in changes if "row" in change}
     thumbnail = cache(lambda image: images.thumbnail(image, THUMBNAIL_SIDE))
     rows: dict[str, Row] = {}
-    for article in dataset.families({row_id for row_id, _ in keys} | sources):
-        rows |= {row.id: replace(row, image=row.image and thumbnail(row.image)) for row in article.rows}
+    for variant_set in dataset.variant_sets({row_id for row_id, _ in keys} | sources):
+        rows |= {row.id: replace(row, image=row.image and thumbnail(row.image)) for row in variant_set.rows}
         thumbnail.cache_clear()
     stored = {row_id: post_of(row) for row_id, row in rows.items()}
     return [

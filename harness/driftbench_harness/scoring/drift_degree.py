@@ -5,7 +5,7 @@ from bisect import bisect
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from driftbench_core.data.rows import Family
+from driftbench_core.data.rows import VariantSet
 
 from ..contracts.post import Post
 
@@ -22,12 +22,12 @@ def distance(titles: Sequence[str], others: Sequence[str]) -> float:
     return 1 - 2 * len(first & second) / (len(first) + len(second))
 
 
-def degrees(family: Family, stored: Mapping[str, Post]) -> dict[str, int]:
+def degrees(variant_set: VariantSet, stored: Mapping[str, Post]) -> dict[str, int]:
     """Give each variant's degree, by its id. The bands are fixed, so that degrees compare across datasets."""
-    if not family.original:
+    if not variant_set.original:
         return {}
-    before = stored[family.original.id].image_evidence
-    titles = {row.id: stored[row.id].image_evidence for row in family.variants}
+    before = stored[variant_set.original.id].image_evidence
+    titles = {row.id: stored[row.id].image_evidence for row in variant_set.variants}
     by_titles = {after: bisect(BANDS, distance(before, after)) + 1 for after in set(titles.values())}
     return {row_id: by_titles[after] for row_id, after in titles.items()}
 

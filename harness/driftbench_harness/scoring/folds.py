@@ -31,12 +31,15 @@ class Groups:
     """
 
     def __init__(self, dataset: Dataset) -> None:
-        self._families: list[tuple[str, set[str], set[Image]]] = []
+        self._variant_sets: list[tuple[str, set[str], set[Image]]] = []
         shown_by: dict[Image, set[str]] = defaultdict(set)
-        for family in dataset.families():
-            first = family.rows[0]
-            images = {("id", first.image_id), *(("content", digest(row.image)) for row in family.rows if row.image)}
-            self._families.append((first.article_id, {row.id for row in family.rows}, images))
+        for variant_set in dataset.variant_sets():
+            first = variant_set.rows[0]
+            images = {
+                ("id", first.image_id),
+                *(("content", digest(row.image)) for row in variant_set.rows if row.image),
+            }
+            self._variant_sets.append((first.article_id, {row.id for row in variant_set.rows}, images))
             for image in images:
                 shown_by[image].add(first.article_id)
         self.articles = set(dataset.articles.values())
@@ -67,7 +70,7 @@ class Groups:
         for part in filter(None, parts):
             barred = {image for image, articles in self.shared.items() if not articles.isdisjoint(part)}
             fold = Fold(set(), set())
-            for article, ids, images in self._families:
+            for article, ids, images in self._variant_sets:
                 if article in part:
                     fold.held_out.update(ids)
                 elif barred.isdisjoint(images):

@@ -15,7 +15,11 @@ from .base import Measure, PlanConfig, Task
 
 class Detection(Task):
     def posts(self, article: Article, stored: Mapping[str, Post]) -> Iterator[PlannedPost]:
-        drift = {row_id: degree for family in article.families for row_id, degree in degrees(family, stored).items()}
+        drift = {
+            row_id: degree
+            for variant_set in article.variant_sets
+            for row_id, degree in degrees(variant_set, stored).items()
+        }
         for planned in super().posts(article, stored):
             if planned.row.id in drift:
                 planned.context.facts["degree"] = drift[planned.row.id]
