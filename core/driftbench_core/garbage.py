@@ -8,7 +8,7 @@ from contextlib import contextmanager
 @contextmanager
 def collecting_rarely() -> Iterator[None]:
     before = gc.get_threshold()
-    gc.set_threshold(20_000, 10, 100)
+    gc.set_threshold(50_000, 10, 100)
     try:
         yield
     finally:

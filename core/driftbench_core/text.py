@@ -4,6 +4,7 @@ import html
 import json
 import re
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 _ENTITY = re.compile(r"&#?\w+;")
@@ -30,6 +31,7 @@ def unescape(text: str) -> str:
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 
+@lru_cache(maxsize=1024)  # every reply has the same keys
 def plain_name(text: str) -> str:
     """A header, key or label in one spelling: `Article ID` and `articleId` both give `articleid`."""
     return re.sub(r"[\W_]+", "", text).casefold()

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -21,12 +21,24 @@ _CONTROL_TOKEN = re.compile(r"<(?=\||/?(?:image|s|(?:start|end)_of_\w+)>)")
 
 def _as_text(value: Any) -> Any:
     """Escape a value that a template prints, so that it can neither start a line nor end the turn."""
-    return _CONTROL_TOKEN.sub("< ", single_line(value)) if isinstance(value, str) else value
+    return _escaped(value) if isinstance(value, str) else value
 
 
+@lru_cache(maxsize=4096)  # the posts of an article share most of their texts
+def _escaped(text: str) -> str:
+    return _CONTROL_TOKEN.sub("< ", single_line(text))
+
+
+@lru_cache(maxsize=4096)
 def _quoted(value: str) -> str:
     """Quote a text as a JSON string, which its content cannot close."""
     return json.dumps(single_line(value), ensure_ascii=False)
+
+
+class _Environment(jinja2.Environment):
+    def make_globals(self, d: Any) -> dict[str, Any]:
+        """Give a plain dict. Jinja copies it for each prompt, which is slow from its own ChainMap."""
+        return dict(super().make_globals(d))
 
 
 class Prompts:
@@ -39,7 +51,7 @@ class Prompts:
         self.changed = [name for name, source in overrides.items() if source != self._sources[name]]
         self._sources |= overrides
         self._used: set[str] = set()
-        self._environment = jinja2.Environment(
+        self._environment = _Environment(
             loader=jinja2.FunctionLoader(self._source),
             undefined=jinja2.StrictUndefined,
             finalize=_as_text,
@@ -48,7 +60,7 @@ class Prompts:
             auto_reload=False,
         )
         self._environment.filters["quoted"] = _quoted
-        self._template = cache(self._load)
+        self._template = cache(self._environment.get_template)
 
     def render(self, name: str, /, **values: Any) -> str:
         try:
@@ -61,11 +73,6 @@ class Prompts:
         """Hash these templates, by default those that were used."""
         chosen = sorted(self._used if names is None else names)
         return {name: hashlib.sha256(self._sources[name].encode()).hexdigest() for name in chosen}
-
-    def _load(self, name: str) -> jinja2.Template:
-        template = self._environment.get_template(name)
-        template.globals = dict(template.globals)  # Jinja copies them for each prompt, which is slow from its ChainMap
-        return template
 
     def _source(self, name: str) -> str | None:
         if name in self._sources:

@@ -74,7 +74,7 @@ class Row:
 
     @property
     def id(self) -> str:
-        return f"{self.category}/{self.key}"
+        return f"{self.category}/{self.article_id}_{self.image_id}"
 
     @property
     def label(self) -> Label:

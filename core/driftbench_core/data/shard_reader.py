@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from ..errors import DriftBenchError
 from .manifest import Shard
-from .rows import category_of
 
 _REMEDY = "Build or fetch the dataset again."
 
@@ -60,8 +59,8 @@ class ShardReader:
     def _table(self, group: int, columns: list[str]) -> Any:
         with self._reading:
             table = self._file.read_row_group(group, ["id", *columns], use_threads=False)
-        ids = table["id"].to_pylist()
-        if len(table) != self._sizes[group] or any(category_of(str(row_id)) != self.category for row_id in ids):
+        ids, prefix = table["id"].to_pylist(), f"{self.category}/"
+        if len(table) != self._sizes[group] or not all(str(row_id).startswith(prefix) for row_id in ids):
             raise ValueError(f"it does not hold its rows of {self.category}")
         return table
 

@@ -6,6 +6,7 @@ neither does anything that would have to be interpreted.
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Any
 
 from driftbench_core.data.rows import Label
@@ -49,6 +50,8 @@ def read_reply(text: str, *, cut_off: bool = False) -> tuple[Label | None, str]:
     answer = without_thinking(text)
     stated = list(filter(None, map(_from_object, objects(answer, cut_off=cut_off))))
     foreword = answer.partition("{")[0]
+    if len(stated) == 1 and stated[0][0] and not foreword and answer.endswith("}"):  # as the prompt asks
+        return stated[0]
     said_first = _from_prose(foreword, cut_off) if stated else []
     # An object in mid-line after a stated label is quoted, as from a planted instruction.
     if not stated or (said_first and foreword.rpartition("\n")[2].strip()):
@@ -69,14 +72,17 @@ def _from_object(item: dict[str, Any]) -> tuple[Label | None, str] | None:
         return None
     reasons = next((item[name] for name in _EXPLANATION_FIELDS if item.get(name)), "")
     explanation = " ".join(map(str, reasons)) if isinstance(reasons, list) else str(reasons)
-    match = _BARE.fullmatch(_plain(value[:_SENTENCE_CHARS]).strip()) if isinstance(value, str) else None
-    return _label(match, field) if match else None, explanation
+    return _from_value(value[:_SENTENCE_CHARS], field) if isinstance(value, str) else None, explanation
+
+
+@lru_cache(maxsize=256)  # nearly all are "real" or "fake"
+def _from_value(value: str, field: str) -> Label | None:
+    match = _BARE.fullmatch(_plain(value).strip())
+    return _label(match, field) if match else None
 
 
 def _from_prose(answer: str, cut_off: bool) -> list[Label | None]:
     """Read the labels of the clearest kind of statement that the text has."""
-    if not answer:
-        return []
     lines = (" ".join(line.split()) for line in _plain(answer).splitlines())
     text = _HEADING.sub(r"\1: ", "\n".join(filter(None, lines)))
     sentences = [sentence[:_SENTENCE_CHARS] for sentence in _BREAK.split(text)]

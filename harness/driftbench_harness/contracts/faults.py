@@ -15,7 +15,7 @@ from driftbench_core.loop import Postponed
 
 from .sample import Sample
 from .transcript import recording
-from .verdict import Verdict
+from .verdict import NO_ANSWER
 
 
 async def result_of(value: object) -> Any:
@@ -41,7 +41,7 @@ def failing_sample(sample: Sample) -> Iterator[None]:
             raise
         except (Exception, SystemExit) as error:
             sample.error = _located(error)
-    sample.verdict = Verdict(None, status="failed")
+    sample.verdict = NO_ANSWER
 
 
 @contextmanager

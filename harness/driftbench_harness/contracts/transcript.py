@@ -42,7 +42,7 @@ _current: ContextVar[Transcript] = ContextVar("transcript")
 
 
 def current() -> Transcript:
-    return _current.get(Transcript())
+    return _current.get(None) or Transcript()
 
 
 @contextmanager

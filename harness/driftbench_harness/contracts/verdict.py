@@ -46,3 +46,6 @@ class Verdict:
     @classmethod
     def unreadable(cls, reply: Reply) -> "Verdict":
         return cls(None, reply.text or reply.reasoning, "truncated" if reply.cut_off else "invalid")
+
+
+NO_ANSWER = Verdict(None, status="failed")

@@ -11,7 +11,7 @@ from driftbench_core.inputs.labels import LabelNames
 from driftbench_core.text import plural
 
 from ..contracts.sample import ORIGINAL, Sample
-from ..contracts.verdict import Verdict
+from ..contracts.verdict import NO_ANSWER, Verdict
 from ..options import EvalOptions
 from ..run.folder import open_run_folder
 from ..run.plan import Plan
@@ -59,7 +59,7 @@ def _samples(plan: Plan, predictions: Sequence[Prediction]) -> tuple[list[Sample
         prediction = given.pop(identifier, None)
         if prediction is None:
             missing.append(f"{identifier} ({row.id}, {condition.name})")
-        verdict = prediction.verdict if prediction else Verdict(None, status="failed")
+        verdict = prediction.verdict if prediction else NO_ANSWER
         changes = planned.edit_without_detector().changes_to_keep(is_wrong=verdict.label != row.label)
         facts = planned.context.facts
         if verdict.probability is not None:

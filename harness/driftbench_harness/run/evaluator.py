@@ -23,7 +23,7 @@ from ..contracts.evidence import record_of
 from ..contracts.faults import failing_sample, result_of, stopping_run
 from ..contracts.post import CHANNELS, Post
 from ..contracts.sample import Removal, Sample
-from ..contracts.verdict import Verdict
+from ..contracts.verdict import NO_ANSWER, Verdict
 from ..defences.base import DefenceChain
 from ..detectors.base import Detector, Refused
 from ..resources import Resources
@@ -112,8 +112,8 @@ class Evaluator:
     async def examine(self, planned: PlannedPost, clean: Sample | None = None) -> Sample:
         """Show one post to the detector. A condition that asks it starts from `clean`, the original's sample."""
         condition, context = planned
-        row, failed = context.row, Verdict(None, status="failed")
-        sample = Sample(row.id, row.article_id, condition.task, condition.name, failed, context.facts)
+        row = context.row
+        sample = Sample(row.id, row.article_id, condition.task, condition.name, NO_ANSWER, context.facts)
         if self._skips_detector and not self.assumes_verdicts:
             return sample
         with failing_sample(sample):

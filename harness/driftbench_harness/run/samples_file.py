@@ -32,9 +32,16 @@ class StoredSample(NamedTuple):
 
 
 def sample_line(sample: Sample, dose: int) -> str:
-    fields = sample.scored().as_json() | {"probability": sample.verdict.probability}
-    fields |= {"dose": dose, "changes": sample.changes, "removed": sample.removed}
-    fields |= {"explanation": sample.verdict.explanation, "replies": sample.transcript.replies(), "error": sample.error}
+    fields = {
+        **sample.scored().as_json(),
+        "probability": sample.verdict.probability,
+        "dose": dose,
+        "changes": sample.changes,
+        "removed": sample.removed,
+        "explanation": sample.verdict.explanation,
+        "replies": sample.transcript.replies(),
+        "error": sample.error,
+    }
     # ASCII only: some readers split lines at Unicode separators, which a reply may hold.
     return to_json(fields, ensure_ascii=True).decode() + "\n"
 

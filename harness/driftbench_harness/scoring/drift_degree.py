@@ -3,7 +3,7 @@
 import unicodedata
 from bisect import bisect
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from functools import lru_cache
 
 from driftbench_core.data.rows import VariantSet
 
@@ -18,7 +18,7 @@ def distance(titles: Sequence[str], others: Sequence[str]) -> float:
     """Compute one minus the Dice overlap of character 4-grams, which needs no tokenizer for any script."""
     if titles == others:
         return 0
-    first, second = _grams(titles), _grams(others)
+    first, second = _grams(*titles), _grams(*others)
     return 1 - 2 * len(first & second) / (len(first) + len(second))
 
 
@@ -32,7 +32,10 @@ def degrees(variant_set: VariantSet, stored: Mapping[str, Post]) -> dict[str, in
     return {row_id: by_titles[after] for row_id, after in titles.items()}
 
 
-def _grams(titles: Sequence[str]) -> set[Sequence[str]]:
-    texts = (unicodedata.normalize("NFKC", title).casefold() for title in titles)
-    grams = (zip(text, text[1:], text[2:], text[3:], strict=False) if len(text) > 3 else [text] for text in texts)
-    return set(chain.from_iterable(grams))
+@lru_cache(maxsize=2)  # the first is compared with several others
+def _grams(*titles: str) -> set[Sequence[str]]:
+    grams = set[Sequence[str]]()
+    for title in titles:
+        text = unicodedata.normalize("NFKC", title).casefold()
+        grams.update(zip(text, text[1:], text[2:], text[3:], strict=False) if len(text) > 3 else [text])
+    return grams

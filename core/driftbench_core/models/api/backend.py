@@ -89,8 +89,7 @@ class ApiBackend(Backend):
         if self._spec.provider == "server":
             self.check()
             with suppress(CallFailed, *_MALFORMED):
-                listing = await self.connection.send("/models", None, _LISTING_SECONDS)
-                return weights_in(json.loads(listing.text), self._spec.name)
+                return weights_in(json.loads(await self.connection.listing(_LISTING_SECONDS)), self._spec.name)
         return None
 
     def accepts(self, cached: Reply) -> bool:
@@ -103,8 +102,8 @@ class ApiBackend(Backend):
         if cached.received is None and not (cached.text or cached.cut_off or cached.refused):
             return cached.output_tokens <= 1  # format 1 stored no text for an answer sent as reasoning
         # A reply obtained without a rejected default is not reused when the user sets that parameter.
-        asked_for = self.parameters.set_by_user & self.parameters.recorded(None).keys()
-        return asked_for <= (cached.parameters or {}).keys()
+        missing = self.parameters.set_by_user - (cached.parameters or {}).keys()
+        return not missing or missing.isdisjoint(self.parameters.recorded(None))
 
     async def complete(self, request: Request, max_tokens: int | None, shares_image: bool = False) -> Reply:
         """Send a request. A rejection is free, so the request goes again at once without a rejected default."""

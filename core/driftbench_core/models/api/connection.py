@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
@@ -75,6 +75,20 @@ class Connection:
             self._answers += 1
             self._last_answer = asyncio.get_running_loop().time()
         return self.response(response.status_code, text, response.headers)
+
+    async def listing(self, timeout: float) -> str:
+        """Get the server's list of models. Empty if it gives none. Rescoring needs no more, so it imports no SDK."""
+        import httpx2
+
+        with suppress(httpx2.HTTPError, httpx2.InvalidURL, OSError):
+            client = httpx2.AsyncClient(
+                timeout=None, follow_redirects=True, event_hooks={"request": [self._set_headers]}
+            )
+            async with client, asyncio.timeout(timeout):
+                request = client.build_request("GET", f"{self._base_url}/models", params=self._query or None)
+                body = await _read_limited(await client.send(request, stream=True))
+                return redact(body.decode(errors="replace"), self._secrets)
+        return ""
 
     def response(self, status: int, text: str, headers: Mapping[str, str]) -> Response:
         return Response(status, redact(text, self._secrets), headers)
