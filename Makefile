@@ -1,5 +1,6 @@
 # Thin targets over the `driftbench` command. Each one sets up .venv if it has to.
-PYTHON ?= python3
+# Ray, which the tests need, has no build for a later Python yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 CLI := $(BIN)/driftbench
 SOURCE ?= release
@@ -49,11 +50,11 @@ bench: .venv/.ready .venv-peers/.ready
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 .venv-peers/.ready: benchmarks/peers.txt
-	$(PYTHON) -m venv .venv-peers
+	$(PYTHON) -m venv --clear .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement benchmarks/peers.txt --editable .
 	touch $@
 
-.venv/.ready: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/.ready: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

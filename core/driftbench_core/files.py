@@ -7,13 +7,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO, TypeVar
+from typing import TextIO
 
 from pydantic import BaseModel
 
 from .errors import DriftBenchError, explain
-
-Stored = TypeVar("Stored", bound=BaseModel)
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
@@ -48,7 +46,7 @@ def write_text(path: Path, text: str) -> None:
         file.write(text)
 
 
-def read_stored(path: Path, kind: type[Stored]) -> Stored:
+def read_stored[Stored: BaseModel](path: Path, kind: type[Stored]) -> Stored:
     """Read a JSON file whose model has a `format_version`."""
     try:
         fields = json.loads(path.read_bytes())

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
@@ -26,8 +25,6 @@ _LARGE_PIXELS = 16_000_000  # more than the processors of vision models keep
 # Large images are decoded on one thread. The allocator keeps freed memory for each thread, so with only a lock
 # memory would still grow with the number of threads.
 _LARGE_IMAGES = ThreadPoolExecutor(1, "large-images")
-
-Result = TypeVar("Result")
 
 
 class BadImage(DriftBenchError):
@@ -67,7 +64,7 @@ def opened(data: bytes) -> Iterator[Image.Image]:
         raise BadImage(f"the image is damaged: {error}") from None
 
 
-def _with_pixels(
+def _with_pixels[Result](
     data: bytes, work: Callable[[Image.Image], Result], needed_side: int | None = None, mode: str | None = None
 ) -> Result:
     """Decode a file and work on it. Large images are decoded one at a time, to bound memory."""

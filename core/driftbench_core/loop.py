@@ -9,20 +9,17 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import DriftBenchError
 from .garbage import collecting_rarely
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class Postponed(BaseException):
     """Work that cannot finish now. It is no Exception, so that a user's code does not take it for a failure."""
 
 
-def run(work: Coroutine[Any, Any, Result]) -> Result:
+def run[Result](work: Coroutine[Any, Any, Result]) -> Result:
     """Like `asyncio.run`, but also inside a notebook, whose own loop is already running."""
     with signals_as_ctrl_c(), collecting_rarely():
         try:
@@ -63,7 +60,7 @@ def _hang_up(*_: object) -> None:
     _interrupt()
 
 
-def _run_in_thread(work: Coroutine[Any, Any, Result]) -> Result:
+def _run_in_thread[Result](work: Coroutine[Any, Any, Result]) -> Result:
     loop = asyncio.new_event_loop()
     task = loop.create_task(work)
     try:
@@ -78,11 +75,11 @@ def _run_in_thread(work: Coroutine[Any, Any, Result]) -> Result:
             loop.close()
 
 
-async def gather_or_cancel(jobs: Iterable[Awaitable[Result]]) -> list[Result]:
+async def gather_or_cancel[Result](jobs: Iterable[Awaitable[Result]]) -> list[Result]:
     """Run jobs at once, and return their results in order.
 
-    If one raises, the others are cancelled and awaited first; `Postponed` lets them end. Python 3.11's `TaskGroup` and
-    `gather` drop a cancellation that arrives while a job fails, so a caller that handles the failure would go on
+    If one raises, the others are cancelled and awaited first; `Postponed` lets them end. asyncio's
+    `gather` drops a cancellation that arrives while a job fails, so a caller that handles the failure would go on
     paying after Ctrl-C. Waiting through `as_completed` keeps it.
     """
     tasks = [asyncio.ensure_future(job) for job in jobs]
@@ -135,7 +132,7 @@ async def releasing_slots() -> AsyncIterator[None]:
     await slots.take(parts)
 
 
-async def ordered_map(
+async def ordered_map[Item, Result](
     items: Iterable[Item],
     work: Callable[[Item], Awaitable[Result]],
     keep: Callable[[Result], object],

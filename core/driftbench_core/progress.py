@@ -28,7 +28,7 @@ class _Lines(tqdm):  # type: ignore[type-arg]
 
 def progress(
     title: str, total: int | None, unit: str, items: Iterable[Any] | None = None, *, leave: bool = True
-) -> "tqdm[Any]":
+) -> tqdm[Any]:
     """Show progress in `unit`, a plural. Loop over the result if `items` are given, else call its `update`."""
     title = printable(title)
     if sys.stderr.isatty():

@@ -4,14 +4,11 @@ import io
 import pickle
 import tempfile
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from .errors import DriftBenchError
 
-Item = TypeVar("Item")
 
-
-class Spool(Generic[Item]):
+class Spool[Item]:
     """A mapping in a temporary file. The file has no name, so a kill leaves nothing behind."""
 
     def __init__(self, folder: Path) -> None:

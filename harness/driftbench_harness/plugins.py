@@ -6,17 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
-from typing import Generic, TypeVar
 
 from driftbench_core.errors import DriftBenchError
 
 from .user_code import load_class
 
-Plugin = TypeVar("Plugin")
-
 
 @dataclass
-class PluginLoader(Generic[Plugin]):
+class PluginLoader[Plugin]:
     """Finds the subclasses of `base`. Ours are those in the files of `package`."""
 
     noun: str

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from driftbench_core.calls.cache import Cache
 from driftbench_core.calls.ledger import Ledger
@@ -17,8 +17,6 @@ from driftbench_core.models.spec import check_key_has_one_server
 if TYPE_CHECKING:
     from driftbench_core.retrieval import Retriever, RetrieverName
     from driftbench_core.retrieval.local import Page
-
-Shared = TypeVar("Shared")
 
 
 class Pool:
@@ -36,18 +34,18 @@ class Pool:
         opening = open_client(spec, self.ledger, batch_api=batch_api, **options)
         return await self._open_once((repr(spec), batch_api and spec.has_batch_api), opening)
 
-    async def retriever(self, name: "RetrieverName", pages: "Sequence[Page]") -> "Retriever":
+    async def retriever(self, name: RetrieverName, pages: Sequence[Page]) -> Retriever:
         from driftbench_core.retrieval import open_retriever
 
         opening = open_retriever(name, self.ledger, pages=pages, dry_run=self.dry_run)
         return await self._open_once((name, digest(pages)), opening)
 
-    def shared(self, key: Hashable, make: Callable[[], Shared]) -> Shared:
+    def shared[Shared](self, key: Hashable, make: Callable[[], Shared]) -> Shared:
         if key not in self._shared:
             self._shared[key] = make()
         return cast(Shared, self._shared[key])
 
-    async def _open_once(self, key: Hashable, opening: AbstractAsyncContextManager[Shared]) -> Shared:
+    async def _open_once[Shared](self, key: Hashable, opening: AbstractAsyncContextManager[Shared]) -> Shared:
         async with self._opening:
             if key not in self._shared:
                 self._shared[key] = await self.closing.enter_async_context(opening)

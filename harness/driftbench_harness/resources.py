@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from driftbench_core.calls.batches import Batcher, Vectors
 from driftbench_core.calls.cache import Cache
@@ -18,8 +18,6 @@ from .pool import Pool
 if TYPE_CHECKING:
     from driftbench_core.retrieval import Retriever, RetrieverName
     from driftbench_core.retrieval.local import Page
-
-Local = TypeVar("Local")
 
 
 class Resources:
@@ -58,7 +56,7 @@ class Resources:
             self.models[role] = Model(client, dry_run=self.dry_run, before_paying=self._check_keys)
         return self.models[role]
 
-    async def open_retriever(self, name: "RetrieverName", pages: "Sequence[Page]") -> "Retriever":
+    async def open_retriever(self, name: RetrieverName, pages: Sequence[Page]) -> Retriever:
         self.retrievers.append(replace(await self.pool.retriever(name, pages), searched={}))
         return self.retrievers[-1]
 
@@ -89,7 +87,7 @@ class Resources:
         searches = sum(price for retriever in self.retrievers for price in retriever.searched.values())
         return None if None in parts else round(sum(filter(None, parts)) + searches, 9)
 
-    def local_model(self, kind: Callable[[str, Cache], Local], name: str) -> Local:
+    def local_model[Local](self, kind: Callable[[str, Cache], Local], name: str) -> Local:
         """Load the weights once, however many folds and defences ask for them."""
         model: Local = self.pool.shared((kind, name), lambda: kind(name, self.cache))
         return model

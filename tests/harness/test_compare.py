@@ -32,7 +32,7 @@ def enumerated(differences):
     st.lists(st.integers(16, 40), min_size=4, max_size=4),
 )
 def test_the_p_value_is_that_of_enumeration(gains, sizes):
-    differences = [sum(map(Fraction, row, sizes)) for row in gains]
+    differences = [sum(map(Fraction, row, sizes, strict=False)) for row in gains]
     assert p_value(np.array(gains), sizes) == pytest.approx(enumerated(differences))
 
 

@@ -27,7 +27,7 @@ def test_export_and_score_cover_the_standard_conditions_and_hide_the_label(cli, 
     assert {post["prompt"] for post in posts} == {call.text for call in chat.calls}
     assert all(re.fullmatch(r"post-[0-9a-f]{20}", post["id"]) and not post["dose"] for post in posts)
     labels = [by_pages(post["image_evidence"]) for post in posts]
-    assert 0.35 < sum(map(str.__ne__, labels, labels[1:])) / len(labels) < 0.65
+    assert 0.35 < sum(map(str.__ne__, labels, labels[1:], strict=False)) / len(labels) < 0.65
 
     said = {call.text: json.loads(trusting(call))["label"] for call in chat.calls}
     Path("mine.csv").write_text("id,prediction\n" + "".join(f"{line['id']},{said[line['prompt']]}\n" for line in posts))

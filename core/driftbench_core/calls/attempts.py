@@ -8,12 +8,10 @@ import traceback
 from collections.abc import Awaitable, Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Generic, NoReturn, TypeVar
+from typing import NoReturn
 
 from .. import loop
 from ..errors import DriftBenchError
-
-Result = TypeVar("Result")
 
 
 class CapReached(loop.Postponed):
@@ -23,12 +21,12 @@ class CapReached(loop.Postponed):
 @dataclass
 class _Attempt:
     answers: dict[Hashable, Callable[[], object]] = field(default_factory=dict)  # each with what counts it as used
-    waits: dict["asyncio.Future[None]", str] = field(default_factory=dict)  # each with its call's key
+    waits: dict[asyncio.Future[None], str] = field(default_factory=dict)  # each with its call's key
     is_capped: bool = False
 
 
 @dataclass
-class Finished(Generic[Result]):
+class Finished[Result]:
     result: Result
     _attempt: _Attempt
 
@@ -41,7 +39,7 @@ class Finished(Generic[Result]):
 _current: ContextVar[_Attempt | None] = ContextVar("attempt", default=None)
 
 
-async def run_to_end(work: Callable[[], Awaitable[Result]]) -> Finished[Result] | None:
+async def run_to_end[Result](work: Callable[[], Awaitable[Result]]) -> Finished[Result] | None:
     """Run the work until an attempt has all its answers. None if the cap is reached first.
 
     The attempt itself records what was postponed, since a user's code may catch the exception.
@@ -80,7 +78,7 @@ def record_answer(answer: Hashable, count: Callable[[], object] = bool) -> None:
         count()
 
 
-async def wait_or_postpone(key: str, done: "asyncio.Future[None]") -> None:
+async def wait_or_postpone(key: str, done: asyncio.Future[None]) -> None:
     """Wait for a call. Within `run_to_end`, the work is dropped meanwhile."""
     if attempt := _current.get():
         attempt.waits[done] = key

@@ -1,9 +1,7 @@
 """Local model work, done in batches and cached item by item."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,18 +11,10 @@ from ..files import digest
 from ..loop import let_others_run
 from .cache import Cache
 
-Item = TypeVar("Item")
-Sized = TypeVar("Sized", str, bytes)
 Vectors = NDArray[np.float32]
 
 
-def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    rest = iter(items)
-    while batch := list(islice(rest, size)):
-        yield batch
-
-
-def cached_vectors(
+def cached_vectors[Item](
     cache: Cache,
     identity: object,
     items: Iterable[Item],
@@ -58,7 +48,7 @@ def cached_vectors(
     return np.array([np.frombuffer(cache.get(key) or b"", "<f4") for key in keys], dtype=np.float32)
 
 
-class Batcher(Generic[Sized]):
+class Batcher[Sized: (str, bytes)]:
     """Gathers the items that many posts ask for at one moment into one call, sorted by length."""
 
     def __init__(self, compute: Callable[[list[Sized]], Vectors]) -> None:

@@ -94,7 +94,7 @@ class Caller:
                 warn(f"Saving {len(slow)} replies that are on their way. Ctrl-C abandons them.")
                 await asyncio.wait(slow)
 
-    def _forget(self, key: str, task: "asyncio.Task[Any]") -> None:
+    def _forget(self, key: str, task: asyncio.Task[Any]) -> None:
         del self._pending[key]
         if not task.cancelled():
             task.exception()  # otherwise asyncio logs it as never retrieved when its caller was cancelled

@@ -61,11 +61,11 @@ class ErrorResponse:
     is_json: bool
 
     @classmethod
-    def parse(cls, status: int, body: str, headers: Mapping[str, str]) -> "ErrorResponse":
+    def parse(cls, status: int, body: str, headers: Mapping[str, str]) -> ErrorResponse:
         """Read an error response, whose `body` is redacted already."""
         try:
             fields = list(_fields(json.loads(body)))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return cls(status, body, [], None, _retry_after(headers), is_json=False)
         first = dict(reversed(fields))
         codes = [str(value) for name, value in fields if name in _CODE_FIELDS]

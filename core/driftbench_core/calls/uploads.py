@@ -24,6 +24,6 @@ async def base64_image(image: bytes, limits: images.ImageLimits) -> tuple[str, s
 
 
 @lru_cache(maxsize=8)
-def _converted(image: bytes, limits: images.ImageLimits) -> "Future[tuple[bytes, str]]":
+def _converted(image: bytes, limits: images.ImageLimits) -> Future[tuple[bytes, str]]:
     """Convert an image in a thread. The result is kept, since a dozen requests in a row may show one image."""
     return _CONVERTING.submit(images.sendable, image, limits)

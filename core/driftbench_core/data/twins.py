@@ -27,7 +27,7 @@ class Twins:
     fake: VariantSet
 
     @classmethod
-    def within(cls, article: Article, ids: Mapping[str, str]) -> Iterator["Twins"]:
+    def within(cls, article: Article, ids: Mapping[str, str]) -> Iterator[Twins]:
         """Yield an article's twins. `ids` are those of `twin_ids`, or some of them."""
         variant_sets = {variant_set.rows[0].id: variant_set for variant_set in article.variant_sets}
         return (

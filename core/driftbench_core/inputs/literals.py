@@ -32,7 +32,7 @@ def literal(text: str) -> Any:
         raise ValueError(f"not JSON, and over the limit of {MAX_LITERAL_CHARS:,} characters for a Python literal")
     try:
         return ast.literal_eval(_ITEM.sub(_as_python, text.strip()))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+    except ValueError, SyntaxError, TypeError, MemoryError, RecursionError:
         raise ValueError(f"neither JSON nor a Python literal: {text[:80]!r}") from None
 
 

@@ -5,13 +5,12 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from ..errors import DriftBenchError, explain
 
-Options = TypeVar("Options", bound=BaseModel)
 Args = str | Mapping[str, Any] | None
 
 _BEFORE_A_NAME = re.compile(r",(?=[\s,]*+[\w.-]++\s*+=)")  # other commas belong to a list or a dict
@@ -30,7 +29,7 @@ def parse_args(args: Args) -> dict[str, Any]:
         texts = {name.strip(", "): text.strip(", ") for name, text in pairs}
         words = {name: "none" for name in _TAKE_NONE if texts.get(name, "").lower() == "none"}
         return {name: _value(text) for name, text in texts.items()} | words
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise DriftBenchError("Write arguments as name=value,name=value or as a JSON object.") from None
 
 
@@ -48,7 +47,7 @@ def _value(text: str) -> Any:
     return text
 
 
-def validated(kind: type[Options], values: Mapping[str, Any], owner: str) -> Options:
+def validated[Options: BaseModel](kind: type[Options], values: Mapping[str, Any], owner: str) -> Options:
     try:
         return kind.model_validate(values, extra=kind.model_config.get("extra", "forbid"))
     except ValidationError as error:

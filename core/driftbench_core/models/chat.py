@@ -139,7 +139,7 @@ class Reply(NamedTuple):
         message = {"role": "assistant", "content": self.text or None, "tool_calls": list(self.tool_calls)}
         return message | (self.thinking_state or {})
 
-    def improves_on(self, other: "Reply") -> bool:
+    def improves_on(self, other: Reply) -> bool:
         """Whether the other was cut off, and this one was not, or had more room."""
         return other.cut_off and (not self.cut_off or (self.max_tokens or inf) > (other.max_tokens or inf))
 

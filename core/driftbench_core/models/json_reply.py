@@ -31,7 +31,7 @@ def objects(answer: str, *, cut_off: bool) -> list[dict[str, Any]]:
         try:
             value, position = _decode(answer, start.start())
             values.append(value)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             values += _repaired(answer[start.start() : start.start() + _REPAIR_CHARS])
             break
     return [{plain_name(str(key)): value for key, value in item.items()} for item in values if isinstance(item, dict)]

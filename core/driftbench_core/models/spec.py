@@ -56,7 +56,7 @@ class ModelSpec:
     @classmethod
     def parse(
         cls, model: str, base_url: str | None = None, args: Args = None, args_flag: str = "--model_args"
-    ) -> "ModelSpec":
+    ) -> ModelSpec:
         options = parse_args(args)
         base_url = options.pop("base_url", None) or base_url
         if model in _LM_EVAL_KINDS:

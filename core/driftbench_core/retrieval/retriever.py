@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal
 
 from ..calls.ledger import Ledger
 from ..data.rows import ImageEvidence, TextEvidence
@@ -15,7 +15,6 @@ from .web import CloudVision, Serper, Service
 TOP = 5
 
 RetrieverName = Literal["web", "serper", "vision", "local", "none"]
-Hit = TypeVar("Hit", ImageEvidence, TextEvidence)
 
 
 @dataclass
@@ -41,11 +40,11 @@ class Retriever:
         hits = await self.image.search_image(image) if self.image else []
         return self.allowed(hit for hit in hits if hit["title"])
 
-    def allowed(self, hits: Iterable[Hit]) -> list[Hit]:
+    def allowed[Hit: (ImageEvidence, TextEvidence)](self, hits: Iterable[Hit]) -> list[Hit]:
         return [hit for hit in hits if self.keep_fact_checks or not is_fact_check(hit)]
 
 
-def top(hits: Iterable[Hit]) -> list[Hit]:
+def top[Hit: (ImageEvidence, TextEvidence)](hits: Iterable[Hit]) -> list[Hit]:
     """The first five hits with different titles."""
     distinct: dict[str | None, Hit] = {}
     for hit in hits:

@@ -74,7 +74,7 @@ class Service:
             raise self._failure(ErrorResponse.parse(response.status, text, response.headers))
         try:
             return json.dumps(self._hits(json.loads(text))).encode()
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except ValueError, LookupError, TypeError, AttributeError:
             problem = f"{self.url} sent something other than search results: {text[:200]!r}"
             raise LostReply(problem + proxy_hint(self.url)) from None
 

@@ -7,7 +7,6 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, c
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from driftbench_core.calls.cache import Cache
 from driftbench_core.calls.ledger import Ledger
@@ -29,8 +28,6 @@ from .images.stage import Hardware, ImageStage
 from .pipeline import Pipeline
 from .recipe import STAND_IN, Recipe
 from .texts import DryRunTexts, ModelTexts, TextModel, Texts
-
-Opened = TypeVar("Opened")
 
 _RETRIEVER_NAMES = {
     "web": "Serper and Google Cloud Vision",
@@ -143,7 +140,7 @@ class Build:
         """The event loop of all stages. Local models run outside it, so Ctrl-C interrupts them at once."""
         return self.exit_stack.enter_context(asyncio.Runner())
 
-    def _enter(self, stack: ExitStack, context: AbstractAsyncContextManager[Opened]) -> Opened:
+    def _enter[Opened](self, stack: ExitStack, context: AbstractAsyncContextManager[Opened]) -> Opened:
         runner, async_stack = self._runner, AsyncExitStack()
         stack.callback(lambda: runner.run(async_stack.aclose()))
         return runner.run(async_stack.enter_async_context(context))

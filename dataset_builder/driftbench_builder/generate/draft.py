@@ -31,7 +31,7 @@ class Draft:
     def categories(self) -> list[str]:
         return [category for category in CATEGORIES if label_of(category) == self.seed.row.label]
 
-    def rows(self, image_of: Callable[["Draft", str], bytes], made_by: dict[str, str]) -> Iterator[Row]:
+    def rows(self, image_of: Callable[[Draft, str], bytes], made_by: dict[str, str]) -> Iterator[Row]:
         """Make the four rows. Each gets the image evidence of its image and the text evidence of its caption."""
         original = self.seed.row
         for category in self.categories:

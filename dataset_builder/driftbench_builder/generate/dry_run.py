@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from driftbench_core.calls.failures import NotCached
+from driftbench_core.data.rows import ImageEvidence, TextEvidence
 from driftbench_core.models.cost.forecast import Cost
-from driftbench_core.retrieval.retriever import Hit
 from driftbench_core.text import dollars, plural
 
 from .draft import Draft
@@ -55,7 +55,7 @@ class DryRunPipeline(Pipeline):
             [(draft, kind) for draft, kind in drawn if draft.images[kind] in self.cache]
         )
 
-    async def search(self, call: Awaitable[list[Hit]]) -> list[Hit]:
+    async def search[Hit: (ImageEvidence, TextEvidence)](self, call: Awaitable[list[Hit]]) -> list[Hit]:
         with suppress(NotCached):
             return await call
         return []

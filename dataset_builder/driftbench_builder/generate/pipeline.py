@@ -9,10 +9,9 @@ from itertools import chain, zip_longest
 from driftbench_core import images
 from driftbench_core.calls.cache import Cache
 from driftbench_core.data.manifest import Dropped
-from driftbench_core.data.rows import Row
+from driftbench_core.data.rows import ImageEvidence, Row, TextEvidence
 from driftbench_core.models.local.embedding import Embedder, open_embedder
 from driftbench_core.retrieval import Retriever, top
-from driftbench_core.retrieval.retriever import Hit
 from driftbench_core.retrieval.web import Serper
 
 from ..sources.seeds import Seed
@@ -165,5 +164,5 @@ class Pipeline:
             image = self.image_of(draft, kind)
             draft.image_evidence[kind] = top(await self.search(self.retriever.search_image(image)))
 
-    async def search(self, call: Awaitable[list[Hit]]) -> list[Hit]:
+    async def search[Hit: (ImageEvidence, TextEvidence)](self, call: Awaitable[list[Hit]]) -> list[Hit]:
         return await call

@@ -1,7 +1,6 @@
 """One stage of a build: the same paid work for many items."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
 
 from driftbench_core import loop
 from driftbench_core.calls.attempts import CapReached
@@ -9,11 +8,8 @@ from driftbench_core.calls.failures import CallFailed
 from driftbench_core.errors import DriftBenchError
 from driftbench_core.progress import progress
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-async def run_stage(
+async def run_stage[Item, Result](
     title: str, items: Sequence[Item], work: Callable[[Item], Awaitable[Result]], concurrency: int
 ) -> list[Result]:
     """Do `work` on every item, and return the results in order. After a failed call the others finish first."""

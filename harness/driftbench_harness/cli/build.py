@@ -197,7 +197,7 @@ def generate(args: Args) -> None:
             _show_usage(build.usage)
 
 
-def _text_model(args: Args, name: str, model_args: "ModelArgs") -> "TextModel":
+def _text_model(args: Args, name: str, model_args: ModelArgs) -> TextModel:
     from driftbench_builder.generate.texts import TextModel
     from driftbench_core.errors import DriftBenchError
     from driftbench_core.models.cost.prices import parse_prices
@@ -208,7 +208,7 @@ def _text_model(args: Args, name: str, model_args: "ModelArgs") -> "TextModel":
     return TextModel(name, model_args, price=prices.get("model"), **options)
 
 
-def _show_usage(usage: "Usage") -> None:
+def _show_usage(usage: Usage) -> None:
     from driftbench_core.models.usage import describe_reuse
 
     if (used := usage.summary())["calls"]:

@@ -16,7 +16,7 @@ def add_overwrite(parser: Parser) -> None:
     flag(parser, "--overwrite", "replace a different dataset in that folder", action="store_true")
 
 
-def show_built(manifest: "Manifest", out: Path) -> None:
+def show_built(manifest: Manifest, out: Path) -> None:
     kind = " (text-only)" if manifest.text_only else ""
     echo(f"Built {manifest.name}{kind} in {out}: {plural(sum(manifest.counts.values()), 'row')}.")
     echo("  " + ", ".join(f"{category} {count:,}" for category, count in manifest.counts.items()))

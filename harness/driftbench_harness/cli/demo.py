@@ -35,7 +35,7 @@ def demo(args: Args) -> int:
 def _attack_and_defend() -> int:
     from ..run.evaluation import evaluate
 
-    def attacked(defence: str | None) -> "Run":
+    def attacked(defence: str | None) -> Run:
         return evaluate(dataset=SAMPLE_FOLDER, detector="similarity", attacks="standard,adaptive", defence=defence)
 
     warn("Fitting the similarity detector, and attacking it. Its two models are downloaded once (1.3 GB).")
@@ -48,7 +48,7 @@ def _attack_and_defend() -> int:
     return 0 if all(run.complete for run in runs) else 1
 
 
-def _side_by_side(plain: "Run", defended: "Run") -> Iterator[str]:
+def _side_by_side(plain: Run, defended: Run) -> Iterator[str]:
     from tabulate import tabulate
 
     from ..report.summary import accuracies, percent
@@ -79,7 +79,7 @@ def _papers_tasks() -> int:
     return code
 
 
-def _report(run: "Run") -> Path:
+def _report(run: Run) -> Path:
     from driftbench_core.data.dataset import Dataset
 
     from ..report.page import write_report

@@ -32,7 +32,7 @@ def evaluate(args: Args) -> int:
     return show(evaluation.evaluate(**arguments), tables=args.tables)
 
 
-def show(run: "Run", *, tables: bool) -> int:
+def show(run: Run, *, tables: bool) -> int:
     """Print a run, and give the exit code."""
     from ..report import sections
     from ..report.summary import summary
@@ -47,7 +47,7 @@ def show(run: "Run", *, tables: bool) -> int:
     return 0 if run.complete else 1
 
 
-def _show_dry_run(counted: "DryRun") -> None:
+def _show_dry_run(counted: DryRun) -> None:
     if counted.prompt:
         echo(f"A prompt, as it is sent:\n\n{counted.prompt}\n")
     echo(

@@ -65,7 +65,7 @@ def label_map(text: str) -> dict[str, str]:
 def encoding(text: str) -> str:
     try:
         "a".encode(text)  # refuses codecs that are not for text, such as base64
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise argparse.ArgumentTypeError(f"'{text}' is not an encoding, such as cp1252, mac_roman or gbk") from None
     name = codecs.lookup(text).name
     # As in browsers: a file said to be Latin-1 is Windows-1252, whose curly quotes would become control codes.

@@ -80,7 +80,7 @@ def report(args: Args) -> None:
         echo(f"Report: {out}")
 
 
-def _runs(args: Args) -> "list[Run]":
+def _runs(args: Args) -> list[Run]:
     from driftbench_core.errors import DriftBenchError
 
     from ..studies.runs import find_runs
@@ -139,7 +139,7 @@ def leaderboard(args: Args) -> None:
     echo(f"Leaderboard: {args.out / 'index.html'} and {args.out / 'leaderboard.md'}")
 
 
-def _with_dataset(run: "Run", named: str | None, consequence: str) -> "tuple[Run, Dataset | None]":
+def _with_dataset(run: Run, named: str | None, consequence: str) -> tuple[Run, Dataset | None]:
     """Open the run's dataset and add its facts. If it is gone, warn; but a fault in a `named` dataset raises."""
     from driftbench_core.data.dataset import Dataset
     from driftbench_core.errors import DriftBenchError
@@ -154,7 +154,7 @@ def _with_dataset(run: "Run", named: str | None, consequence: str) -> "tuple[Run
         return run, None
 
 
-def _show_caveats(run: "Run") -> None:
+def _show_caveats(run: Run) -> None:
     for warning in run.dataset.warnings:
         echo(warning)
     if run.marks:

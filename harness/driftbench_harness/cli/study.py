@@ -58,7 +58,7 @@ def compare(args: Args) -> None:
     _show(compare(*args.runs, out=args.out, dataset=args.dataset), args.out)
 
 
-def _show(comparison: "Comparison", folder: Path) -> None:
+def _show(comparison: Comparison, folder: Path) -> None:
     from ..comparison.files import DISAGREEMENTS
     from ..comparison.tables import pairs_table, systems_table, two_runs_table
 

@@ -117,7 +117,7 @@ class Pairing:
                     yield f"{ours.dose_of} planted", name, theirs.name
 
 
-def _tally(verdicts: Verdicts) -> "np.typing.NDArray[np.int64]":
+def _tally(verdicts: Verdicts) -> np.typing.NDArray[np.int64]:
     return np.array([len(verdicts.posts), verdicts.right.sum()])
 
 

@@ -42,7 +42,7 @@ class Attack(BaseModel):
     def as_options(self) -> dict[str, Any]:
         return {"dose": self.doses, "position": self.position, "channel": self.channel, "setting": self.settings}
 
-    def conditions(self) -> list["Contaminated"]:
+    def conditions(self) -> list[Contaminated]:
         return [Contaminated(self, dose) for dose in self.doses if dose]
 
 

@@ -4,12 +4,9 @@ import re
 import zlib
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TypeVar
 
 from ..contracts.evidence import Evidence, record_of
 from ..contracts.post import Channel
-
-Item = TypeVar("Item")
 
 _SITE_NAME = re.compile(r" [-|–—] [^-|–—]{2,30}$")
 _SHORTEST_CUT = 50  # characters; a shorter title would have lost its claim
@@ -18,7 +15,7 @@ _URL_WORDS = 8
 _NO_NEIGHBOUR = Evidence("")
 
 
-def pick(items: Sequence[Item], draw: float) -> Item:
+def pick[Item](items: Sequence[Item], draw: float) -> Item:
     return items[int(draw * len(items))]
 
 

@@ -59,7 +59,7 @@ def _is_post(post: object) -> TypeGuard[Post]:
 
 def _has_same_sources(value: object, equal: Any) -> bool:
     """Two lists of the same texts may still differ in a site or a date."""
-    return not isinstance(value, tuple) or all(map(is_copy, value, equal))
+    return not isinstance(value, tuple) or all(map(is_copy, value, equal, strict=True))
 
 
 def _row_having(part: str, value: object, stored: Mapping[str, Post]) -> str | None:

@@ -32,7 +32,7 @@ class EditedPost(NamedTuple):
     changes: Changes
 
     @classmethod
-    def rebuilt(cls, changes: Changes, row_id: str, stored: Mapping[str, Post]) -> "EditedPost":
+    def rebuilt(cls, changes: Changes, row_id: str, stored: Mapping[str, Post]) -> EditedPost:
         """Apply a sample's changes again. A new image is its thumbnail, and a planted item has only its text."""
         parts: dict[str, Any] = {}
         for part, change in changes.items():

@@ -27,7 +27,7 @@ class Post:
     def evidence(self, channel: Channel) -> tuple[Evidence, ...]:
         return self.image_evidence if channel == "image" else self.text_evidence
 
-    def with_evidence(self, channel: Channel, items: Iterable[str]) -> "Post":
+    def with_evidence(self, channel: Channel, items: Iterable[str]) -> Post:
         """Replace one list. Plain strings become `Evidence` when an attack or a defence hands the post back."""
         evidence = cast("tuple[Evidence, ...]", tuple(items))
         if channel == "image":

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 from pydantic import ConfigDict, Field, NonNegativeInt, with_config
-from typing_extensions import TypedDict
 
 from driftbench_core.data.rows import Label, label_of
 
@@ -62,7 +61,7 @@ class ScoredSample(NamedTuple):
     facts: Facts
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> "ScoredSample":
+    def from_json(cls, fields: Mapping[str, Any]) -> ScoredSample:
         """Read the fields of a line of samples.jsonl, or of a submission's prediction."""
         return cls._make([*(fields[name] for name in cls._fields[:-1]), fields["facts"] or {}])
 

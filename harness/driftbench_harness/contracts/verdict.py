@@ -37,14 +37,14 @@ class Verdict:
         object.__setattr__(self, "explanation", replace_surrogates(str(self.explanation)))
 
     @classmethod
-    def from_reply(cls, reply: Reply) -> "Verdict":
+    def from_reply(cls, reply: Reply) -> Verdict:
         if reply.refused:
             return cls(None, reply.text, "refused")
         label, explanation = read_reply(reply.text, cut_off=reply.cut_off)
         return cls(label, explanation, probability=reply.fake_probability) if label else cls.unreadable(reply)
 
     @classmethod
-    def unreadable(cls, reply: Reply) -> "Verdict":
+    def unreadable(cls, reply: Reply) -> Verdict:
         return cls(None, reply.text or reply.reasoning, "truncated" if reply.cut_off else "invalid")
 
 

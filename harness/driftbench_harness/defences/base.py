@@ -68,7 +68,7 @@ class DefenceChain:
                 raise _overstepped(defence)
             for channel in CHANNELS:
                 items, kept = post.evidence(channel), tuple(defended.evidence(channel))
-                if len(kept) == len(items) and all(map(is_, kept, items)):
+                if len(kept) == len(items) and all(map(is_, kept, items, strict=True)):
                     continue
                 places = [place for place in places_in(items, kept) if place is not None]
                 if len(places) < len(kept):

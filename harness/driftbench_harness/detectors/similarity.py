@@ -1,6 +1,7 @@
 """Similarities among image, caption and evidence, into a small classifier (after MUSE)."""
 
 from collections.abc import Iterable
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from driftbench_core import loop
-from driftbench_core.calls.batches import batched
 from driftbench_core.data.rows import Label
 from driftbench_core.models.local.embedding import DEFAULT_EMBEDDER, DEFAULT_TEXT_EMBEDDER, DualEncoder
 
@@ -51,7 +51,7 @@ class Similarity(Detector):
 
     async def fit(self, examples: Iterable[tuple[Post, Label]]) -> None:
         cosines, texts, is_fake = [], [], []
-        for batch in batched(examples, _POSTS_AT_A_TIME):
+        for batch in batched(examples, _POSTS_AT_A_TIME, strict=False):
             cosines += await loop.gather_or_cancel(self._cosines(post) for post, _ in batch)
             texts += [(post.caption, post.image_evidence) for post, _ in batch]
             is_fake += [label == "fake" for _, label in batch]

@@ -21,7 +21,7 @@ class SnifferOptions(Options):
     tuned: bool = False  # only the user can know that a server holds the authors' weights
 
     @model_validator(mode="after")
-    def _needs_the_model(self) -> "SnifferOptions":
+    def _needs_the_model(self) -> SnifferOptions:
         if (self.tuned or self.internal_base_url) and not self.internal_model:
             raise ValueError("tuned and internal_base_url need internal_model")
         return self

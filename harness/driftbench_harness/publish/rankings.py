@@ -144,4 +144,4 @@ def _is_tied(leader: BoardEntry, other: BoardEntry, score: str) -> bool:
     """Test an entry against the leader. Ranked entries cover the same posts."""
     numbering = Numbering()
     first, second = (map(numbering.verdicts, entry.headlines[score]) for entry in (leader, other))
-    return difference(score, list(map(shared, first, second))).p_value >= LEVEL
+    return difference(score, list(map(shared, first, second, strict=True))).p_value >= LEVEL

@@ -1,11 +1,10 @@
 """One self-contained file for a run: its settings, its figures and every row's prediction."""
 
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn, TypedDict
 
 import yaml
 from pydantic import Field, model_validator
-from typing_extensions import TypedDict
 
 from driftbench_cards import result_card
 from driftbench_core.data.rows import CATEGORIES, SETTINGS, Label
@@ -46,7 +45,7 @@ class Submission(Run):
             return fields
         try:
             predictions = [with_condition(prediction) for prediction in fields["predictions"]]
-        except (KeyError, TypeError, AttributeError):
+        except KeyError, TypeError, AttributeError:
             return fields
         converted = fields | {"predictions": predictions}
         if digest(fields["predictions"]) == fields.get("predictions_digest"):
@@ -64,11 +63,11 @@ class Submission(Run):
         raise DriftBenchError("A submission holds no text. Open the run folder instead.")
 
     @classmethod
-    def read(cls, path: Path) -> "Submission":
+    def read(cls, path: Path) -> Submission:
         return read_stored(path, cls).migrated()
 
     @classmethod
-    def of(cls, run: Run, name: str | None = None) -> "Submission":
+    def of(cls, run: Run, name: str | None = None) -> Submission:
         """Copy a run without what belongs to the user's machine: paths, private addresses and error texts."""
         fields = public(run.model_dump(mode="json"))
         for dataset in filter(None, [fields["dataset"], fields["settings"]["trained_on"]]):

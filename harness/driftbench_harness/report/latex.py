@@ -3,11 +3,11 @@
 import re
 import textwrap
 from collections.abc import Sequence
+from itertools import batched
 from math import ceil
 from string import Template
 from typing import NamedTuple
 
-from driftbench_core.calls.batches import batched
 from driftbench_core.text import single_line
 
 _MAX_COLUMNS, _MAX_ROWS = 9, 20  # beside the names; a larger table goes on in another
@@ -52,10 +52,10 @@ def tables(
 ) -> str:
     """Write a table as LaTeX, split into parts that fit a page. The first `names` columns stand in every part."""
     others = range(names, len(header))
-    column_sets = list(batched(others, _even_size(len(others), _MAX_COLUMNS))) or [[]]
+    column_sets = list(batched(others, _even_size(len(others), _MAX_COLUMNS), strict=False)) or [()]
     align = ["r" if is_numeric else "l" for is_numeric in numeric]
     parts = ["% Needs \\usepackage{booktabs,graphicx}"]
-    for part_rows in batched(rows, _even_size(len(rows), _MAX_ROWS)):
+    for part_rows in batched(rows, _even_size(len(rows), _MAX_ROWS), strict=False):
         for columns in ([*range(names), *column_set] for column_set in column_sets):
             heads = [_cell(Text(header[column]), align[column], _HEADER_CHARS) for column in columns]
             body = [

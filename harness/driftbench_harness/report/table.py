@@ -25,24 +25,24 @@ class Number:
     is_bold: bool = False
 
     @classmethod
-    def percent(cls, figure: Figure | None) -> "Number | None":
+    def percent(cls, figure: Figure | None) -> Number | None:
         return figure and cls(100 * figure.value, (100 * figure.low, 100 * figure.high))
 
     @classmethod
-    def signed(cls, figure: Figure) -> "Number":
+    def signed(cls, figure: Figure) -> Number:
         return cls(100 * figure.value, (100 * figure.low, 100 * figure.high), "{:+z.1f}")
 
     @classmethod
-    def change(cls, drop: Figure | None) -> "Number | None":
+    def change(cls, drop: Figure | None) -> Number | None:
         """Show a drop as a negative change, as the paper does."""
         return drop and cls.signed(Figure(-drop.value, -drop.high, -drop.low))
 
     @classmethod
-    def decimal(cls, figure: Figure | None, digits: int) -> "Number | None":
+    def decimal(cls, figure: Figure | None, digits: int) -> Number | None:
         return figure and cls(figure.value, figure[1:], f"{{:.{digits}f}}")
 
     @classmethod
-    def dollars(cls, amount: float | None) -> "Number | None":
+    def dollars(cls, amount: float | None) -> Number | None:
         return None if amount is None else cls(amount, None, "{:.4f}" if 0 < amount < 0.01 else "{:.2f}")
 
     @property

@@ -75,7 +75,7 @@ class RunFolder:
         try:
             may_shrink = read_stored(self.path / RESULTS, Results).may_shrink
             return lost_answers((line.scored for line in read_samples(earlier)), self.samples, may_shrink=may_shrink)
-        except (DriftBenchError, FileNotFoundError):  # a damaged file, which running again is meant to mend
+        except DriftBenchError, FileNotFoundError:  # a damaged file, which running again is meant to mend
             return 0
 
     def _write(self, run: Run, folder: Path) -> Run:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def samples_frame(samples: Iterable[StoredSample], config: PlanConfig, dataset: Dataset) -> "pd.DataFrame":
+def samples_frame(samples: Iterable[StoredSample], config: PlanConfig, dataset: Dataset) -> pd.DataFrame:
     import pandas as pd
 
     rows = {row.id: row for row in dataset.rows(images=False)}

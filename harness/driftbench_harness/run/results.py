@@ -48,7 +48,7 @@ class DatasetInfo(BaseModel):
     best_blind: SkipJsonSchema[dict[str, tuple[str, float]]] = Field(default={}, exclude=True)
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "DatasetInfo":
+    def of(cls, dataset: Dataset) -> DatasetInfo:
         manifest = dataset.manifest
         rows = sum(manifest.counts.values())
         facts = {"stand_in_images": manifest.stand_in_images, "best_blind": manifest.best_blind()}
@@ -122,7 +122,7 @@ class Run(Scores):
     @classmethod
     def scored(
         cls, samples: Sequence[ScoredSample], dataset: Dataset, config: RunConfig, *, notes: list[str], **fields: Any
-    ) -> "Run":
+    ) -> Run:
         info = DatasetInfo.of(dataset)
         created = datetime.now(UTC).isoformat(timespec="seconds")
         scores = dict(score(samples, config))
@@ -187,7 +187,7 @@ class Run(Scores):
                 )
         return samples
 
-    def to_pandas(self, dataset: str | Path | None = None) -> "pd.DataFrame":
+    def to_pandas(self, dataset: str | Path | None = None) -> pd.DataFrame:
         """Make a table with one row for each sample. `dataset` names the run's dataset, if it has moved."""
         opened = Dataset(dataset or self.dataset.location)
         self.with_facts_of(opened).samples()  # both raise if the files do not belong together
@@ -249,7 +249,7 @@ class Run(Scores):
         return self.model_copy(update={"dataset": info, "notes": missing + self.notes})
 
     @classmethod
-    def load(cls, folder: str | Path | None = None) -> "Run":
+    def load(cls, folder: str | Path | None = None) -> Run:
         """Open a run folder, by default the newest run in ./runs."""
         if folder is None:
             newest = max(RUNS_FOLDER.rglob(SAMPLES), key=lambda path: path.stat().st_mtime, default=None)

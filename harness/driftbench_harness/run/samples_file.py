@@ -55,5 +55,5 @@ def read_samples(path: Path) -> Iterator[StoredSample]:
                 fields = with_condition(json.loads(line))
                 recorded = fields.get("changes"), fields.get("removed", []), fields["replies"], fields["error"]
                 yield StoredSample(ScoredSample.from_json(fields), fields["explanation"], *recorded)
-            except (ValueError, KeyError, TypeError):
+            except ValueError, KeyError, TypeError:
                 raise DriftBenchError(f"{path}, line {number} is damaged. Run the evaluation again.") from None

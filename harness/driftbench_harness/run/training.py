@@ -53,7 +53,7 @@ class Examples:
                     yield replace(example.post, image=row.image), label_of(example.row_id)
                     bar.update()
 
-    def of_rows(self, ids: Collection[str]) -> "Examples":
+    def of_rows(self, ids: Collection[str]) -> Examples:
         return replace(self, examples=[example for example in self.examples if example.row_id in ids])
 
 

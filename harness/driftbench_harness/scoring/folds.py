@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import batched
 from math import ceil
 from typing import NamedTuple
 
-from driftbench_core.calls.batches import batched
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.files import digest
 
@@ -62,7 +62,7 @@ class Groups:
         """
         size = ceil(len(self.articles) / FOLDS)
         parts: list[set[str]] = [set() for _ in range(FOLDS)]
-        pieces = [piece for component in self.components(seed) for piece in batched(component, size)]
+        pieces = [piece for component in self.components(seed) for piece in batched(component, size, strict=False)]
         for piece in sorted(pieces, key=len, reverse=True):
             min(parts, key=len).update(piece)
 

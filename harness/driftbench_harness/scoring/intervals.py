@@ -21,7 +21,7 @@ class Figure(NamedTuple):
     low: float
     high: float
 
-    def widened(self, *others: "Figure") -> "Figure":
+    def widened(self, *others: Figure) -> Figure:
         """Widen the interval to cover those of the others."""
         figures = (self, *others)
         return Figure(self.value, min(figure.low for figure in figures), max(figure.high for figure in figures))
@@ -33,7 +33,7 @@ class Estimate:
     influence: NDArray[np.float64]  # by article
     articles: float  # Kish's effective number, which is lower where a few articles hold most rows
 
-    def __sub__(self, other: "Estimate") -> "Estimate":
+    def __sub__(self, other: Estimate) -> Estimate:
         return Estimate(self.value - other.value, self.influence - other.influence, min(self.articles, other.articles))
 
     @property

@@ -35,14 +35,14 @@ class Verdicts(NamedTuple):
     right: NDArray[np.bool_]
     unanswered: NDArray[np.bool_]  # these are not right
 
-    def at(self, places: NDArray[np.intp]) -> "Verdicts":
+    def at(self, places: NDArray[np.intp]) -> Verdicts:
         return Verdicts(self.posts[places], self.articles[places], self.right[places], self.unanswered[places])
 
-    def at_best(self) -> "Verdicts":
+    def at_best(self) -> Verdicts:
         return self._replace(right=self.right | self.unanswered)
 
     @classmethod
-    def joined(cls, parts: Iterable["Verdicts"]) -> "Verdicts":
+    def joined(cls, parts: Iterable[Verdicts]) -> Verdicts:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -21,6 +21,6 @@ def _study_runs(folder: Path) -> list[Run]:
     """Load the runs of a study's last comparison. Its folder also keeps those of earlier versions of its file."""
     try:
         ids = [system["run_id"] for system in json.loads((folder / _COMPARISON).read_bytes())["systems"]]
-    except (OSError, ValueError, LookupError, TypeError):
+    except OSError, ValueError, LookupError, TypeError:
         return []
     return [Run.load(path) for run_id in ids for path in folder.glob(f"*-{run_id[:8]}/{RESULTS}")]

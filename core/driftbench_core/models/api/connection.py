@@ -114,7 +114,7 @@ class Connection:
             await client.close()
 
     @cached_property
-    def openai(self) -> "AsyncOpenAI":
+    def openai(self) -> AsyncOpenAI:
         """The OpenAI client. It is made at the first request, so that rescoring needs no SDK."""
         import openai
 
@@ -138,7 +138,7 @@ class Connection:
         return {name: value for name, value in self.openai.default_headers.items() if isinstance(value, str)}
 
     @cached_property
-    def anthropic(self) -> "AsyncAnthropic":
+    def anthropic(self) -> AsyncAnthropic:
         """The Anthropic client, for Message Batches, which Anthropic's OpenAI-compatible API lacks."""
         import anthropic
 

@@ -73,7 +73,7 @@ class Parameters:
         is_unknown_name = _UNKNOWN_NAME.search(" ".join([error.message, *error.codes]))
         return self.named_in(error) == self.cap_name and not is_unknown_name
 
-    def without(self, name: str) -> "Parameters":
+    def without(self, name: str) -> Parameters:
         """The parameters less a rejected default. The token cap is kept, under its other name."""
         if name == self.cap_name:
             (other,) = set(_CAP_NAMES) - {name}
@@ -91,7 +91,7 @@ class ApiConfig:
     headers: dict[str, str]
 
     @classmethod
-    def of(cls, spec: ModelSpec, cap_name: str) -> "ApiConfig":
+    def of(cls, spec: ModelSpec, cap_name: str) -> ApiConfig:
         args = {name: value for name, value in spec.args.items() if name not in _LM_EVAL_CLIENT_OPTIONS}
         # The SDK merges `extra_body` into the request. Gemini has a real parameter of that name.
         extra_body = _mapping(args, "extra_body", spec)

@@ -174,5 +174,5 @@ class OpenBatches:
             response = connection.response(answer.status_code, answer.text, answer.headers)
             failure = self._reader.backend.failure_of(response)
             raise (TooLarge(str(failure)) if answer.status_code == 413 else failure) from None
-        except (sdk.APIError, TimeoutError, ValueError, LookupError, AttributeError, TypeError):
+        except sdk.APIError, TimeoutError, ValueError, LookupError, AttributeError, TypeError:
             raise LostReply(f"{connection.url} gave no readable answer about a batch.") from None

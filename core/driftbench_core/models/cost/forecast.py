@@ -36,7 +36,7 @@ class Cost:
     most_dollars: float | None
     basis: str  # where the figures come from, in words
 
-    def unknown(self) -> "Cost":
+    def unknown(self) -> Cost:
         return replace(self, calls=None, input_tokens=None, output_tokens=None, dollars=None)
 
     def __str__(self) -> str:

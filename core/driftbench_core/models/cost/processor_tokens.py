@@ -25,7 +25,7 @@ def processor_tokens(spec: ModelSpec, requests: Sequence[Request]) -> list[int] 
     try:
         prompter = Prompter(name, weights.revision_of(name, options.revision if options else None), options)
         return [prompter.count(request) for request in requests]
-    except (DriftBenchError, ValueError):
+    except DriftBenchError, ValueError:
         return None
 
 

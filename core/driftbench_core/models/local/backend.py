@@ -97,7 +97,7 @@ class LocalBackend(Backend):
                     reply.set_result(result)
         self._unload_if_idle()
 
-    def _advance(self) -> "Finished":
+    def _advance(self) -> Finished:
         if self._engine is None:
             from .engine import Engine
 

@@ -72,7 +72,7 @@ class ReplyDecoder:
         written = self._open_think_tag + self._tokenizer.decode(self._last_text)
         return with_tool_calls(reply, written, self._tokenizer, self._tools)
 
-    def _reply(self, form: Sequence[Field]) -> Generator[int, None, None]:
+    def _reply(self, form: Sequence[Field]) -> Generator[int]:
         if not form:
             self._text = yield from self._free_text(quoted=False)
             if self._is_cut_off:  # without the prompt's tag, unfinished thinking would be read as the answer

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...calls.batches import Item, Vectors, cached_vectors
+from ...calls.batches import Vectors, cached_vectors
 from ...calls.cache import Cache
 from ...errors import DriftBenchError, require
 from ...images import decode, decode_for_model
@@ -70,7 +70,9 @@ class _Encoder:
     def texts(self, texts: Iterable[str]) -> Vectors:
         return self._vectors("text", texts, self._embed_texts, 32)
 
-    def _vectors(self, kind: str, items: Iterable[Item], embed: Callable[[list[Item]], Vectors], size: int) -> Vectors:
+    def _vectors[Item](
+        self, kind: str, items: Iterable[Item], embed: Callable[[list[Item]], Vectors], size: int
+    ) -> Vectors:
         with memory.explained(self._name):
             return cached_vectors(self._cache, [self.identity, kind], items, embed, size, self._name)
 

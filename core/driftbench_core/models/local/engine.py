@@ -117,7 +117,7 @@ class Engine:
 
     def _generate(self, jobs: list[Job]) -> list[Reply]:
         inputs, end = self._inputs([job.request for job in jobs]), min(self._stop_tokens)
-        decoders = list(map(self._decoder, jobs, inputs["attention_mask"].sum(1).tolist()))
+        decoders = list(map(self._decoder, jobs, inputs["attention_mask"].sum(1).tolist(), strict=True))
 
         def check_length(tokens: torch.Tensor) -> None:
             if len(jobs) > 1 and tokens.shape[1] >= self._rotary_switch:

@@ -95,7 +95,7 @@ def _cookie_options(cookies: Path | None) -> Iterator[dict[str, Any]]:
     jar = MozillaCookieJar()
     try:
         jar.load(str(cookies), ignore_discard=True, ignore_expires=True)
-    except (OSError, ValueError):  # the cause may quote a cookie, which is a secret
+    except OSError, ValueError:  # the cause may quote a cookie, which is a secret
         raise DriftBenchError(f"{cookies} is missing, or is not a cookies.txt in the Netscape format.") from None
     with tempfile.TemporaryDirectory() as private:
         copy = str(Path(private, "cookies.txt"))

@@ -3,10 +3,10 @@
 import logging
 import math
 from collections.abc import Callable
+from itertools import batched
 from typing import Any
 
 from driftbench_core import images
-from driftbench_core.calls.batches import batched
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.rows import label_of
 from driftbench_core.models import Reply
@@ -60,7 +60,11 @@ def documents(task: str, dataset: str | None = None, limit: int | None = None, *
         }
         for planned in plan.posts()
     )
-    return {"test": datasets.concatenate_datasets([datasets.Dataset.from_list(batch) for batch in batched(docs, 500)])}
+    return {
+        "test": datasets.concatenate_datasets(
+            [datasets.Dataset.from_list([*batch]) for batch in batched(docs, 500, strict=False)]
+        )
+    }
 
 
 def doc_to_image(doc: Doc) -> list[Any]:
