@@ -44,16 +44,16 @@ def test_a_reply_that_the_server_gave_up_on_is_asked_for_again(run, chat, broken
 
 
 @pytest.mark.parametrize(
-    ("reason", "outcome"),
+    ("reason", "status"),
     [
         *((reason, ("fake", "ok")) for reason in (None, "STOP", "eos", "end_turn")),
         ("max_tokens", (None, "truncated")),
         ("content_filter: SAFETY", (None, "refused")),
     ],
 )
-def test_the_reasons_that_mean_finished(run, chat, reason, sample):
+def test_the_reasons_that_mean_finished(run, chat, reason, status):
     chat.script = lambda call: completion("It may be odd.\nLabel: fake", reason)
-    assert verdicts(run(limit=1, model_args="max_tokens=9", allow_unreadable=True)) == {sample}
+    assert verdicts(run(limit=1, model_args="max_tokens=9", allow_unreadable=True)) == {status}
 
 
 def test_an_aborted_reply_in_an_earlier_cache_is_not_reused(run, chat):

@@ -44,9 +44,9 @@ def dataset_of(fake_image, known_by="id"):
 def test_no_article_and_no_image_is_on_both_sides(layout, least_training, known_by):
     dataset = dataset_of(LAYOUTS[layout], known_by)
     parts = {row.id: {row.article_id, row.image_evidence[0]["title"]} for row in dataset.rows()}
-    parts = folds(dataset)
-    assert sorted(row_id for fold in parts for row_id in fold.held_out) == sorted(parts)
-    for fold in parts:
+    split = folds(dataset)
+    assert sorted(row_id for fold in split for row_id in fold.held_out) == sorted(parts)
+    for fold in split:
         held_out, training = ({part for row_id in side for part in parts[row_id]} for side in fold)
         assert held_out.isdisjoint(training)
         assert len(fold.held_out) == 20

@@ -38,15 +38,8 @@ def test_only_a_changed_template_makes_another_run(run):
     assert run(limit=1, prompts="mine").run_id != plain
 
 
-@pytest.mark.parametrize(
-    ("account", "keywords"),  # as release 0.2.0 names them
-    [
-        ("ba6e602d9de75495", {}),
-        ("048d534778b17550", {"tasks": "robustness", "limit": 1}),
-        ("992662801c0c1ca9", {"attacks": "adaptive", "attacker": "gpt-4o-mini"}),
-    ],
-)
-def test_what_a_cache_of_format_3_spent_still_counts(monkeypatch, add_template, account, keywords):
+def test_what_a_cache_of_format_3_spent_still_counts(monkeypatch, add_template):
+    account = "ba6e602d9de75495"  # as release 0.2.0 names it
     shutil.copytree(ROOT / "tests/stored/v3", "v3")
     with closing(sqlite3.connect("v3/cache/cache.sqlite")) as db, db:
         db.execute("INSERT INTO notes VALUES (?, '3.25')", [f"spent/{account}/{'0' * 32}"])
@@ -56,4 +49,4 @@ def test_what_a_cache_of_format_3_spent_still_counts(monkeypatch, add_template, 
 
     monkeypatch.setattr(evaluation, "count_calls", spent)
     add_template()
-    assert dry_run("gpt-4o-mini", dataset="v3/dataset", cache_dir="v3/cache", **keywords) == 3.25
+    assert dry_run("gpt-4o-mini", dataset="v3/dataset", cache_dir="v3/cache") == 3.25

@@ -59,7 +59,7 @@ def answers(config, posts, draw, skill):
 
 
 def as_run(config, samples, failing):
-    """The outcomes that a run records when these places fail. What builds on a failed verdict is not asked."""
+    """The samples that a run records when these places fail. What builds on a failed verdict is not asked."""
     recorded, silent, ended = [], set(), set()
     for place, sample in enumerate(samples):
         if sample.id in ended or (sample.condition is None and sample.id in silent):

@@ -187,7 +187,7 @@ class Run(Scores):
                 )
         return samples
 
-    def to_pandas(self, dataset: str | Path | None = None) -> pd.DataFrame:
+    def to_pandas(self, dataset: str | Path | None = None) -> "pd.DataFrame":  # noqa: UP037  (for `inspect`)
         """Make a table with one row for each sample. `dataset` names the run's dataset, if it has moved."""
         opened = Dataset(dataset or self.dataset.location)
         self.with_facts_of(opened).samples()  # both raise if the files do not belong together

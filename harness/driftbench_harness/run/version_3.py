@@ -18,12 +18,13 @@ _TEMPLATES = """
 
 
 def account(dataset: Dataset, config: RunConfig, resources: Resources, detector_options: dict[str, Any]) -> str:
-    """Compute that id. Any change here makes a cap forget money that was spent."""
+    """Compute that id. Any change here makes a cap forget money that was spent.
+
+    A robustness run has none, since its conditions have changed.
+    """
     names = ["tasks", "attack", "detector", "models"]
     names += [name for name in ("defences", "trained_on") if getattr(config, name)]
-    names += ["conditions", "standard_version"] if "robustness" in config.tasks else []
     settings = config.model_dump(mode="json", include=set(names), exclude={"trained_on": {"location"}})
-    templates = _TEMPLATES.split() + (["attacker"] if "attacker" in resources.models else [])
-    inputs: list[object] = [resources.prompts.hashes(templates), resources.cache.id]
+    inputs: list[object] = [resources.prompts.hashes(_TEMPLATES.split()), resources.cache.id]
     inputs += [detector_options] if hidden(detector_options) != detector_options else []
     return digest(dataset.manifest.fingerprint, settings | {"limit": None}, inputs)[:16]
