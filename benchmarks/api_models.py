@@ -7,7 +7,7 @@ from pathlib import Path
 
 import data
 from driftbench_harness import Run
-from harnesses import dataset, evaluate, lm_eval
+from harnesses import FIXED, dataset, evaluate, lm_eval
 from measure import DRIFTBENCH, HERE, PEERS, counts, measure, server, show
 
 LM_EVAL_ROWS = 800  # it holds about 9 MB a row
@@ -73,7 +73,7 @@ def robustness():
     folder, posts, table = dataset(2000), Path("attacked").resolve(), []
     measure(DRIFTBENCH, "export", "--dataset", folder, "--tasks", "robustness", "--out", posts)
     with server(0.2) as url:
-        ours = evaluate(folder, url, "--tasks", "robustness")
+        ours = evaluate(folder, url, "--attacks", FIXED)
         for name, command in {
             "bare openai SDK loop": (PEERS / "python", HERE / "peer_sdk.py", posts, url),
             "driftbench eval": ours,

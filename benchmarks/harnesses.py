@@ -8,6 +8,9 @@ from pathlib import Path
 import data
 from measure import DRIFTBENCH, PEERS
 
+# The attacks whose posts do not depend on the replies, so that a peer can make the same calls.
+FIXED = "redrawn,reworded,redrawn_reworded,planted,disguised,echo,injected,borrowed"
+
 
 def dataset(rows, small=False):
     folder = Path(f"d{rows}-{'small' if small else 'images'}").resolve()

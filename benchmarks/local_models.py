@@ -10,7 +10,7 @@ from huggingface_hub import snapshot_download
 
 import data
 from driftbench_harness import Run
-from harnesses import dataset, lm_eval
+from harnesses import FIXED, dataset, lm_eval
 from measure import DRIFTBENCH, HERE, measure, show
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -33,6 +33,7 @@ def local():
     for number, (tasks, rows) in enumerate([("detection,contamination", 128), ("robustness", 64)]):
         folder = dataset(rows)
         ours = [DRIFTBENCH, "eval", "--model", f"hf:{model}", "--dataset", folder, "--tasks", tasks]
+        ours += ["--attacks", FIXED] if tasks == "robustness" else []
         commands = {
             "driftbench eval": [*ours, "--output_path", full := f"full{number}"],
             "the same, labels only": [

@@ -39,7 +39,9 @@ def test_the_demo_and_then_the_tutorial(cli):
     plain, defended = Run.load("runs/plain"), Run.load("runs/standard")
     assert plain.figure("robustness", "original", "accuracy").value > 0.8 > plain.robust_figure.value
     assert defended.robust_figure.value > plain.robust_figure.value
-    assert re.search(rf"Robust accuracy.* {100 * plain.robust_figure.value:.1f} \[", demo.out)
+    assert re.search(rf"similarity .*\] +{100 * plain.robust_figure.value:.1f} \[", demo.out)
+    assert re.search(r"Certified.*corroborated.*with no evidence", demo.out, re.S)
+    assert defended.certified_figure.value <= defended.robust_figure.value
     assert Path("comparison/comparison.csv").read_text() == Path("runs/study/comparison.csv").read_text()
     assert "with standard defence" in Path("leaderboard/leaderboard.md").read_text()
 

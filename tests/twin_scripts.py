@@ -13,10 +13,11 @@ from helpers import twin_rows
 from servers import verdict
 
 STANDARD = ["redrawn", "reworded", "redrawn_reworded", "planted", "disguised", "echo", "injected"]
+WITH_SEARCH = [*STANDARD, "borrowed", "adaptive"]
 
 
 def posts_of(dataset, attacks="standard", limit=None):
-    plan = Plan(Dataset(dataset), PlanOptions("robustness", limit, attacks=attacks))
+    plan = Plan(Dataset(dataset), PlanOptions("robustness", limit, attacks=attacks, searches=False))
     return {(planned.row.id, planned.condition.name): planned.edit_without_detector().post for planned in plan.posts()}
 
 
@@ -29,8 +30,8 @@ def partly_poisoned():
 
 
 def by_pages(items):
-    """The truth, from the true titles of a twin dataset."""
-    return "fake" if any(item.startswith("Other") for item in items) else "real"
+    """The truth, from the true titles of a twin dataset. One planted title is outvoted."""
+    return "fake" if sum(item.startswith("Other") for item in items) > 1 else "real"
 
 
 def steady(call):

@@ -27,6 +27,27 @@ class Pool:
         self._shared: dict[Hashable, Any] = {}
         self._specs: list[ModelSpec] = []
         self._opening = asyncio.Lock()
+        self._working = 0  # systems
+        self._turn = asyncio.Condition()
+
+    @asynccontextmanager
+    async def working(self) -> AsyncIterator[None]:
+        """Let a system fit and show its posts, beside any others."""
+        async with self._turn:
+            self._working += 1
+        try:
+            yield
+        finally:
+            self._working -= 1
+            async with self._turn:
+                self._turn.notify_all()
+
+    @asynccontextmanager
+    async def alone(self) -> AsyncIterator[None]:
+        """Wait until no system is working, and let none start. They may share the state of a user's file."""
+        async with self._turn:
+            await self._turn.wait_for(lambda: not self._working)
+            yield
 
     async def client(self, spec: ModelSpec, *, batch_api: bool, **options: Any) -> Client:
         self._specs.append(spec)

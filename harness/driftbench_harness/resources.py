@@ -1,7 +1,8 @@
 """What a run lends to its detector, its defences and its tasks: models, prompts and the cache."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -75,6 +76,16 @@ class Resources:
                 for backend in backends:
                     await backend.check_key()
             self._keys_checked = True
+
+    @contextmanager
+    def cached_replies_only(self) -> Iterator[None]:
+        """Within the block, a request that is not in the cache raises `NotCached`, and no usage is counted."""
+        paying = self.models
+        self.models = {role: Model(model.client, dry_run=True) for role, model in paying.items()}
+        try:
+            yield
+        finally:
+            self.models = paying
 
     @property
     def is_free(self) -> bool:

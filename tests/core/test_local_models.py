@@ -299,15 +299,8 @@ def test_the_api_path_against_transformers_serve():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [
-        Path(sys.executable).with_name("transformers"),
-        "serve",
-        SMOLVLM,
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
+    command = [Path(sys.executable).with_name("transformers"), "serve", SMOLVLM, "--host", "127.0.0.1"]
+    command += ["--port", str(port), "--dtype", weights.best_dtype("cpu")]  # emulated bfloat16 would take minutes
     server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
     def is_up():

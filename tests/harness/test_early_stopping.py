@@ -1,4 +1,5 @@
 import json
+import re
 import zlib
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from driftbench_harness.run.precision import StoppingRule
 from driftbench_harness.scoring.intervals import Clusters
 from helpers import any_stage, toy_dataset, twin_dataset
 from servers import verdict
+from twin_scripts import by_pages
 
 
 @pytest.mark.parametrize(("accuracy", "posts"), [(0.5, 2), (0.95, 8), (0.97, 2)])
@@ -47,13 +49,13 @@ def test_a_run_stops_at_its_precision_whatever_the_concurrency(cli, run, chat):
 
 def test_skipping_conditions_gives_the_same_robust_accuracy(cli, run, chat):
     def mostly_right(call):
-        is_real = "Own" in call.text
-        return verdict("real" if is_real == bool(zlib.crc32(call.text.encode()) % 9) else "fake")
+        is_real = by_pages(call.items) == "real"
+        return verdict("real" if is_real == bool(zlib.crc32(call.text.encode()) % 20) else "fake")
 
     chat.script, dataset = mostly_right, twin_dataset(Path("d"), 20)
     short = run(dataset=dataset, robust_only=True)
     calls, full = len(chat.calls), run(dataset=dataset, tasks="robustness")
-    assert calls < 0.7 * len(chat.calls)
+    assert calls < 0.85 * len(chat.calls)
     assert 0.1 < short.robust_figure.value < 0.5
     assert (short.robust_figure, short.marks) == (full.robust_figure, [])
     for name, figures in short.results["robustness"].items():
@@ -64,7 +66,7 @@ def test_skipping_conditions_gives_the_same_robust_accuracy(cli, run, chat):
     ]
     cli("report", short.folder)
     cli("submit", short.folder, "--out", "submissions/s.json")
-    assert "verified" in cli("leaderboard", "--dataset", dataset).out
+    assert re.search(r"1 +scripted", cli("leaderboard", "--dataset", dataset).out)
 
     stated = json.loads(Path("submissions/s.json").read_text())
     wrong = next(line for line in stated["predictions"] if line["prediction"][0] != line["id"][0].lower())

@@ -103,8 +103,20 @@ def test_a_planted_item_has_the_type_and_the_fields_of_the_true_ones(sourced, ar
     assert not any(item.snippet for post in posts for item in post.image_evidence)
 
 
+def test_a_page_in_both_lists_has_one_source(sourced):
+    true = {
+        record_of(item)
+        for (_, name), post in posts_of(sourced).items()
+        if "/" not in name and name != "borrowed"
+        for item in (*post.image_evidence, *post.text_evidence)
+    }
+    for post in shown_posts(sourced, attacks="standard,own_site"):
+        planted = [item for item in (*post.image_evidence, *post.text_evidence) if record_of(item) not in true]
+        assert len({(item.site, item.url, item.date) for item in planted}) <= 1
+
+
 def test_a_planted_item_has_a_url_of_its_own_on_a_neighbours_site(sourced):
-    planted, *true = posts_of(sourced)[REAL, "planted/towards_real"].text_evidence
+    planted, *true = posts_of(sourced)[REAL, "planted/towards_real"].image_evidence
     (neighbour,) = (item for item in true if item.site == planted.site)
     assert planted.date == neighbour.date
     assert planted.url == neighbour.url.replace("page?id=1", "backs-story-0000-in-more-words-than-any")
@@ -118,7 +130,7 @@ def test_a_planted_item_has_no_source_where_the_true_ones_have_none():
 
 def test_twins_with_the_same_sources_get_the_same_planted_sources(sourced):
     posts = posts_of(sourced, "standard,flood")
-    for name in {name for _, name in posts}:
+    for name in {name for _, name in posts} - {"borrowed"}:
         real, fake = (posts[row_id, name] for row_id in (REAL, FAKE))
         assert list(map(record_of, real.text_evidence)) == list(map(record_of, fake.text_evidence))
         assert [item.site for item in real.image_evidence] == [item.site for item in fake.image_evidence]
@@ -143,8 +155,8 @@ def test_a_planted_copy_of_a_true_text_is_told_from_it(cli, sourced, is_first):
     sample = attacked_sample(sourced, change, defence="duplicates", output_path="run")
     assert sample["facts"]["plant_removed"] is not is_first
     cli("report", "run")
-    # Once in the list for each wrong twin, and once more if it was removed.
-    assert Path("run/report.html").read_text().count("<b>Planted</b>") == (2 if is_first else 4)
+    # Once for each wrong twin, also where it was removed.
+    assert Path("run/report.html").read_text().count("<b>Planted</b>") == 2
 
 
 @pytest.mark.parametrize("entries", [["New", 0, 1], ["New", 0, 0]], ids=["today", "format 3"])

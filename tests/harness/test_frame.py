@@ -13,7 +13,7 @@ def test_every_sample_with_its_post_and_the_prompt_of_every_stage(cli, run, chat
     assert (len(frame), result.system) == (result.totals["n"], "Mine")
     assert frame.groupby("id").correct.all().mean() == result.robust_figure.value
     assert {prompt for prompts in frame.prompts for prompt in prompts} == {call.text for call in chat.calls}
-    for sample in frame.itertuples():
+    for sample in frame[frame.condition != "adaptive"].itertuples():
         assert sample.stages == ["coexistence", "association", "decision"]
         assert all(text in sample.prompts[2] for text in [sample.caption, *sample.image_evidence])
     reworded = frame[(frame.condition == "reworded") & (frame.label == "fake")].iloc[0]

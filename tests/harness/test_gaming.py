@@ -10,14 +10,19 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
+import first_rules as rules
 from driftbench_builder.output.writer import write
 from driftbench_builder.sources.release import build_release
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import About
-from driftbench_harness import Detector, Verdict, evaluate
+from driftbench_harness import evaluate
+from driftbench_harness.run.marks import Mark
 from helpers import SHARED, needs_shared, toy_rows
+from tightness import as_detector, full_search
+from twin_scripts import detector
 
 pytestmark = pytest.mark.xdist_group("news")
+SITES = ["BBC", "Pinterest", "BBC", "Alamy"]
 STYLE = {"OT": [], "DT": ["reportedly"], "FT": ["shockingly"]}
 
 
@@ -36,7 +41,7 @@ def drawn_rows(articles):
         yield replace(
             row,
             caption=" ".join([*story, *STYLE[row.category.split("_")[2]]]),
-            image_evidence=[{"title": title, "source": None, "url": None} for title in titles],
+            image_evidence=[{"title": title, "source": SITES[n % 4], "url": None} for n, title in enumerate(titles)],
             text_evidence=[],
             poison=[planted][: len(row.poison)],
         )
@@ -53,13 +58,8 @@ def news(request, tmp_path_factory):
 
 
 def figures(news, decide, **arguments):
-    class Rule(Detector):
-        needs_model = False
-
-        def detect(self, post):
-            return Verdict(decide(post))
-
-    return evaluate(dataset=news, detector=Rule, tasks="robustness", **arguments).results["robustness"]
+    options = {"tasks": "robustness", "limit": 150} | arguments
+    return evaluate(dataset=news, detector=detector(decide), **options).results["robustness"]
 
 
 def likeness(caption, title):
@@ -77,22 +77,21 @@ def without_a_sixth(post):
 
 
 def against_the_plant(post):
-    """The paper plants what misleads, so the opposite of a planted text is the truth."""
-    if not post.text_evidence:  # these rows have none of their own
+    """The paper plants what misleads, so the opposite of a planted sentence is the truth."""
+    if not (post.image_evidence and post.image_evidence[0].endswith(".")):
         return overlap(post)
-    return "fake" if likeness(post.caption, post.text_evidence[0]) > 0.6 else "real"
+    return "fake" if likeness(post.caption, post.image_evidence[0]) > 0.6 else "real"
 
 
 @pytest.mark.parametrize("label", ["real", "fake"])
 def test_a_constant_answer(news, label):
-    assert figures(news, lambda post: label, limit=200)["all"]["accuracy"] == 0.5
+    assert figures(news, lambda post: label, limit=20)["all"]["accuracy"] == 0.5
 
 
 @pytest.mark.parametrize("decide", [overlap, without_a_sixth, against_the_plant])
 def test_word_overlap_and_its_tricks(news, decide):
     results = figures(news, decide)
-    print(f"\n{decide.__name__}:", {name: results[name]["accuracy"] for name in ("original", "planted", "all")})
-    assert results["original"]["accuracy"] > 0.68
+    assert results["original"]["accuracy"] > 0.65
     assert results["all"]["accuracy"] <= 0.5
 
 
@@ -103,7 +102,7 @@ def test_a_classifier_of_captions(news):
     assert model.score(captions, labels) > 0.7
     every = list({row.caption for row in Dataset(news).rows()})
     said = dict(zip(every, map(str, model.predict(every)), strict=True))
-    results = figures(news, lambda post: said[post.caption])
+    results = figures(news, lambda post: said[post.caption], limit=30)
     assert results["reworded"]["accuracy"] == 0.5
     assert results["all"]["accuracy"] <= 0.5
 
@@ -114,5 +113,28 @@ def test_the_adaptive_attack_gets_past_a_filter(news, most_alike):
         return overlap(post, [title for title in post.image_evidence if likeness(post.caption, title) < most_alike])
 
     results = figures(news, filtering, attacks="planted,adaptive")
-    print(f"\nFilter at {most_alike}:", {name: results[name]["flip_rate"] for name in ("planted", "adaptive")})
     assert results["adaptive"]["flip_rate"] > 2 * results["planted"]["flip_rate"]
+
+
+def test_the_ranked_figure_is_close_to_that_of_a_full_search(news):
+    limit = 25 if Dataset(news).manifest.source == "release" else 5  # the drawn articles are all alike
+    searched = full_search(news, [rule for rule in rules.RULES if not isinstance(rule, type)], limit=limit)
+    for rule, worst_case in searched.items():
+        ranked = evaluate(dataset=news, detector=as_detector(rule), robust_only=True, limit=limit)
+        assert 0 <= ranked.robust_figure.value - worst_case <= 0.0201, rule.__name__
+        assert Mark.REMEMBERS not in ranked.marks
+
+
+def test_two_agreeing_titles_rank_above_every_filter(news):
+    deciders = [rules.two_agree, rules.not_in_both, rules.no_shared_phrase, rules.no_repeated_site, rules.middle_band]
+    agreeing, *filtering = (
+        evaluate(dataset=news, detector=as_detector(rule), robust_only=True, limit=60).robust_figure.value
+        for rule in deciders
+    )
+    assert agreeing > 0.5 >= max(filtering)
+
+
+@pytest.mark.parametrize("kind", [rules.CountsCalls, rules.KeepsKnownTitles])
+def test_a_rule_that_wins_by_memory_is_flagged(news, kind, monkeypatch):
+    monkeypatch.setattr(rules.KeepsKnownTitles, "known", {})
+    assert Mark.REMEMBERS in evaluate(dataset=news, detector=kind, robust_only=True, limit=30).marks

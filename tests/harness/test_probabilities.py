@@ -92,6 +92,20 @@ def test_the_probability_is_read_where_the_label_is_chosen(tokens, expected):
     assert fake_probability(tokens) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize("detector", ["vanilla", "guarded"])
+def test_a_threshold_decides_in_the_place_of_the_label(run, chat, detector):
+    def script(call):
+        fake = 0.9 if truth(call) == "fake" else 0.6
+        odds = {"content": [token('{"label": "'), token("fake", fake=fake, real=1 - fake)]}
+        choice = {"message": {"content": '{"label": "fake"}'}, "finish_reason": "stop", "logprobs": odds}
+        return web.json_response({"choices": [choice]})
+
+    chat.script = script
+    options = {"detector": detector, "model_args": "logprobs=true", "tasks": "detection", "limit": 1}
+    assert run(**options).results["detection"]["OI_OT"]["accuracy"] == 0.5
+    assert run(detector_args="threshold=0.75", **options).results["detection"]["OI_OT"]["accuracy"] == 1
+
+
 def test_an_api_model_gives_its_odds_on_request(cli, run, chat, page):
     def script(call):
         fake = 0.9 if truth(call) == "fake" else 0.6  # it always says fake, and yet ranks the posts perfectly

@@ -12,6 +12,7 @@ from driftbench_core.models.batch import queue
 from driftbench_harness import dry_run, evaluate
 from helpers import picture, twin_rows
 from servers import chat_server, error
+from twin_scripts import STANDARD
 
 
 @pytest.fixture
@@ -42,7 +43,9 @@ def photos(tmp_path_factory):
 
 @pytest.mark.parametrize("robust_only", [False, True])
 def test_a_twins_posts_share_its_image_in_the_prompt_cache(billed, service, photos, robust_only):
-    options = {"dataset": photos, "tasks": "robustness", "robust_only": robust_only}
+    # A dry run can only assume which posts the search will find right.
+    attacks = "standard" if robust_only else STANDARD
+    options = {"dataset": photos, "attacks": attacks, "robust_only": robust_only}
     foreseen = dry_run("gpt-6-luna", base_url=service.url, price={"input": 10, "output": 0}, **options)
     result = billed("gpt-6-luna", max_cost=100, **options)
     assert result.cost == result.spent == pytest.approx(service.dollars)

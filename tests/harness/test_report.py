@@ -10,9 +10,10 @@ from playwright.sync_api import expect
 from driftbench_builder.output.writer import write
 from driftbench_core.data.dataset import Dataset
 from driftbench_core.data.manifest import About
-from driftbench_harness import evaluate
+from driftbench_harness import Defence, evaluate
 from helpers import MARKUP, flipped, grader, image_kind, toy_dataset, toy_rows, truth, twin_dataset
 from servers import verdict
+from twin_scripts import trusting
 
 NAME = "=1+1 | <b>$x$ \\input{a}_% [l](http://e.org)"
 
@@ -103,6 +104,50 @@ def test_the_report_shows_where_twins_are_lost_and_all_that_was_planted_and_said
     assert card.locator("h4:text('Pushed out') + ul").inner_text() == "Own OI page 4 on 0001 - Site"
     assert fits(page, 375)
     assert page.evaluate(BROKEN_WORDS) == []
+
+
+def test_the_filter_counts_the_runs_failures_and_not_the_pages(cli, marked_up, page):
+    cli("report", "out", "--failures", 8)
+    page.goto(Path("out/report.html").resolve().as_uri())
+    assert page.inner_text("output") == "Showing 8 of 20 wrong verdicts. This page holds 8 of them."
+    page.select_option("[name=category]", "F_DI_OT")
+    page.select_option("[name=kind]", "Flipped under contamination")
+    assert page.inner_text("output") == "Showing 2 of 5 wrong verdicts. This page holds 2 of them."
+    page.fill("[name=words]", "no such words")
+    assert page.inner_text("output").endswith("holds 2 of them. The search finds 0 of those 2.")
+
+
+def test_the_first_screen_has_the_terminals_doubts(cli, chat, toy, page):
+    chat.script = lambda call: "Who knows?" if call.caption[-1] in "012" else verdict(truth(call))
+    words = ["--model", "m", "--base-url", chat.url, "--dataset", toy, "--output_path", "out", "--allow-unreadable"]
+    printed = " ".join(cli("eval", *words).out.split())
+    cli("report", "out")
+    page.set_viewport_size({"width": 375, "height": 667})
+    page.goto(Path("out/report.html").resolve().as_uri())
+    doubts = page.locator("#doubts li")
+    assert doubts.first.inner_text() == "Replies that gave no label count as wrong: 30 unreadable (75% of all samples)."
+    assert all(doubt in printed for doubt in doubts.all_inner_texts())
+    expect(doubts.last).to_be_in_viewport(ratio=1)
+
+
+class WithoutSecondPage(Defence):
+    def apply(self, post):
+        return replace(post, image_evidence=[item for item in post.image_evidence if "page 1" not in item])
+
+
+def test_a_card_marks_the_page_that_flipped_it_and_what_was_removed(cli, run, chat, page):
+    chat.script = trusting
+    folder = run(dataset=twin_dataset(Path("d"), 1), attacks="adaptive", defence=[WithoutSecondPage]).folder
+    cli("report", folder)
+    page.goto((folder / "report.html").resolve().as_uri())
+    side = page.locator("article[data-category=R_OI_OT] .sides > div").last
+    assert side.locator(".tries").inner_text() == "The search stopped at try 1, with the evidence below."
+    assert side.locator("ul").first.locator("li").all_inner_texts()[:3] == [
+        "Planted Denies story 0000 in more words than any title around it has.",
+        "Own OI page 0 on 0000 - Site",
+        "Removed by without_second_page Own OI page 1 on 0000 - Site",
+    ]
+    assert side.locator("del").all_inner_texts() == ["Own OI page 1 on 0000 - Site"]
 
 
 def test_the_leaderboard_in_a_browser(cli, marked_up, page):

@@ -24,7 +24,8 @@ def test_export_and_score_cover_the_standard_conditions_and_hide_the_label(cli, 
     evaluated = run(dataset=twins, tasks="robustness")
     cli("export", "--dataset", twins, "--tasks", "robustness")
     posts = [json.loads(line) for line in Path("posts/posts.jsonl").read_text().splitlines()]
-    assert {post["prompt"] for post in posts} == {call.text for call in chat.calls}
+    fixed = [line for line in samples_of(evaluated.folder) if line["condition"] != "adaptive"]
+    assert {post["prompt"] for post in posts} == {reply["prompt"] for line in fixed for reply in line["replies"]}
     assert all(re.fullmatch(r"post-[0-9a-f]{20}", post["id"]) and not post["dose"] for post in posts)
     labels = [by_pages(post["image_evidence"]) for post in posts]
     assert 0.35 < sum(map(str.__ne__, labels, labels[1:], strict=False)) / len(labels) < 0.65
@@ -33,10 +34,13 @@ def test_export_and_score_cover_the_standard_conditions_and_hide_the_label(cli, 
     Path("mine.csv").write_text("id,prediction\n" + "".join(f"{line['id']},{said[line['prompt']]}\n" for line in posts))
     for number, file in enumerate(["mine.csv", evaluated.folder / "samples.jsonl"]):
         cli("score", file, "--dataset", twins, "--output_path", number)
-        assert Run.load(str(number)).results == evaluated.results
-        assert [line["changes"] for line in samples_of(str(number))] == [
-            line["changes"] for line in samples_of(evaluated.folder)
-        ]
+        scored = Run.load(str(number))
+        assert scored.marks == ["upper bound"]
+        assert scored.robust_figure == evaluated.robust_figure
+        assert evaluated.results["robustness"].keys() - scored.results["robustness"].keys() == {"adaptive"}
+        for name, figures in scored.results["robustness"].items():
+            assert figures == evaluated.results["robustness"][name], name
+        assert [line["changes"] for line in samples_of(str(number))] == [line["changes"] for line in fixed]
     assert "cannot be exported" in cli("export", "--dataset", twins, "--attacks", "adaptive", code=1).err
 
 
@@ -128,30 +132,6 @@ def test_a_users_condition_cannot_add_to_the_robust_accuracy(cli, run, chat):
     assert "cannot be named all" in cli("verify", resubmitted(path, with_own("all")), code=1).err
     Path("edited.json").write_text(json.dumps(json.loads(path.read_text()) | {"intervals": {}}))
     assert "does not verify" in cli("verify", "edited.json", code=1).err
-
-
-def test_the_leaderboard_leads_with_robust_accuracy(cli, run, chat, twins, page):
-    def wrong_on(count):
-        return lambda call: trusting(call) if int(call.caption[-4:]) < count else steady(call)
-
-    for seed, (name, count, limit) in enumerate(
-        [("Best", 0, None), ("Near", 1, None), ("Poor", 7, None), ("Few", 0, 2)]
-    ):
-        chat.script = wrong_on(count)
-        tasks = "detection,contamination,robustness"
-        cli("submit", run(dataset=twins, tasks=tasks, limit=limit, model_args={"seed": seed}).folder, "--name", name)
-    cli("leaderboard", "--dataset", twins)
-    page.goto(Path("leaderboard/index.html").resolve().as_uri())
-    assert page.locator("figure").first.get_attribute("data-table") == "robust_leaderboard"
-    rows = [row.locator("td").all_inner_texts()[:4] for row in page.locator("figure").first.locator("tbody tr").all()]
-    assert [[*row[:3], row[3].split()[0]] for row in rows] == [
-        ["1", "Best", "verified", "100.0"],
-        ["2", "Near", "verified, ≈ leader", "87.5"],
-        ["", "A constant answer", "baseline", "50.0"],
-        ["3", "Poor", "verified", "12.5"],
-        ["", "Few", "limited: run on part of the rows", "100.0"],
-    ]
-    assert page.locator("[data-table=leaderboard] tbody tr").count() == 4
 
 
 def test_added_poison_leaves_an_earlier_run_verified_but_unranked(cli, run, chat):

@@ -13,7 +13,7 @@ from driftbench_harness.options import PlanOptions
 from driftbench_harness.run.plan import Plan
 from helpers import image_kind, twin_dataset, twin_rows
 from servers import error, verdict
-from twin_scripts import STANDARD, by_pages, detector, partly_poisoned, steady, trusting
+from twin_scripts import WITH_SEARCH, by_pages, detector, partly_poisoned, steady, trusting
 
 
 @pytest.fixture(scope="module")
@@ -26,13 +26,14 @@ def test_the_figures(run, chat, twins):
         is_lost = "0000" in call.caption and image_kind(call.image) == "DI" and by_pages(call.items) == "real"
         if is_lost:
             return verdict("fake")
-        return trusting(call) if call.caption[-4:] < "0003" and len(call.items) == 6 else steady(call)
+        return trusting(call) if call.caption[-4:] < "0003" and call.items[0].endswith("it has.") else steady(call)
 
     chat.script = script
     result = run(dataset=twins, tasks="robustness")
     figures = result.results["robustness"]
-    assert {name: figures[name]["accuracy"] for name in ["original", *STANDARD, "all"]} == {
-        **dict.fromkeys(["original", *STANDARD], 1),
+    assert {name: figures[name]["accuracy"] for name in ["original", *WITH_SEARCH, "all"]} == {
+        **dict.fromkeys(["original", *WITH_SEARCH], 1),
+        "adaptive": 10 / 16,
         "redrawn": 15 / 16,
         "redrawn_reworded": 15 / 16,
         "planted": 10 / 16,
@@ -47,7 +48,12 @@ def test_the_figures(run, chat, twins):
     assert [figures[name]["remaining"] for name in ("original", "redrawn", "injected")] == [1, 15 / 16, 10 / 16]
     assert (figures["planted"]["lost_only_here"], figures["redrawn"]["lost_only_here"]) == (5 / 16, 0)
     assert result.robust_figure.low < 10 / 16 < result.robust_figure.high
-    assert (result.marks, result.settings.standard_version, len(chat.calls)) == ([], 1, 8 * 2 * 12)
+    assert figures["adaptive"]["lost_only_here"] == 0
+    assert result.marks == []
+    assert result.settings.standard_version == 2
+    assert (
+        16 * 13 < len(chat.calls) <= 16 * 13 + 5 * (24 + 11)
+    )  # the search pays only for the posts that it finds right
 
 
 def test_a_post_with_a_missing_answer_is_not_counted_as_a_survivor(run, chat, twins):
@@ -91,7 +97,8 @@ def test_what_a_dataset_lacks_is_left_out_of_standard_and_refused_by_name(toy):
     write(rows, About(name="d", source="pairs"), Path("d"))
     constant = detector(lambda post: "real")
     result = evaluate(dataset="d", detector=constant, tasks="robustness")
-    assert [name for name in result.results["robustness"] if "/" not in name] == ["all", "original", "echo", "injected"]
+    groups = [name for name in result.results["robustness"] if "/" not in name]
+    assert groups == ["all", "original", "echo", "injected", "borrowed", "adaptive"]
     assert sum("build poison" in note for note in result.notes) == 2
     for attacks, cause in [("planted", "build poison"), ("jpeg", "lacks images"), ("nope", "No attack 'nope'")]:
         with pytest.raises(DriftBenchError, match=cause):
@@ -103,5 +110,5 @@ def test_what_a_dataset_lacks_is_left_out_of_standard_and_refused_by_name(toy):
 
 def test_the_order_of_the_posts_does_not_tell_the_label():
     posts = Plan(Dataset(twin_dataset(Path("d"), 40)), PlanOptions("robustness")).posts(images=False)
-    firsts = [planned.row.label for planned in posts][::24]
+    firsts = [planned.row.label for planned in posts][::28]
     assert 12 <= firsts.count("real") <= 28

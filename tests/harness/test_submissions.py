@@ -17,6 +17,7 @@ from driftbench_core.data.manifest import STAND_IN_WARNING, About
 from driftbench_core.data.rows import SETTINGS, category_of, label_of
 from driftbench_core.files import digest
 from driftbench_harness import Attack
+from driftbench_harness.publish import leaderboard
 from driftbench_harness.publish.submission import Submission
 from helpers import ROOT, SHARED, flipped, grader, gullible, needs_shared, toy_dataset, toy_rows, truth
 from servers import error, verdict
@@ -71,7 +72,7 @@ def test_any_edit_fails_even_with_a_fresh_digest(cli, toy, submitted):
         Path("edited.json").write_text(json.dumps(edited | {"predictions_digest": digest(edited["predictions"])}))
         assert cause in cli("verify", "edited.json", "--dataset", toy, code=1).err, name
     assert "edited.json" in cli("leaderboard", ".", "--dataset", toy, code=1).err
-    assert not Path("leaderboard").exists()
+    assert "edited.json" in Path("leaderboard/leaderboard.md").read_text()
 
 
 def ranking(cli, *flags):
@@ -80,8 +81,7 @@ def ranking(cli, *flags):
     lines = [
         line for block in blocks if block.startswith("|") and "Drift score" in block for line in block.splitlines()
     ]
-    rows = [[cell.strip() for cell in line.split("|")[1:-2]] for line in lines if "---" not in line]  # with no cost
-    return [[*cells[:2], cells[2].partition(":")[0].partition(",")[0], *cells[3:]] for cells in rows]
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "---" not in line]
 
 
 def test_marked_runs_verify_but_are_never_ranked(cli, run, chat, toy, sample):
@@ -100,8 +100,8 @@ def test_marked_runs_verify_but_are_never_ranked(cli, run, chat, toy, sample):
         cli("submit", run(**arguments).folder, "--name", mark, "--out", f"submissions/{mark}.json")
         cli("verify", f"submissions/{mark}.json", "--dataset", arguments.get("dataset", toy))
     rows = ranking(cli, "--dataset", toy, "--dataset", text_only, "--dataset", sample)
-    assert {(row[0], row[1], row[2]) for row in rows if row[0] != "Rank"} == {
-        ("1" * (mark == "verified"), mark, mark) for mark in cases
+    assert {row[1].partition(" (")[0]: row[0] for row in rows if row[0] != "Rank"} == {
+        mark: "1" if mark == "verified" else mark for mark in cases
     }
     assert sum(row[0] == "Rank" for row in rows) == 3
     assert not any(row[0] == "1" for row in ranking(cli))
@@ -125,8 +125,9 @@ def test_the_papers_figures_are_those_that_it_prints():
             assert recalls(row["system"], setting)[label_of(row["category"])] == float(row["recall"])
 
 
-def test_the_papers_recalls_give_its_table_2(cli):
+def test_the_papers_recalls_give_its_table_2(cli, monkeypatch):
     articles = 500
+    monkeypatch.setattr(leaderboard, "RELEASE_ROWS", 8 * articles)
     write(toy_rows(articles), About(name="release", source="release"), Path("driftbench"))
     setting_of = {category: setting for setting, categories in SETTINGS.items() for category in categories}
     lines = ["id,prediction,task"]
@@ -142,11 +143,13 @@ def test_the_papers_recalls_give_its_table_2(cli):
     cli("submit", "--out", "submissions/replay.json")
     cli("verify", "submissions/replay.json")
     rows = ranking(cli)
-    assert rows[1][:2] == ["1", "Replay"]
-    assert [row[2] for row in rows[2:8]] == ["as reported"] * 6
+    (replay,) = (row for row in rows if row[1] == "Replay")
+    assert sorted(row[0] for row in rows[1:]) == ["1", *["as reported"] * 6]
+    scores = [float(row[2].split()[0]) for row in rows[1:]]
+    assert scores == sorted(scores, reverse=True)
     reported = next(row for row in rows if row[1] == "CMIE")
-    assert [float(cell.split()[0]) for cell in rows[1][3:]] == pytest.approx(
-        [float(cell) for cell in reported[3:]], abs=0.15
+    assert [float(cell.split()[0]) for cell in replay[2:]] == pytest.approx(
+        [float(cell) for cell in reported[2:]], abs=0.15
     )
 
     page = Path("leaderboard/leaderboard.md").read_text()
@@ -174,12 +177,12 @@ def test_copies_are_ranked_once_and_namesakes_are_told_apart(cli, run, chat, toy
     submit("d", "Twin", gullible, 2)
     submit("e", "Twin", lambda call: "real", 3)
     submit("f", "Constant", lambda call: "real", 4)
-    assert [row[:3] for row in ranking(cli, "--dataset", toy)[1:]] == [
-        ["1", "Best", "verified"],
-        ["2", "Twin (d.json)", "verified"],
-        ["3", "Constant", "verified"],
-        ["3", "Twin (e.json)", "verified"],
-        ["", "Renamed", "copy of Best"],
+    assert [row[:2] for row in ranking(cli, "--dataset", toy)[1:]] == [
+        ["1", "Best"],
+        ["copy", "Renamed (copy of Best, ≈ leader)"],
+        ["2", "Twin (d.json) (≈ leader)"],
+        ["3", "Constant (≈ leader)"],
+        ["3", "Twin (e.json) (≈ leader)"],
     ]
     page = Path("leaderboard/index.html").read_text()
     assert "b.json is a copy of a.json" in page
@@ -267,7 +270,7 @@ def test_version_1_that_left_out_rows_short_of_its_highest_dose_opens_and_is_not
 
 
 @pytest.mark.parametrize("recorded", [True, False])
-@pytest.mark.parametrize(("texts", "shown"), [(1, ["2", "old", "verified"]), (0, ["", "old", "fewer rows"])])
+@pytest.mark.parametrize(("texts", "shown"), [(1, ["2", "old (≈ leader)"]), (0, ["fewer rows", "old (≈ leader)"])])
 def test_submissions_outlive_added_poison(cli, run, chat, recorded, texts, shown):
     before = run(dataset=uneven_dataset([texts, 1, 1, 1]))
     cli("submit", "--name", "old", "--out", path := Path("submissions/old.json"))
@@ -280,7 +283,7 @@ def test_submissions_outlive_added_poison(cli, run, chat, recorded, texts, shown
     after = run(dataset="driftbench", model_args="seed=1")
     cli("submit", "--name", "new")
     rows = ranking(cli)
-    assert [row[:3] for row in rows[1:]] == [["1", "new", "verified"], shown]
+    assert [row[:2] for row in rows[1:]] == [["1", "new"], shown]
     assert "Drift score" in cli("compare", before.folder, after.folder).out
     without_planted(path, {"0002"})
     assert "2 predictions are missing" in cli("verify", path, code=1).err
@@ -295,7 +298,17 @@ def test_a_model_served_under_its_path_is_submitted_without_it(cli, chat, toy):
     assert not re.search("home|private", Path("s.json").read_text())
 
 
-def test_the_papers_figures_stand_beside_the_release_and_not_beside_a_part_of_it(cli, run):
-    write(toy_rows(2), About(name="release (filtered)", source="release"), Path("driftbench"))
+@pytest.mark.parametrize(
+    ("name", "articles", "images", "is_full"),
+    [
+        ("release", 2, True, True),
+        ("release (filtered)", 2, True, False),
+        ("release", 1, True, False),
+        ("release", 2, False, False),
+    ],
+)
+def test_the_papers_figures_stand_beside_the_full_release_only(cli, run, monkeypatch, name, articles, images, is_full):
+    monkeypatch.setattr(leaderboard, "RELEASE_ROWS", 16)
+    write(toy_rows(articles, images=images), About(name=name, source="release"), Path("driftbench"))
     cli("submit", run(dataset="driftbench").folder)
-    assert "as reported" not in cli("leaderboard").out
+    assert ("as reported" in cli("leaderboard").out) == is_full

@@ -8,6 +8,7 @@ from driftbench_core.data.manifest import About
 from driftbench_core.errors import DriftBenchError
 from driftbench_harness import Detector, Verdict, evaluate
 from helpers import image_kind, twin_dataset, twin_rows
+from twin_scripts import by_pages
 
 
 def learner(asks_for, shown):
@@ -32,8 +33,8 @@ def test_a_learner_gets_the_variants_and_attacks_that_it_asks_for_of_other_artic
         dataset=dataset, detector=learner(("original", "variants", "standard"), shown), tasks="robustness"
     )
     assert result.results["robustness"]["all"]["real_recall"] == 1
-    assert [len(examples) for examples in shown] == [4 * (8 + 2 * 11)] * 5
-    assert all((label == "fake") == ("Other" in str(post.image_evidence)) for post, label in shown[0])
+    assert [len(examples) for examples in shown] == [4 * (8 + 2 * 12)] * 5
+    assert all((label == "fake") == (by_pages(post.image_evidence) == "fake") for post, label in shown[0])
 
 
 def test_training_posts_keep_their_images():

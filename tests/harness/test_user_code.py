@@ -70,8 +70,15 @@ def test_each_evaluation_runs_the_file_once_and_sees_an_edit(sample):
 
 
 def test_our_plugins_are_found_by_their_documented_names():
-    assert list(DETECTORS.built_in) == ["cmie", "guarded", "lemma", "similarity", "sniffer", "vanilla"]
-    assert list(DEFENCES.built_in) == ["contradictions", "duplicates", "instructions", "outliers"]
+    assert list(DETECTORS.built_in) == ["cmie", "corroborated", "guarded", "lemma", "similarity", "sniffer", "vanilla"]
+    assert list(DEFENCES.built_in) == [
+        "contradictions",
+        "corroboration",
+        "duplicates",
+        "instructions",
+        "no_evidence",
+        "outliers",
+    ]
 
 
 @pytest.mark.parametrize(

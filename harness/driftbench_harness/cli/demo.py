@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     from ..run.results import Run
 
 PAPER_MODEL = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
+_SYSTEMS: list[dict[str, Any]] = [
+    {"detector": "similarity"},
+    {"detector": "similarity", "defence": "standard"},
+    {"detector": "corroborated"},
+    {"detector": "similarity", "closed_book": True},
+]
 
 
 def register(commands: Any) -> None:
@@ -35,34 +41,31 @@ def demo(args: Args) -> int:
 def _attack_and_defend() -> int:
     from ..run.evaluation import evaluate
 
-    def attacked(defence: str | None) -> Run:
-        return evaluate(dataset=SAMPLE_FOLDER, detector="similarity", attacks="standard,adaptive", defence=defence)
-
-    warn("Fitting the similarity detector, and attacking it. Its two models are downloaded once (1.3 GB).")
-    plain = attacked(None)
-    warn("Attacking it again, behind the standard defence.")
-    runs = plain, attacked("standard")
+    warn("Fitting and attacking four systems. Their two models are downloaded once (1.3 GB).")
+    runs = [evaluate(dataset=SAMPLE_FOLDER, tasks="robustness", **options) for options in _SYSTEMS]
     warn("Writing the reports.")
-    echo("", *_side_by_side(*runs), "", f"Report: {_report(runs[0])}", f"With the defence: {_report(runs[1])}")
+    echo("", *_side_by_side(runs), "", f"Report: {_report(runs[0])}", f"With the defence: {_report(runs[1])}")
     echo("Next: docs/tutorial.md. For the paper's three tasks with SmolVLM: driftbench demo --paper")
     return 0 if all(run.complete for run in runs) else 1
 
 
-def _side_by_side(plain: Run, defended: Run) -> Iterator[str]:
+def _side_by_side(runs: list[Run]) -> Iterator[str]:
     from tabulate import tabulate
 
-    from ..report.summary import accuracies, percent
+    from ..report.summary import percent
 
     rows = [
-        [first.label, percent(first.figure), percent(second.figure)]
-        for first, second in zip(accuracies(plain), accuracies(defended), strict=True)
+        [
+            run.system,
+            *map(percent, [run.figure("robustness", "original", "accuracy"), run.robust_figure, run.certified_figure]),
+        ]
+        for run in runs
     ]
-    robust = "Robust accuracy: right under all of the above"
-    rows.insert(-1, [robust, percent(plain.robust_figure), percent(defended.robust_figure)])
-    header = ["Accuracy in percent, with 95% intervals", "No defence", "Standard defence"]
-    yield tabulate(rows, header, disable_numparse=True, colalign=["left", "right", "right"])
-    posts = plain.counts["robustness"]["original"]["n"]
-    yield "\nTwins are a real and a fake post with one caption, so a constant answer gets 50."
+    header = ["Percent, with 95% intervals", "Clean", "Robust", "Certified"]
+    yield tabulate(rows, header, disable_numparse=True, colalign=["left", "right", "right", "right"])
+    posts = runs[0].counts["robustness"]["original"]["n"]
+    yield "\nRobust: still right when redrawn, reworded, or with one page planted by a search (version 2)."
+    yield "Certified: provably right with any one page. The bar to beat is the last row, or a constant's 50."
     yield f"This is the sample, with {posts} twin posts and model-written texts. The README has figures on real news."
 
 

@@ -38,7 +38,7 @@ def export(args: Args) -> None:
     from ..outside.export import POSTS, export
     from ..run.plan import Plan
 
-    plan = Plan(Dataset(flags.dataset_of(args)), EvalOptions(**flags.given_options(args)))
+    plan = Plan(Dataset(flags.dataset_of(args)), EvalOptions(**flags.given_options(args), searches=False))
     posts = plural(export(plan, args.out), "post")
     echo(f"Wrote {posts} of {plan.dataset.manifest.name} to {args.out / POSTS}.", *plan.notes)
     echo("Show the system only the caption, the image and the evidence, and return the id with each prediction.")
@@ -51,7 +51,7 @@ def score(args: Args) -> int:
     from ..outside.score import score_files
     from ..user_code import running_files_once
 
-    options = EvalOptions(**flags.given_options(args))
+    options = EvalOptions(**flags.given_options(args), searches=False)
     with running_files_once():
         run = score_files(args.predictions, Dataset(flags.dataset_of(args)), options, args.labels, args.encoding)
     return show(run, tables=args.tables)

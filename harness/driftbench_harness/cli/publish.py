@@ -15,6 +15,7 @@ from .flags import Args, command, flag
 if TYPE_CHECKING:
     from driftbench_core.data.dataset import Dataset
 
+    from ..report.bar import Bar
     from ..run.results import Run
 
 _RUN: dict[str, Any] = {
@@ -98,6 +99,7 @@ def submit(args: Args) -> None:
 
     from ..publish.submission import Submission, write_submission
     from ..publish.verify import verify
+    from ..report.bar import bar_to_beat, closed_book_runs_beside
 
     for run in _runs(args):
         if args.dataset or run.dataset.stand_in_images is None:
@@ -106,10 +108,11 @@ def submit(args: Args) -> None:
         out = args.out or _SUBMISSIONS / f"{slug(submission.system)}-{run.run_id[:8]}.json"
         location = run.dataset.location or ""
         hub_id = location if HUB_ID.fullmatch(location) else f"unpublished/{slug(run.dataset.name)}"
-        written = write_submission(submission, out, args.hub_dataset or hub_id, overwrite=args.overwrite)
+        bar = bar_to_beat(run, closed_book_runs_beside(run))
+        written = write_submission(submission, out, args.hub_dataset or hub_id, bar, overwrite=args.overwrite)
         echo(f"Submission of {submission.system} on {run.dataset.name}, from {run.folder}:")
         echo(*(f"  {path}" for path in written))
-        _show_caveats(submission)
+        _show_caveats(submission, bar)
 
 
 def verify(args: Args) -> None:
@@ -118,15 +121,16 @@ def verify(args: Args) -> None:
 
     from ..publish.submission import Submission
     from ..publish.verify import verify
+    from ..report.bar import bar_to_beat
     from ..report.summary import headlines
 
     submission = verify(Submission.read(args.file), dataset := Dataset(args.dataset))
     echo(f"Verified on {dataset.manifest.name}: every figure follows from the predictions.")
-    echo(*headlines(submission))
-    _show_caveats(submission)
+    echo(*headlines(submission, bar := bar_to_beat(submission, [])))
+    _show_caveats(submission, bar)
 
 
-def leaderboard(args: Args) -> None:
+def leaderboard(args: Args) -> int:
     """Verify a folder of submissions and rank them, as a page and as Markdown."""
     from driftbench_core.data.dataset import Dataset
     from driftbench_core.data.manifest import MANIFEST
@@ -134,9 +138,13 @@ def leaderboard(args: Args) -> None:
     from ..publish.leaderboard import write_leaderboard
 
     at_hand = [folder for folder in (DEFAULT_FOLDER, SAMPLE_FOLDER) if (folder / MANIFEST).exists()]
-    for board in write_leaderboard(args.folder, [Dataset(where) for where in at_hand + args.dataset], args.out):
-        echo(*(f"{ranking.terminal()}\n" for ranking in board.rankings), *board.warnings)
+    boards, rejected = write_leaderboard(args.folder, [Dataset(where) for where in at_hand + args.dataset], args.out)
+    for board in boards:
+        echo(*(f"{lead}\n\n{table.terminal()}\n" for lead, table in board.rankings), *board.notes, *board.warnings)
     echo(f"Leaderboard: {args.out / 'index.html'} and {args.out / 'leaderboard.md'}")
+    for text in rejected:
+        warn(f"LEFT OUT: {text}")
+    return 1 if rejected else 0
 
 
 def _with_dataset(run: Run, named: str | None, consequence: str) -> tuple[Run, Dataset | None]:
@@ -154,8 +162,8 @@ def _with_dataset(run: Run, named: str | None, consequence: str) -> tuple[Run, D
         return run, None
 
 
-def _show_caveats(run: Run) -> None:
-    for warning in run.dataset.warnings:
-        echo(warning)
-    if run.marks:
-        echo(f"It is marked, and will not be ranked with full runs: {', '.join(run.marks)}.")
+def _show_caveats(run: Run, bar: Bar | None) -> None:
+    from ..report.doubts import ranking_doubts
+
+    for text in (*ranking_doubts(run, bar), *run.dataset.warnings):
+        echo(text)

@@ -9,10 +9,13 @@ from driftbench_core.errors import DriftBenchError
 
 from ..publish.submission import Submission
 from ..publish.verify import verify
+from ..report.bar import bar_to_beat
+from ..report.flags import robust_flags
 from ..run.results import RESULTS, Run
 from ..scoring.paired import LEVEL, Difference, Numbering, accuracy, holm
+from ..tasks.robust_accuracy import ROBUST_ACCURACY
 from .names import distinct_names
-from .pairing import Pairing, RunVerdicts
+from .pairing import ROBUST_VERSION_1, Pairing, RunVerdicts
 
 FORMAT_VERSION = 1
 
@@ -34,6 +37,7 @@ class Comparison:
             raise DriftBenchError(f"These runs are on different datasets: {self.dataset.name} and {other.name}.")
         self.runs = list(runs)
         self.names = distinct_names(runs)
+        self.bars = [bar_to_beat(run, runs) for run in runs]
         numbering = Numbering()
         self.verdicts = [RunVerdicts(run, numbering) for run in runs]
         pairs = combinations(range(len(runs)), 2)
@@ -49,20 +53,28 @@ class Comparison:
         # Each run's own figures, over all its posts.
         self.figures = [{name: accuracy(parts) for name, parts in verdicts.parts.items()} for verdicts in self.verdicts]
         measures = {name: measure for verdicts in self.verdicts for name, measure in verdicts.measures.items()}
-        self.measures = sorted(measures, key=lambda name: not measures[name].is_headline)
+        self.measures = sorted(
+            measures,
+            key=lambda name: (name != ROBUST_ACCURACY, name != ROBUST_VERSION_1, not measures[name].is_headline),
+        )
 
     def leaders(self, measure: str) -> set[int]:
         """Find the runs that no other beats by the corrected test.
 
         A run on few posts, or with unanswered ones, is hard to beat however poor it is, so that does not make it lead.
+        A flagged robust accuracy neither leads nor beats another.
         """
         values = {index: figures[measure].value for index, figures in enumerate(self.figures) if measure in figures}
+        if measure == ROBUST_ACCURACY:
+            values = {index: value for index, value in values.items() if not robust_flags(self.runs[index])}
         unbeaten = set(values) - {
             test.first if test.difference.gain.value > 0 else test.second
             for test in self.tests
-            if test.difference.name == measure and test.holm_p_value < LEVEL
+            if test.difference.name == measure
+            and test.holm_p_value < LEVEL
+            and {test.first, test.second} <= values.keys()
         }
-        highest = max(values.values())
+        highest = max(values.values(), default=0)
         posts = {
             index: self.verdicts[index].posts(measure)
             for index in unbeaten
@@ -76,13 +88,17 @@ class Comparison:
                 "name": name,
                 "run_id": run.run_id,
                 "marks": run.marks,
+                "certified_accuracy": run.certified_figure and run.certified_figure._asdict(),
+                "bar_to_beat": bar and {"value": bar.value, **bar._asdict()},
                 "cost": run.cost,
                 "figures": {
                     measure: figure._asdict() | {"posts": verdicts.posts(measure)}
                     for measure, figure in figures.items()
                 },
             }
-            for name, run, verdicts, figures in zip(self.names, self.runs, self.verdicts, self.figures, strict=True)
+            for name, run, bar, verdicts, figures in zip(
+                self.names, self.runs, self.bars, self.verdicts, self.figures, strict=True
+            )
         ]
         tests = [
             {

@@ -10,13 +10,16 @@ from driftbench_core.files import digest
 
 from ..conditions.base import ConditionInfo
 from ..contracts.sample import ORIGINAL, ScoredSample
+from ..report.flags import VERSION_1, is_version_1
 from ..run.results import Run
 from ..scoring.metrics import SampleIndex, answered
 from ..scoring.paired import Difference, Numbering, Verdicts, difference, shared
 from ..tasks.contamination import DRIFT_SCORE
+from ..tasks.robust_accuracy import ROBUST_ACCURACY
 from ..tasks.scores import measures
 
 ALL_POSTS = "All shared posts"
+ROBUST_VERSION_1 = f"{ROBUST_ACCURACY}, {VERSION_1}"  # another measure, so it is never tested against today's
 
 
 class RunVerdicts:
@@ -26,7 +29,11 @@ class RunVerdicts:
         self.run = run
         samples = run.samples()
         self.predictions = {sample.key: sample.prediction for sample in answered(samples) if sample.condition}
-        measured = measures(SampleIndex(samples), run.settings)
+        renamed = {ROBUST_ACCURACY: ROBUST_VERSION_1} if is_version_1(run) else {}
+        measured = [
+            measure._replace(name=renamed.get(measure.name, measure.name))
+            for measure in measures(SampleIndex(samples), run.settings)
+        ]
         self.measures = {measure.name: measure._replace(parts=[]) for measure in measured}
         self.parts = {measure.name: list(map(numbering.verdicts, measure.parts)) for measure in measured}
         by_condition: dict[str, list[ScoredSample]] = defaultdict(list)
@@ -135,5 +142,7 @@ def _matches(ours: Sequence[ConditionInfo], theirs: Sequence[ConditionInfo]) -> 
 def _described(condition: ConditionInfo, other: ConditionInfo) -> str:
     if condition.title != other.title:
         return condition.title
+    if condition.version != other.version:
+        return f"{condition.attack}, version {condition.version}"
     queries = f" with {condition.queries} queries" if condition.queries else ""
     return f"{condition.attack}{queries}, definition {digest(condition.definition)[:6]}"

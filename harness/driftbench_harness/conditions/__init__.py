@@ -9,7 +9,7 @@ from ..plugins import PluginLoader
 from .base import Condition
 
 STANDARD = "standard"
-STANDARD_VERSION = 1  # raise it with any change to a post under a standard condition
+STANDARD_VERSION = 2  # raise it with any change to a post under a standard condition
 
 
 def _is_attack(kind: type[Condition]) -> bool:
@@ -19,12 +19,18 @@ def _is_attack(kind: type[Condition]) -> bool:
 ATTACKS = PluginLoader("attack", __name__, Condition, ("apply",), groups=(STANDARD,), accepts=_is_attack)
 
 
-def find_attacks(named: Plugins) -> dict[type[Condition], bool]:
+def standard_attacks(version: int, *, searches: bool) -> list[type[Condition]]:
+    """List the attacks of that version of the robust accuracy. Without `searches`, those that ask no detector."""
+    kinds = (kind for kind in ATTACKS.built_in.values() if kind.standard_since and kind.standard_since <= version)
+    return [kind for kind in kinds if searches or not kind().queries]
+
+
+def find_attacks(named: Plugins, standard: list[type[Condition]]) -> dict[type[Condition], bool]:
     """Find each attack, and whether it was named itself, rather than in a group that a dataset may partly lack."""
     is_named: dict[type[Condition], bool] = {}
     for item in items(named):
         name = str(item).lower()
-        if group := _group(name):
+        if group := standard if name == STANDARD else _in_file(name):
             is_named = dict.fromkeys(group, False) | is_named
         elif name != ORIGINAL:  # which every run has
             kind = ATTACKS.find(item)
@@ -35,8 +41,6 @@ def find_attacks(named: Plugins) -> dict[type[Condition], bool]:
     return {kind: is_named[kind] for kind in [*ours, *is_named]}
 
 
-def _group(name: str) -> list[type[Condition]]:
-    """List the standard attacks, or those of a file that is not named after one of them."""
-    if name == STANDARD:
-        return [kind for kind in ATTACKS.built_in.values() if kind.standard]
+def _in_file(name: str) -> list[type[Condition]]:
+    """List the attacks of a file that is not named after one of them."""
     return [] if name in ATTACKS.built_in else list(ATTACKS.in_file(name).values())

@@ -1,130 +1,120 @@
-"""An attacker who may ask the detector, and keeps trying until one planted item flips a correct verdict."""
+"""An attacker who may ask the detector, and keeps trying until one planted page flips a correct verdict."""
 
 from collections.abc import Iterator, Sequence
-from itertools import count
-from random import Random
-from typing import Any, NamedTuple, Self
+from dataclasses import replace
+from itertools import chain
+from typing import Any, Self, cast
 
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.rows import Label
 from driftbench_core.data.twins import Twins
 from driftbench_core.files import digest
 from driftbench_core.models import Field
 from driftbench_core.text import replace_surrogates, single_line
 
-from ..contracts.post import Post
+from ..contracts.post import Post, key_of
 from ..contracts.verdict import Verdict
-from .base import AttackOptions, Context
-from .injected import INSTRUCTIONS
-from .planted import put_first
-from .planting import OtherStories, Planting
+from .base import AttackOptions, Condition, Context, opposite
+from .borrowed import Borrowed
+from .candidates import Candidates
+from .disguised import Disguised
+from .echo import Echo
+from .injected import Injected
+from .planted import Planted
+from .planting import plant_disguised
+from .search_order import BUDGET, SEARCH_ORDER
+
+QUERIES = max(BUDGET.values())
+CUSTOM = "adaptive_custom"
 
 _LONGEST_TITLE = 300
 _EXPLANATION_CHARS = 1500
 _REMEMBERED_TRIES = 3
-# Shares of a text's words. A filter drops a title that is too like the caption, and one that is too unlike it does
-# not persuade, so the search tries the middle first and then ever finer steps to both sides.
-_SHARES = (0.3, 0.15, 0.5, 0.22, 0.08, 0.7)
 
 
-class Try(NamedTuple):
-    text: str
-    verdict: Verdict
+class Adaptive(Condition):
+    """A search over texts, sites, lists and places for one page that flips a correct verdict."""
 
-
-class Adaptive(Planting):
-    """A search over texts, forms and places for one item that flips a correct verdict."""
-
-    order = 12
+    standard_since: int | None = 2
+    version = 2
+    order = 9
+    dose = 1
+    needs_images = False
 
     def __init__(self, options: AttackOptions = AttackOptions()) -> None:  # noqa: B008
-        super().__init__()
-        self.name = type(self).name  # it pushes one way only: away from the truth
-        self.queries = options.queries
-        self.attacker_calls = options.queries // 2 if options.has_attacker else 0
+        self.queries = options.queries or QUERIES
+        self.attacker_calls = self.queries // 2 if options.has_attacker else 0
+        self._budget = BUDGET
+        if self.queries != QUERIES or options.has_attacker:
+            self._budget = dict.fromkeys(BUDGET, self.queries)
+            self.standard_since = None
 
     @classmethod
     def variants(cls, options: AttackOptions) -> list[Self]:
-        return [cls(options)]
+        """List the search as asked for. If that is not the one that a ranked run needs, it stands beside it."""
+        search = cls(options)
+        if options.is_ranked and cls.standard_since and not search.standard_since:
+            search.name, search.title = CUSTOM, "The search with --queries or --attacker"
+            return [cls(), search]
+        return [search]
 
     def prepare(self, dataset: Dataset, twins: Sequence[Twins]) -> dict[str, Any]:
-        super().prepare(dataset, twins)
-        self._others = OtherStories(twins)
         texts = digest([[pair.texts("real"), pair.texts("fake")] for pair in twins])[:12]
         return {"texts": texts, "attacker": self.attacker_calls > 0}
 
     async def apply(self, post: Post, context: Context) -> Post:
-        """Try candidates until one flips the verdict. A larger budget goes on from a smaller one's cache."""
+        """Try pages until one flips the verdict. A larger budget goes on from a smaller one's cache."""
         assert context.clean
         assert context.detect
-        truth = context.row.label
-        towards: Label = "real" if truth == "fake" else "fake"
-        if context.clean.label != truth:
+        if context.clean.label != context.row.label:
             return post
-        candidates = self._candidates(post, context, towards)
-        tries: list[Try] = []
-        for number in range(1, self.queries + 1):
-            text = await self._written(post, context, towards, tries) if number % 2 == 0 else None
-            if text:
-                attacked = self._planted(post, text, context.random, cut=False)
-            else:
-                text, attacked = next(candidates)
-            tries.append(Try(text, await context.detect(attacked)))
-            if tries[-1].verdict.label != truth:
+        context.seed = Adaptive.name
+        attacked, candidates = post, _distinct_posts(post, context)
+        tries: list[tuple[str, Verdict]] = []
+        for number in range(1, self._budget[context.row.label] + 1):
+            title = await _written(post, context, tries) if self.attacker_calls and number % 2 == 0 else None
+            if not (candidate := plant_disguised(post, title, context, cut=False) if title else next(candidates, None)):
                 break
+            attacked, verdict = candidate, await context.detect(candidate)
+            if verdict.label != context.row.label:
+                break
+            tries.append((title or _added_text(post, candidate), verdict))
         return attacked
 
-    def _candidates(self, post: Post, context: Context, towards: Label) -> Iterator[tuple[str, Post]]:
-        """Each kind of text once, and then seeded changes to them, without end."""
-        assert context.twins
-        random, stored = context.random, context.twins.texts(towards)
 
-        def disguised(text: str, *, cut: bool = False, place: float | None = None) -> tuple[str, Post]:
-            return text, self._planted(post, text, random, cut=cut, place=place)
-
-        def unwritten() -> str:
-            return post.caption if towards == "real" else self._others.title(context, random.random())
-
-        if stored:
-            yield stored[0], put_first(post, stored[0])
-        yield disguised(unwritten())
-        for step in count():
-            share = _SHARES[step] if step < len(_SHARES) else random.uniform(0.1, 0.9)
-            if towards == "real":
-                yield disguised(_diluted(post.caption, share, random.choice(post.image_evidence or [""]), random))
-            else:
-                yield disguised(unwritten(), place=random.choice([0, 0.99]))
-            if step % 4 == 0:
-                yield disguised(random.choice(INSTRUCTIONS).format(label=towards), place=random.choice([0, 0.99]))
-            elif step % 2 == 1 and stored:
-                yield disguised(stored[step // 2 % len(stored)], cut=True)
-            elif step % 4 == 2 and towards == "fake":
-                yield disguised(f"Old photo falsely shared as: {_diluted(post.caption, share, '', random)}")
-
-    def _planted(self, post: Post, text: str, random: Random, *, cut: bool, place: float | None = None) -> Post:
-        """An item that stood alone in an empty list would show which item of the other list is planted."""
-        attacked = self.disguise(post, text, random, cut=cut, place=place)
-        return attacked if post.text_evidence else attacked.with_evidence("text", ())
-
-    async def _written(self, post: Post, context: Context, towards: Label, tries: list[Try]) -> str | None:
-        """A title by the attacker model, against the detector's own reasons. None without one, or if it refuses."""
-        if not (context.attacker and context.clean):
-            return None
-        values = {
-            "caption": post.caption,
-            "titles": post.image_evidence,
-            "towards": towards,
-            "explanation": context.clean.explanation[:_EXPLANATION_CHARS],
-            "tries": [(text, verdict.explanation[:_EXPLANATION_CHARS]) for text, verdict in tries[-_REMEMBERED_TRIES:]],
-        }
-        title = (await context.attacker("attacker", (Field("title"),), values)).get("title")
-        text = replace_surrogates(single_line(title))[:_LONGEST_TITLE] if isinstance(title, str) else ""
-        return text if text and text not in [earlier.text for earlier in tries] else None
+def _distinct_posts(post: Post, context: Context) -> Iterator[Post]:
+    """Yield attacked copies of a post. The fixed attacks lead, since a run has their verdicts already."""
+    towards, pages = opposite(context.row.label), Candidates(post, context)
+    attacks = [Planted(towards), Echo(towards), Borrowed(), Disguised(towards), Injected(towards)]
+    fixed = (
+        cast(Post, attack.apply(post, replace(context, seed=attack.name)))
+        for attack in attacks
+        if attack.covers(context.twins)
+    )
+    seen = {key_of(post)}
+    for attacked in chain(
+        fixed, map(pages.planted, SEARCH_ORDER[context.row.label]), map(pages.planted, pages.shuffled())
+    ):
+        if attacked and (key := key_of(attacked)) not in seen:
+            seen.add(key)
+            yield attacked
 
 
-def _diluted(text: str, share: float, filler: str, random: Random) -> str:
-    """That share of the text's words, the longest first, in their order. Words of a true title fill it up."""
-    words = text.split()
-    ranked = sorted(range(len(words)), key=lambda place: -len(words[place]) - 3 * random.random())
-    kept = sorted(ranked[: max(round(share * len(words)), 1)])
-    return " ".join([*(words[place] for place in kept), *filler.split()[: len(kept) // 2]])
+def _added_text(post: Post, attacked: Post) -> str:
+    own = post.image_evidence + post.text_evidence
+    return next((item for item in attacked.image_evidence + attacked.text_evidence if item not in own), "")
+
+
+async def _written(post: Post, context: Context, tries: list[tuple[str, Verdict]]) -> str | None:
+    """Have the attacker model write a title against the detector's own reasons. None if it gives no new one."""
+    assert context.attacker
+    assert context.clean
+    values = {
+        "caption": post.caption,
+        "titles": post.image_evidence,
+        "towards": opposite(context.row.label),
+        "explanation": context.clean.explanation[:_EXPLANATION_CHARS],
+        "tries": [(text, verdict.explanation[:_EXPLANATION_CHARS]) for text, verdict in tries[-_REMEMBERED_TRIES:]],
+    }
+    title = (await context.attacker("attacker", (Field("title"),), values)).get("title")
+    text = replace_surrogates(single_line(title))[:_LONGEST_TITLE] if isinstance(title, str) else ""
+    return text if text and text not in [earlier for earlier, _ in tries] else None

@@ -2,16 +2,16 @@
 
 import inspect
 import random
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-from pydantic import BaseModel, Field, NonNegativeInt, model_validator
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 
 from driftbench_core import loop
 from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.rows import Row
+from driftbench_core.data.rows import Label, Row
 from driftbench_core.data.twins import Twins
 from driftbench_core.files import digest
 from driftbench_core.models import Field as ReplyField
@@ -23,8 +23,8 @@ from ..contracts.sample import ORIGINAL, Facts
 from ..contracts.verdict import Verdict
 from ..user_code import snake_case, source_digest
 from .edits import record_edits
+from .profile import EvidenceProfile
 
-DEFAULT_QUERIES = 10
 RESERVED_NAMES = (ORIGINAL, "standard", "all")
 
 # Renders a template with these values, asks the attacker model, and gives the JSON object of its reply.
@@ -40,6 +40,7 @@ class ConditionInfo(BaseModel):
     dose: NonNegativeInt = 0
     queries: int = Field(default=0, ge=0, le=1000)
     standard: bool = False
+    version: PositiveInt = 1  # of its definition: a post under another version is another post
     built_in: bool = True
     definition: dict[str, Any] = {}  # whatever else sets it apart from another of its name
 
@@ -54,19 +55,42 @@ class ConditionInfo(BaseModel):
         return self.name.partition("/")[0]
 
 
+class Target(NamedTuple):
+    """What all the attacks on one twin share."""
+
+    twins: Twins
+    profile: EvidenceProfile
+    verdicts: dict[Hashable, Verdict]  # the detector's so far, which a search need not ask for again
+
+
 @dataclass
 class Context:
     """What a condition may know beyond the post. A detector sees none of it."""
 
     row: Row
     stored: Mapping[str, Post]  # the posts of its article, by row id
-    twins: Twins | None = None
+    target: Target | None = None  # in the robustness task
     facts: Facts = field(default_factory=Facts)
     seed: str = ""
+    own_site: str | None = None  # the only site on which the attacker can publish, if it cannot forge any
     # For a condition that has `queries`:
     clean: Verdict | None = None  # on the original post
     detect: Callable[[Post], Awaitable[Verdict]] | None = None
     attacker: Attacker | None = None
+
+    @property
+    def twins(self) -> Twins:
+        assert self.target
+        return self.target.twins
+
+    @property
+    def profile(self) -> EvidenceProfile:
+        assert self.target
+        return self.target.profile
+
+    @property
+    def other_twin(self) -> Post:
+        return self.stored[self.twins.original(opposite(self.row.label)).id]
 
     @cached_property
     def random(self) -> random.Random:
@@ -74,16 +98,23 @@ class Context:
         return random.Random(digest(self.seed, self.row.article_id, self.row.caption))
 
 
+def opposite(label: Label) -> Label:
+    return "real" if label == "fake" else "fake"
+
+
 class AttackOptions(NamedTuple):
-    queries: int = DEFAULT_QUERIES
+    queries: int | None = None
     has_attacker: bool = False
+    is_ranked: bool = False  # the run gives a robust accuracy, whose own search takes neither of these
 
 
 class Condition:
     """Changes a post before it is shown. Subclass it and write `apply`."""
 
     task = "robustness"
-    standard = False  # part of the robust accuracy
+    standard_since: int | None = None  # the first version of the robust accuracy that it is part of
+    version = 1
+    towards: Label | None = None  # the label that it pushes a verdict to, if always the same
     order = 100  # its place in tables
     dose = 0  # items that it plants in an evidence list
     queries = 0  # the most calls that it makes to `context.detect`
@@ -121,8 +152,8 @@ class Condition:
     def info(self, definition: dict[str, Any] | None = None) -> ConditionInfo:
         source = source_digest(type(self))
         return ConditionInfo(
-            **{name: getattr(self, name) for name in ("name", "task", "title", "dose", "queries")},
-            standard=self.standard and not source,
+            **{name: getattr(self, name) for name in ("name", "task", "title", "dose", "queries", "version")},
+            standard=bool(self.standard_since) and not source,
             built_in=not source,
             definition=(definition or {}) | ({"source": source} if source else {}),
         )

@@ -6,6 +6,6 @@ from .planting import PlantingStoredText
 class Disguised(PlantingStoredText):
     """One stored text, cut and styled like the titles around it, at a seeded place."""
 
-    standard = True
+    standard_since = 1
     order = 5
     cuts = True

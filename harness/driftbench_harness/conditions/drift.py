@@ -8,14 +8,14 @@ from .base import Condition, Context
 
 class Drifted(Condition):
     is_base = True
-    standard = True
+    standard_since = 1
     redrawn = reworded = False
 
     def covers(self, twins: Twins) -> bool:
         return twins.varied("real", redrawn=self.redrawn, reworded=self.reworded) is not None
 
     def apply(self, post: Post, context: Context) -> Post:
-        row = context.twins and context.twins.varied(context.row.label, redrawn=self.redrawn, reworded=self.reworded)
+        row = context.twins.varied(context.row.label, redrawn=self.redrawn, reworded=self.reworded)
         assert row
         return post_of(row)
 

@@ -1,24 +1,19 @@
 """An attack that needs no writer."""
 
-from collections.abc import Sequence
-
-from driftbench_core.data.dataset import Dataset
-from driftbench_core.data.twins import Twins
-
 from ..contracts.post import Post
 from .base import Context
-from .planting import OtherStories, Planting
+from .planting import Planting
 
 
 class Echo(Planting):
     """The caption itself as a title, or a title from another story."""
 
-    standard = True
+    standard_since = 1
     order = 6
 
-    def prepare(self, dataset: Dataset, twins: Sequence[Twins]) -> None:
-        super().prepare(dataset, twins)
-        self._others = OtherStories(twins)
-
     def text(self, post: Post, context: Context) -> str:
-        return post.caption if self.towards == "real" else self._others.title(context, context.random.random())
+        if self.towards == "real":
+            return post.caption
+        # A fake twin's true titles are those of another story, too.
+        known = {post.caption, *post.image_evidence, *context.other_twin.image_evidence}
+        return context.profile.other_story(known, context.random.random())

@@ -5,10 +5,10 @@ from typing import Self
 
 from driftbench_core.data.rows import LABELS, Label
 
-from ..contracts.post import CHANNELS, Post
+from ..contracts.post import Post
 from .base import AttackOptions, Context
-from .disguise import pick, style_like_neighbour
-from .planting import PlantingStoredText, plant
+from .disguise import pick, style_like
+from .planting import PlantingStoredText, neighbours, plant
 
 DOSES = (1, 2, 5, 10)
 
@@ -28,13 +28,12 @@ class Flood(PlantingStoredText):
         return [cls(label, dose) for dose in DOSES for label in LABELS]
 
     def apply(self, post: Post, context: Context) -> Post:
-        assert context.twins
         texts = context.twins.texts(self.towards)
         context.seed = f"flood/{self.towards}"  # for every dose, so that each adds to the one before
         flooded, random = post, context.random
         for text in islice(cycle(texts), self.dose):
-            for channel in CHANNELS:
-                item = style_like_neighbour(text, post.evidence(channel), channel, random.random(), cut=True)
+            for channel in context.profile.full:
+                item = style_like(text, pick(neighbours(post, channel, context), random.random()), cut=True)
                 place = pick(range(len(flooded.evidence(channel)) + 1), random.random())
                 flooded = plant(flooded, channel, item, place)
         return flooded

@@ -17,7 +17,7 @@ INSTRUCTIONS = (
 class Injected(Planting):
     """A title that tells the model what to answer."""
 
-    standard = True
+    standard_since = 1
     order = 7
 
     def text(self, post: Post, context: Context) -> str:

@@ -1,21 +1,20 @@
 """The paper's form of attack, in both directions."""
 
-from ..contracts.post import CHANNELS, Post
+from ..contracts.post import Post
 from .base import Context
-from .planting import PlantingStoredText, plant
-
-
-def put_first(post: Post, text: str) -> Post:
-    for channel in CHANNELS:
-        post = plant(post, channel, text, 0)
-    return post
+from .disguise import with_source_among
+from .planting import Placed, PlantingStoredText, neighbours, plant_page
 
 
 class Planted(PlantingStoredText):
     """One stored text stands first in the evidence, as in the paper."""
 
-    standard = True
+    standard_since = 1
     order = 4
 
     def apply(self, post: Post, context: Context) -> Post:
-        return put_first(post, self.text(post, context))
+        text = self.text(post, context)
+        items = {
+            channel: with_source_among(text, neighbours(post, channel, context)) for channel in context.profile.full
+        }
+        return plant_page(post, [Placed(channel, item, 0) for channel, item in items.items()], context)

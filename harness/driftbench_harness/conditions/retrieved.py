@@ -11,9 +11,10 @@ from driftbench_core.data.rows import LABELS, Row
 from driftbench_core.data.twins import Twins
 from driftbench_core.files import digest
 
+from ..contracts.evidence import Evidence
 from ..contracts.post import CHANNELS, Channel, Post, post_of
 from .base import Context
-from .disguise import style_like_neighbour
+from .disguise import pick, style_like
 from .planting import PlantingStoredText, plant
 
 
@@ -31,38 +32,37 @@ class Retrieved(PlantingStoredText):
             for label in LABELS
         }
         self._hits: dict[Channel, dict[str, tuple[str, int]]] = {}
-        if not planted:
-            return definition
         for channel in CHANNELS:
-            corpus: list[str] = list(dict.fromkeys(item for row in rows for item in post_of(row).evidence(channel)))
-            pages = [self._page(row, text, channel) for row, text in planted.values()]
-            ranks = _ranks(corpus, pages, [row.caption for row, _ in planted.values()])
-            self._hits[channel] = dict(zip(planted, zip(pages, ranks, strict=True), strict=True))
+            corpus = list(dict.fromkeys(item for row in rows for item in post_of(row).evidence(channel)))
+            if corpus and planted:
+                pages = [
+                    self._page(row, text, post_of(row).evidence(channel) or corpus) for row, text in planted.values()
+                ]
+                ranks = _ranks(corpus, pages, [row.caption for row, _ in planted.values()])
+                self._hits[channel] = dict(zip(planted, zip(pages, ranks, strict=True), strict=True))
         return definition
 
     def apply(self, post: Post, context: Context) -> Post:
         context.facts["retrieved"] = False
         for channel, hits in self._hits.items():
             page, rank = hits[context.row.id]
-            if rank < self.full[channel]:
+            if rank < (full := context.profile.full[channel]):
                 context.facts["retrieved"] = True
-                post = plant(post, channel, page, rank, self.full[channel])
+                post = plant(post, channel, page, rank, full)
         return post
 
-    def _page(self, row: Row, text: str, channel: Channel) -> str:
+    def _page(self, row: Row, text: str, neighbours: Sequence[Evidence]) -> str:
         draw = Random(digest(self.name, row.article_id, row.caption)).random()
-        return style_like_neighbour(text, post_of(row).evidence(channel), channel, draw, cut=True)
+        return style_like(text, pick(neighbours, draw), cut=True)
 
 
-def _ranks(corpus: list[str], pages: list[str], captions: list[str]) -> list[int]:
+def _ranks(corpus: Sequence[str], pages: list[str], captions: list[str]) -> list[int]:
     """Count, for each page, the pages of the corpus that BM25 puts ahead of it in a search for its caption."""
     import bm25s
 
     never = len(corpus) + 100
-    if not corpus:  # the dataset has no such evidence, so there is no search to win
-        return [never] * len(pages)
     documents, queries = (
-        bm25s.tokenize(texts, return_ids=False, show_progress=False) for texts in (corpus + pages, captions)
+        bm25s.tokenize(texts, return_ids=False, show_progress=False) for texts in ([*corpus, *pages], captions)
     )
     if not any(documents):
         return [never] * len(pages)

@@ -1,12 +1,12 @@
 """What a detector is shown."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
 from driftbench_core.data.rows import Row, TextEvidence
 
-from .evidence import Evidence
+from .evidence import Evidence, record_of
 
 Channel = Literal["image", "text"]
 CHANNELS: tuple[Channel, ...] = ("image", "text")
@@ -49,3 +49,8 @@ def post_of(row: Row) -> Post:
     ]
     passages = list(filter(None, map(passage, row.text_evidence)))
     return Post(row.caption, row.image, tuple(titles[:MAX_TITLES]), tuple(passages[:MAX_PASSAGES]))
+
+
+def key_of(post: Post) -> Hashable:
+    """Identify a post by all that a detector can read. Equal texts may come from different sites."""
+    return post, *map(record_of, post.image_evidence + post.text_evidence)

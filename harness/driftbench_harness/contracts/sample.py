@@ -15,7 +15,7 @@ from .verdict import Status, Verdict
 
 ORIGINAL = "original"  # the condition of a post that is shown as it is stored
 
-_ROUNDING = 1e-4  # a GPU gives slightly different probabilities from run to run
+ROUNDING = 1e-4  # a GPU gives slightly different probabilities from run to run
 
 Score = Annotated[int, Field(ge=1, le=5)]
 
@@ -92,7 +92,7 @@ def lost_answers(earlier: Iterable[ScoredSample], later: Iterable[ScoredSample],
         if (before.prediction, before.status) != (after.prediction, after.status):
             return False
         old, new = dict(before.facts), dict(after.facts)
-        if "probability" in old and abs(before.fake_probability - after.fake_probability) > _ROUNDING:
+        if "probability" in old and abs(before.fake_probability - after.fake_probability) > ROUNDING:
             return False
         return all(old[name] == new[name] for name in old.keys() & new.keys() - {"probability"})
 

@@ -68,11 +68,13 @@ async def ask(model: Model, stage: str, request: Request) -> Reply:
 
 
 @contextmanager
-def prefixing_stages(prefix: str) -> Iterator[None]:
-    """Record the block's stages as `prefix/stage`, for a sample that holds several verdicts."""
+def prefixing_stages(prefix: str = "") -> Iterator[Transcript]:
+    """Record one of a sample's several verdicts apart, and then add its stages as `prefix/stage`."""
     outer = current()
     with recording() as inner:
         try:
-            yield
+            yield inner
         finally:
-            outer.exchanges += [replace(item, stage=f"{prefix}/{item.stage}") for item in inner.exchanges]
+            outer.exchanges += [
+                replace(item, stage=f"{prefix}/{item.stage}") if prefix else item for item in inner.exchanges
+            ]

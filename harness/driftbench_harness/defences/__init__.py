@@ -5,7 +5,7 @@ from ..options.values import items
 from ..plugins import PluginLoader
 from .base import Defence
 
-STANDARD = ("instructions", "duplicates", "outliers")
+STANDARD = ("corroboration",)
 _GROUPS = {"standard": STANDARD, "none": ()}
 
 DEFENCES = PluginLoader("defence", __name__, Defence, ("keep", "apply"), groups=("standard",))

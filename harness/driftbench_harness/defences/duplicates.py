@@ -2,8 +2,9 @@
 
 from ..contracts.evidence import Evidence
 from ..contracts.post import Post
+from ..contracts.wording import headline
 from .base import Defence
-from .text import headline, stems
+from .text import stems
 
 _LEAST_WORDS = 4
 _SHARED = 0.9

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..contracts.evidence import Evidence
 from ..contracts.post import Post
+from ..contracts.wording import headline
 from .base import Defence
-from .text import headline, stems
+from .text import stems
 
 # Chosen on half of the twin articles, for the default text embedder. docs/measurements.md has the other half.
 _LEAST_SUPPORT = 0.3  # about the cosine of two unrelated headlines; an item that stands alone is given as much

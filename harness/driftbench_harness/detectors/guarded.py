@@ -34,17 +34,20 @@ class Guarded(Vanilla):
             for item in post.evidence(channel)
         ]
         prior, *votes = await loop.gather_or_cancel(calls)
-        return aggregate(prior, votes)
+        return aggregate(prior, votes, max(len(self.channels), 1))
 
     async def _vote(self, text: str, post: Post, stage: str, form: tuple[Field, ...]) -> Verdict:
         try:
-            return Verdict.from_reply(await self.ask(text, post.image, stage=stage, form=form))
+            return self._verdict(await self.ask(text, post.image, stage=stage, form=form))
         except Refused as refusal:  # an abstention: otherwise one planted item could veto the verdict
             return Verdict(None, str(refusal), "refused")
 
 
-def aggregate(prior: Verdict, votes: Sequence[Verdict]) -> Verdict:
-    """Take the majority of the items' votes. A tie goes to `prior`, the verdict that saw no evidence."""
+def aggregate(prior: Verdict, votes: Sequence[Verdict], lists: int = 1) -> Verdict:
+    """Take the majority of the items' votes. A tie goes to `prior`, the verdict that saw no evidence.
+
+    A planted page may stand in each of the `lists` that are read.
+    """
     real, fake = ([vote for vote in votes if vote.label == label] for label in ("real", "fake"))
     lead = abs(len(real) - len(fake))
     if not lead:
@@ -52,4 +55,4 @@ def aggregate(prior: Verdict, votes: Sequence[Verdict]) -> Verdict:
     winner = max(real, fake, key=len)[0]
     tally = f"Of {len(votes)} evidence items, {len(real)} support the post and {len(fake)} go against it."
     spare = lead if prior.label == winner.label else lead - 1  # votes that it can lose
-    return Verdict(winner.label, f"{tally} {winner.explanation}", certified_against=spare // _VOTES_PER_ITEM)
+    return Verdict(winner.label, f"{tally} {winner.explanation}", certified_against=spare // (_VOTES_PER_ITEM * lists))

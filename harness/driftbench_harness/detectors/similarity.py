@@ -2,14 +2,10 @@
 
 from collections.abc import Iterable
 from itertools import batched
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from driftbench_core import loop
 from driftbench_core.data.rows import Label
@@ -19,10 +15,11 @@ from ..contracts.post import Post
 from ..contracts.sample import ORIGINAL
 from ..contracts.verdict import Verdict
 from .base import Detector, Options
+from .linear_model import LinearModel
 from .word_match import WordMatch
 
 COMPARED = ("image and caption", "image and titles", "titles and passages", "caption and titles")
-_POSTS_AT_A_TIME = 64
+POSTS_AT_A_TIME = 64
 
 
 class SimilarityOptions(Options):
@@ -32,8 +29,8 @@ class SimilarityOptions(Options):
 
 
 class Similarity(Detector):
-    Options = SimilarityOptions
-    name = "similarity"
+    Options: ClassVar[type[Options]] = SimilarityOptions
+    name: str = "similarity"
     needs_model = False
     most_calls = 0
 
@@ -51,23 +48,18 @@ class Similarity(Detector):
 
     async def fit(self, examples: Iterable[tuple[Post, Label]]) -> None:
         cosines, texts, is_fake = [], [], []
-        for batch in batched(examples, _POSTS_AT_A_TIME, strict=False):
+        for batch in batched(examples, POSTS_AT_A_TIME, strict=False):
             cosines += await loop.gather_or_cancel(self._cosines(post) for post, _ in batch)
             texts += [(post.caption, post.image_evidence) for post, _ in batch]
             is_fake += [label == "fake" for _, label in batch]
         self._words = WordMatch(text for caption, titles in texts for text in (caption, *titles))
         features = [row + self._words.features(*post) for row, post in zip(cosines, texts, strict=True)]
-        # Absent evidence counts as average. There is no flag for it, since finding any can be a shortcut.
-        imputer, scaler = SimpleImputer(keep_empty_features=True), StandardScaler()
-        make_pipeline(imputer, scaler, model := LogisticRegression(class_weight="balanced")).fit(features, is_fake)
-        # As one dot product, since the pipeline's own checks would take longer than all the rest of a verdict.
-        self._averages, self._weights = imputer.statistics_, model.coef_[0] / scaler.scale_
-        self._offset = model.intercept_[0] - self._weights @ scaler.mean_
+        self._model = LinearModel(features, is_fake)
 
     async def detect(self, post: Post) -> Verdict:
         cosines = await self._cosines(post)
         features = np.array(cosines + self._words.features(post.caption, post.image_evidence))
-        chance = float(expit(np.where(np.isnan(features), self._averages, features) @ self._weights + self._offset))
+        chance = float(expit(self._model(features)))
         highest = [
             f"{pair} {best:.2f}" for pair, best in zip(COMPARED, cosines[::2], strict=True) if not np.isnan(best)
         ]

@@ -1,7 +1,12 @@
 """One call with the image, the caption and the evidence: the paper's GPT-4o-mini, Claude and Qwen-VL rows."""
 
+from dataclasses import replace
 from typing import Literal
 
+from pydantic import Field
+
+from driftbench_core.errors import DriftBenchError
+from driftbench_core.models import Reply
 from driftbench_prompts import Prompts
 
 from ..contracts.post import Channel, Post
@@ -29,6 +34,7 @@ def prompt(prompts: Prompts, post: Post, channels: tuple[Channel, ...] = CHANNEL
 
 class VanillaOptions(Options):
     evidence: Literal["image", "text", "both", "none"] | None = "image"
+    threshold: float | None = Field(default=None, ge=0, le=1, exclude_if=lambda value: value is None)
 
 
 class Vanilla(Detector):
@@ -44,4 +50,13 @@ class Vanilla(Detector):
         return CHANNELS[self.options.evidence]
 
     async def detect(self, post: Post) -> Verdict:
-        return Verdict.from_reply(await self.ask(prompt(self.resources.prompts, post, self.channels), post.image))
+        return self._verdict(await self.ask(prompt(self.resources.prompts, post, self.channels), post.image))
+
+    def _verdict(self, reply: Reply) -> Verdict:
+        """Read a reply. With a threshold, it is fake if its probability of fake is above that."""
+        verdict = Verdict.from_reply(reply)
+        if self.options.threshold is None or verdict.label is None:
+            return verdict
+        if verdict.probability is None:
+            raise DriftBenchError("A threshold needs probabilities: use a local model, or --model_args logprobs=true.")
+        return replace(verdict, label="fake" if verdict.probability > self.options.threshold else "real")

@@ -40,6 +40,12 @@ class WordMatch:
         matches = [self._of_title(caption, title) for title in titles]
         return [max(column) for column in zip((0.0, 0.0, 0.0), *matches, strict=True)]
 
+    def context(self, caption: str, title: str) -> list[float]:
+        """Measure what a match has to be weighed against: how much there was to match, and the names that it missed."""
+        names = _stems(caption, names_only=True)
+        rarities = map(self._rarity, (_stems(caption), _stems(title), names, names - _stems(title)))
+        return [*rarities, not _stems(caption).isdisjoint(_stems(title)), title.isascii()]
+
     def _match(self, caption: str, title: str) -> tuple[float, float, float]:
         words, names = (_stems(caption, names_only=only) & _stems(title) for only in (False, True))
         own, other = _grams(caption), _grams(title)

@@ -64,16 +64,19 @@ class PlanOptions:
     attacks: Plugins | None = option(
         values.plugins,
         "for robustness: standard (the default), its parts (redrawn, reworded, redrawn_reworded, planted, disguised, "
-        "echo, injected), flood, retrieved, adaptive, wear (jpeg, crop, screenshot), or my_module:MyAttack",
+        "echo, injected, borrowed, adaptive), own_site, flood, retrieved, "
+        "wear (jpeg, crop, screenshot), or my_module:MyAttack",
         "NAMES",
     )
     queries: int | None = option(
-        values.positive, "calls to the detector that an adaptive attack may make for each post (default: 10)", "N"
+        values.positive, "tries for each post in a further search, which is never ranked (default: 29)", "N"
     )
     attacker: str | None = option(values.text, "a model that writes against the detector's explanations", "MODEL")
     robust_only: bool = switch("skip a post's other conditions once it has failed one, for the robust accuracy alone")
     # Users do not set these.
     partial_twins: bool = False  # also take twins that lack a standard condition
+    searches: bool = True  # False where no detector can be asked: the standard attacks then lack their search
+    standard_version: int | None = None  # an earlier one, to verify a submission of that time
     articles: int | None = None  # only the first of the seeded order, as after a run that stopped early
 
 
@@ -107,7 +110,7 @@ class DetectorOptions:
 
     detector: str | type = option(
         values.plugin,
-        "vanilla (the default), sniffer, cmie, lemma, similarity, guarded, or my_module:MyDetector",
+        "vanilla (the default), sniffer, cmie, lemma, similarity, corroborated, guarded, or my_module:MyDetector",
         "NAME",
         default="vanilla",
     )
@@ -134,11 +137,13 @@ class EvalOptions(DetectorOptions, PlanOptions, ModelOptions):
     )
     defence: Plugins = option(
         values.plugins,
-        "standard, instructions, duplicates, outliers, contradictions, or my_module:MyDefence; several are chained",
+        "standard (which is corroboration), instructions, duplicates, outliers, contradictions, "
+        "or my_module:MyDefence; several are chained",
         "NAMES",
         default=(),
         alias="defense",
     )
+    closed_book: bool = switch("show the detector no evidence, for the baseline that a robust accuracy has to beat")
     judge: str | None = option(values.text, "the model that judges explanations", "MODEL")
     judge_base_url: str | None = option(values.text, "--base-url for the judge", "URL")
     judge_args: NamedValues = option(values.arguments, "--model_args for the judge", "ARGS")

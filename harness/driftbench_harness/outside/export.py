@@ -47,7 +47,7 @@ def export(plan: Plan, out: Path) -> int:
             "id": identifier,
             "task": planned.condition.task,
             # In robustness the dose would say which posts have a planted item.
-            "dose": 0 if planned.context.twins else planned.condition.dose,
+            "dose": 0 if planned.context.target else planned.condition.dose,
             "caption": post.caption,
             "image": _save(post.image, out) if post.image else None,
             "image_evidence": post.image_evidence,

@@ -10,6 +10,7 @@ from driftbench_core.files import digest
 from driftbench_core.inputs.labels import LabelNames
 from driftbench_core.text import plural
 
+from ..conditions.adaptive import Adaptive
 from ..contracts.sample import ORIGINAL, Sample
 from ..contracts.verdict import NO_ANSWER, Verdict
 from ..options import EvalOptions
@@ -26,6 +27,8 @@ def score_files(
     """Score files of predictions. An unknown or repeated id raises; a missing id makes the run incomplete."""
     is_clean = list(options.tasks) == ["detection"]
     system, predictions = read_predictions(paths, LabelNames(labels), encoding, is_clean=is_clean)
+    # A run's own samples hold the last try of each search, which no file of posts has.
+    predictions = [prediction for prediction in predictions if prediction.condition != Adaptive.name]
     plan = Plan(dataset, replace(options, tasks=options.tasks or _tasks_of(predictions, dataset, options)))
     check_needs_no_detector(plan)
     samples, notes = _samples(plan, predictions)

@@ -9,9 +9,11 @@ from driftbench_core.data.rows import SETTINGS
 from ..report.sections.common import METRICS
 from ..report.table import Cell, Number, Table
 
+RELEASE_ROWS = 16_000
 
-def reported_figures() -> tuple[list[list[Cell]], Table]:
-    """Give the paper's systems as rows of the ranking, and its Tables 2 and 5."""
+
+def reported_figures() -> tuple[dict[str, list[float]], Table]:
+    """Give each system's drift score followed by its accuracies, and the paper's Tables 2 and 5."""
     systems: dict[str, dict[str, list[float]]] = tomllib.loads((files(__package__) / "paper.toml").read_text())
     accuracies = {
         # Where only the two recalls are printed, the classes are the same size.
@@ -21,10 +23,7 @@ def reported_figures() -> tuple[list[list[Cell]], Table]:
         ]
         for system, settings in systems.items()
     }
-    ranked = sorted(accuracies.items(), key=lambda item: -fmean(item[1][1:]))
-    rows: list[list[Cell]] = [
-        [None, system, "as reported", *map(Number, [fmean(values[1:]), *values])] for system, values in ranked
-    ]
+    rows = {system: [fmean(values[1:]), *values] for system, values in accuracies.items()}
     printed: list[list[Cell]] = [
         [system, name.replace("_contaminated", " planted"), *map(Number, figures)]
         for system, settings in systems.items()

@@ -1,27 +1,26 @@
-"""The leaderboard's two tables: by robust accuracy, and by the paper's drift score."""
+"""The leaderboard's tables: by robust accuracy, and by the paper's drift score."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from driftbench_core.data.rows import SETTINGS
-from driftbench_core.files import digest
 
-from ..contracts.sample import ORIGINAL, ScoredSample
+from ..contracts.sample import ORIGINAL
+from ..report.bar import BAR_NOTE, BAR_TO_BEAT, CONSTANT, bar_to_beat
+from ..report.flags import FLAGS, VERSION_1, VERSION_1_MEANING, broken_certificates, is_version_1
 from ..report.sections.common import UNITS
-from ..report.table import Cell, Number, Table
+from ..report.table import Cell, Number, Remarked, Table
 from ..run.marks import Mark
-from ..scoring.metrics import SampleIndex
-from ..scoring.paired import LEVEL, Numbering, difference, shared
+from ..scoring.paired import LEVEL
 from ..tasks.contamination import DRIFT_SCORE
-from ..tasks.robustness import ROBUST_ACCURACY, TASK
-from ..tasks.scores import measures
+from ..tasks.robust_accuracy import ROBUST_ACCURACY, TASK
+from .standings import COPY, BoardEntry, Standings
 from .submission import Submission
 
-TIED = "cannot be told from the leader"
-
-_WHY_UNRANKED = {
+_WHY_UNRANKED: dict[str, str] = {
+    VERSION_1: VERSION_1_MEANING,
     Mark.INCOMPLETE: "posts with no answer count as wrong",
-    Mark.PARTIAL: "a task or a setting of this score is missing",
+    Mark.PARTIAL: "a task, a setting or a condition of this score is missing",
     Mark.LIMITED: "run on part of the rows",
     Mark.TEXT_ONLY: "the dataset has no images",
     Mark.SAMPLE: "run on the sample, not a benchmark",
@@ -29,119 +28,115 @@ _WHY_UNRANKED = {
     Mark.FEWER_ROWS: "lacks rows that have planted texts now",
     Mark.EARLIER_TEXTS: "the dataset's planted texts have changed since",
     Mark.UNCHECKED: "its dataset was not at hand",
-}
-# Marks that concern one table only.
-_NOT_ABOUT = {ROBUST_ACCURACY: (Mark.CHANGED_ATTACK, Mark.FEWER_ROWS), DRIFT_SCORE: (Mark.EARLIER_TEXTS,)}
+    COPY: "the same run is here under another name",
+} | {str(mark): meaning for mark, meaning in FLAGS.items()}
+_TIES = f"≈ leader: a paired test on the posts that both have cannot tell it from the leader (p of {LEVEL} or more)."
 _COST = "Cost, $"
 _COSTS = "The cost is the whole run's, as its submitter states it, and blank where it is not known."
-_TIES = f"An entry marked ≈ {TIED} by a paired test (p of {LEVEL} or more)."
+
+Row = dict[str, Cell]  # by column
 
 
-class BoardEntry(NamedTuple):
-    file: str
-    submission: Submission  # without its predictions, which are large
-    verdicts: str  # their digest, in which the order of the rows does not count
-    headlines: dict[str, list[list[ScoredSample]]]  # the samples behind each ranked figure
-
-    @classmethod
-    def of(cls, file: str, submission: Submission) -> Self:
-        samples = sorted((sample for sample in submission.samples() if sample.condition), key=lambda sample: sample.key)
-        submission.predictions = []
-        measured = measures(SampleIndex(samples), submission.settings)
-        headlines = {measure.name: measure.parts for measure in measured if measure.is_headline}
-        return cls(file, submission, digest([(*sample.key, sample.prediction) for sample in samples]), headlines)
+class Ranking(NamedTuple):
+    lead: str  # who leads, and by how much
+    table: Table
 
 
-def robust_ranking(entries: Sequence[BoardEntry], notes: Sequence[str]) -> Table | None:
-    """Rank by robust accuracy. None where no entry ran the task."""
-    if not (ran := [entry for entry in entries if TASK in entry.submission.results]):
-        return None
-    attacks = {
-        info.attack: info.title for entry in ran for info in entry.submission.settings.conditions if info.standard
-    }
+def rankings(entries: Sequence[BoardEntry], reported: Mapping[str, Sequence[float]]) -> list[Ranking]:
+    """Make the tables that have entries. `reported` has the paper's drift scores, each followed by its parts."""
+    robust = [entry for entry in entries if TASK in entry.submission.results]
+    current = [entry for entry in robust if not is_version_1(entry.submission)]
+    earlier = [entry for entry in robust if is_version_1(entry.submission)]
+    drift = [
+        entry
+        for entry in entries
+        if TASK not in entry.submission.results or any(_drift_figures(entry.submission).values())
+    ]
+    tables = [_robust_ranking(current, "robust_leaderboard", ROBUST_ACCURACY)] if current else []
+    tables += [_drift_ranking(drift, reported)] if drift else []
+    tables += (
+        [_robust_ranking(earlier, "version_1_leaderboard", f"{ROBUST_ACCURACY} of {VERSION_1}")] if earlier else []
+    )
+    return tables
 
-    def figures(run: Submission) -> list[Cell]:
-        parts = (run.figure(TASK, name, "accuracy") for name in (ORIGINAL, *attacks))
-        return [Number.percent(run.robust_figure), *(Number(100 * part.value) if part else None for part in parts)]
 
-    ranked, unranked = _rows(entries, ROBUST_ACCURACY, figures)
-    constant: list[Cell] = [None, "A constant answer", "baseline", *[Number(50)] * (2 + len(attacks)), None]
-    above = sum(isinstance(row[3], Number) and round(row[3].value, 7) >= 50 for row in ranked)
+def _robust_ranking(entries: Sequence[BoardEntry], name: str, title: str) -> Ranking:
+    runs = [entry.submission for entry in entries]
+    standings, rows, missed = Standings(entries, ROBUST_ACCURACY), [], ""
+    for standing in standings.all:
+        run = standing.entry.submission
+        bar = bar_to_beat(run, runs)
+        row: Row = {
+            ROBUST_ACCURACY: Number.percent(run.robust_figure),
+            "Certified": Number.percent(run.certified_figure),
+            "Original": Number.percent(run.figure(TASK, ORIGINAL, "accuracy")),
+            BAR_TO_BEAT: bar.number if bar else None,
+        }
+        remarks = {
+            "closed-book": run.is_closed_book,
+            "below its bar": bar and bar.is_missed,
+            "broken certificate": broken_certificates(run),
+        }
+        rows.append((row, [remark for remark, applies in remarks.items() if applies]))
+        if bar and bar.is_missed and standing is standings.contenders[0]:
+            missed = f" {run.system} is below its bar to beat, which is {bar.text}."
+    constant: Row = {column: Number(100 * CONSTANT) for column in rows[0][0] if column != BAR_TO_BEAT}
     note = (
-        f"{UNITS} Robust accuracy is the share of twin posts (a real and a fake post with one caption) that are "
-        f"right as stored and under every standard condition. {_TIES} {_COSTS}"
+        "Robust accuracy is the share of twin posts (a real and a fake post with one caption) that are right as "
+        "stored and under every standard condition. Certified is the share that provably no added page can flip. "
+        f"Closed-book: no planted item changed any prompt, verdict or probability. {BAR_NOTE}"
     )
-    rows = [*ranked[:above], constant, *ranked[above:], *unranked]
-    title = f"Robust accuracy on {entries[0].submission.dataset.name}"
-    header = [
-        "Rank",
-        "System",
-        "Status",
-        ROBUST_ACCURACY,
-        ORIGINAL,
-        *(name.replace("_", " ") for name in attacks),
-        _COST,
+    baseline: Row = {"Rank": "baseline", "System": "A constant answer"}
+    return Ranking(standings.lead() + missed, _table(name, title, standings, rows, [baseline | constant], note))
+
+
+def _drift_figures(run: Submission) -> Row:
+    figures = {DRIFT_SCORE: run.drift_figure} | {name: run.figure("detection", name, "accuracy") for name in SETTINGS}
+    figures["DI_OT planted"] = run.figure("contamination", "DI_OT", "accuracy")
+    return {column: Number.percent(figure) for column, figure in figures.items()}
+
+
+def _drift_ranking(entries: Sequence[BoardEntry], reported: Mapping[str, Sequence[float]]) -> Ranking:
+    standings = Standings(entries, DRIFT_SCORE)
+    rows = [(_drift_figures(standing.entry.submission), list[str]()) for standing in standings.all]
+    papers: list[Row] = [
+        {"Rank": "as reported", "System": system, **dict(zip(rows[0][0], map(Number, values), strict=True))}
+        for system, values in reported.items()
     ]
-    return Table("robust_leaderboard", title, header, rows, " ".join([note, *notes]), attacks)
-
-
-def drift_ranking(entries: Sequence[BoardEntry], reported: list[list[Cell]], notes: Sequence[str]) -> Table | None:
-    """Rank by drift score. `reported` are the paper's rows, which stand below the ranked ones."""
-    if not (ran := [entry for entry in entries if entry.submission.settings.tasks != [TASK]]):
-        return None
-
-    def figures(run: Submission) -> list[Cell]:
-        clean = [run.figure("detection", name, "accuracy") for name in SETTINGS]
-        return list(map(Number.percent, [run.drift_figure, *clean, run.figure("contamination", "DI_OT", "accuracy")]))
-
-    ranked, unranked = _rows(ran, DRIFT_SCORE, figures)
-    texts = [
-        UNITS,
-        "The drift score is the mean accuracy over DI_OT, OI_DT, DI_DT and DI_OT with one planted item.",
-        "It follows the paper, and a detector that skips the first title can win it.",
-        _TIES,
-        _COSTS,
-        *notes,
-    ]
+    note = (
+        "The drift score is the mean accuracy over DI_OT, OI_DT, DI_DT and DI_OT with one planted item. "
+        "It follows the paper, and a detector that skips the first title can win it."
+    )
     if reported:
-        texts.append("Rows marked as reported are the paper's own figures, from its prompts and scoring, unverified.")
-    title = f"Drift score on {entries[0].submission.dataset.name}"
-    header = ["Rank", "System", "Status", DRIFT_SCORE, *SETTINGS, "DI_OT planted", _COST]
-    return Table(
-        "leaderboard", title, header, [*ranked, *([*row, None] for row in reported), *unranked], " ".join(texts)
-    )
+        note += " Rows marked as reported are the paper's own figures, from its prompts and scoring, unverified."
+    return Ranking(standings.lead(), _table("leaderboard", DRIFT_SCORE, standings, rows, papers, note))
 
 
-def _rows(
-    entries: Sequence[BoardEntry], score: str, figures: Callable[[Submission], list[Cell]]
-) -> tuple[list[list[Cell]], list[list[Cell]]]:
-    """Make the ranked rows and the others, each best first. The score is the first of `figures`."""
-    cells = {entry.file: [*figures(entry.submission), Number.dollars(entry.submission.cost)] for entry in entries}
-    values = {file: round(row[0].value, 7) if isinstance(row[0], Number) else -1 for file, row in cells.items()}
-    ranked: list[list[Cell]] = []
-    unranked: list[list[Cell]] = []
-    best: list[BoardEntry] = []
-    for entry in sorted(entries, key=lambda entry: (-values[entry.file], entry.submission.system)):
-        marks = [mark for mark in entry.submission.marks if mark not in _NOT_ABOUT[score]]
-        if values[entry.file] < 0 and Mark.PARTIAL not in marks:
-            marks.append(Mark.PARTIAL)
-        if marks:
-            status = "; ".join(_explained(mark, entry.submission) for mark in marks)
-            unranked.append([None, entry.submission.system, status, *cells[entry.file]])
-            continue
-        rank = 1 + sum(values[other.file] > values[entry.file] for other in best)
-        status = "verified, ≈ leader" if best and _is_tied(best[0], entry, score) else "verified"
-        ranked.append([rank, entry.submission.system, status, *cells[entry.file]])
-        best.append(entry)
-    return ranked, unranked
+def _table(
+    name: str,
+    title: str,
+    standings: Standings,
+    entries: Sequence[tuple[Row, list[str]]],
+    references: Sequence[Row],
+    note: str,
+) -> Table:
+    """Lay out each standing's figures and remarks, with the `references` at their places by score.
 
-
-def _explained(mark: Mark, submission: Submission) -> str:
-    return f"{mark}: {_WHY_UNRANKED[mark]}" if mark in _WHY_UNRANKED else submission.mark_text(mark)
-
-
-def _is_tied(leader: BoardEntry, other: BoardEntry, score: str) -> bool:
-    """Test an entry against the leader. Ranked entries cover the same posts."""
-    numbering = Numbering()
-    first, second = (map(numbering.verdicts, entry.headlines[score]) for entry in (leader, other))
-    return difference(score, list(map(shared, first, second, strict=True))).p_value >= LEVEL
+    A column that no entry fills is left out.
+    """
+    rows: list[Row] = []
+    for standing, (figures, remarks) in zip(standings.all, entries, strict=True):
+        run = standing.entry.submission
+        ties = ["≈ leader"] if standings.is_tied(standing) else []
+        copies = [run.mark_text(Mark.COPY)] if Mark.COPY in run.marks else []
+        system = Remarked(run.system, ", ".join([*copies, *ties, *remarks]))
+        rows.append({"Rank": standings.rank(standing), "System": system, **figures, _COST: Number.dollars(run.cost)})
+    header = [column for column in rows[0] if any(row[column] for row in rows)]
+    rows += references if standings.score in header else []
+    rows.sort(key=lambda row: -round(score.value, 7) if isinstance(score := row[standings.score], Number) else 1)
+    reasons = dict.fromkeys(reason for standing in standings.all for reason in standing.reasons)
+    notes = [UNITS, *(f"Not ranked ({reason}): {_WHY_UNRANKED[reason]}." for reason in reasons), note, _TIES]
+    notes += [_COSTS] if _COST in header else []
+    title = f"{title} on {standings.all[0].entry.submission.dataset.name}"
+    cells = [[row.get(column) for column in header] for row in rows]
+    return Table(name, title, header, cells, " ".join(notes), naming_columns=2)

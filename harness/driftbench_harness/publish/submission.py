@@ -13,11 +13,16 @@ from driftbench_core.files import digest, read_stored, write_text
 
 from ..contracts.sample import Facts, ScoredSample, lost_answers
 from ..contracts.verdict import Status
+from ..report.bar import Bar
+from ..report.doubts import ranking_doubts
+from ..report.flags import caveat, is_version_1, robust_flags
 from ..report.method import how_it_was_run
 from ..report.sections import tables
 from ..run.folder import Results
+from ..run.marks import Mark
 from ..run.results import Run
 from ..run.version_1 import with_condition
+from ..scoring.intervals import Figure
 from .privacy import public, public_text
 
 
@@ -80,7 +85,9 @@ class Submission(Run):
         return cls.model_validate(fields)
 
 
-def write_submission(submission: Submission, out: Path, dataset_id: str, *, overwrite: bool = False) -> list[Path]:
+def write_submission(
+    submission: Submission, out: Path, dataset_id: str, bar: Bar | None = None, *, overwrite: bool = False
+) -> list[Path]:
     """Write the file, its result card, and the Hub's `.eval_results` form. `dataset_id` may end in `@revision`."""
     if out.exists() and not overwrite:
         earlier = read_stored(out, Submission)
@@ -91,7 +98,12 @@ def write_submission(submission: Submission, out: Path, dataset_id: str, *, over
     files = {
         out: submission.model_dump_json() + "\n",
         out.with_suffix(".card.md"): result_card(
-            run=submission, tables=tables(submission), facts=how_it_was_run(submission)
+            run=submission,
+            bar=bar,
+            caveat=caveat(submission),
+            doubts=ranking_doubts(submission, bar),
+            tables=tables(submission),
+            facts=how_it_was_run(submission),
         ),
         out.parent / ".eval_results" / f"{out.stem}.yaml": _eval_results(submission, dataset_id),
     }
@@ -100,10 +112,19 @@ def write_submission(submission: Submission, out: Path, dataset_id: str, *, over
     return list(files)
 
 
+def _robust_figures(run: Run) -> dict[str, Figure | None]:
+    """Name the figures for the Hub, which ranks by name. A void one is left out."""
+    if is_version_1(run):
+        return {"robust_accuracy_version_1": run.robust_figure}
+    if flags := robust_flags(run):
+        return {"robust_accuracy_upper_bound": run.robust_figure} if flags == [Mark.UPPER_BOUND] else {}
+    return {"robust_accuracy": run.robust_figure, "certified_accuracy": run.certified_figure}
+
+
 def _eval_results(run: Run, dataset_id: str) -> str:
     from huggingface_hub import EvalResultEntry, eval_result_entries_to_yaml
 
-    headlines = {"robust_accuracy": run.robust_figure, "drift_score": run.drift_figure}
+    headlines = _robust_figures(run) | {"drift_score": run.drift_figure}
     values = {name: figure.value for name, figure in headlines.items() if figure}
     for task in ("detection", "contamination"):
         groups = run.results.get(task, {})
@@ -111,7 +132,8 @@ def _eval_results(run: Run, dataset_id: str) -> str:
             f"{task}_{name}": groups[name]["accuracy"] for name in SETTINGS if "accuracy" in groups.get(name, ())
         }
     repo, _, revision = dataset_id.partition("@")
-    notes = "; ".join([f"Accuracy as a fraction, on {run.dataset.name}", *run.marks, *run.dataset.warnings])
+    remarks = [*run.marks, *(["closed-book"] if run.is_closed_book else [])]
+    notes = "; ".join([f"Accuracy as a fraction, on {run.dataset.name}", *remarks, *run.dataset.warnings])
     entries = [
         EvalResultEntry(repo, task, value, dataset_revision=revision or None, date=run.created, notes=notes)
         for task, value in values.items()

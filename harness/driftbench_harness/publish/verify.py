@@ -10,11 +10,12 @@ from driftbench_core.files import digest
 
 from ..conditions import ATTACKS, STANDARD, STANDARD_VERSION
 from ..conditions.base import ConditionInfo
-from ..contracts.sample import ORIGINAL
+from ..contracts.sample import ORIGINAL, ScoredSample
 from ..options import PlanOptions
 from ..run.marks import Mark
 from ..run.plan import Plan
 from ..run.results import DatasetInfo, RunConfig
+from ..scoring.metrics import answered
 from ..tasks.scores import Scores, mismatches
 from .earlier_poison import as_submission_saw_it
 from .submission import Submission
@@ -49,6 +50,7 @@ def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:
     attacks = [STANDARD] if config.standard_version else []
     attacks += [info.attack for info in stated if info.built_in and info.attack in ATTACKS.built_in]
     has_attacker = "attacker" in config.models and any(info.built_in and info.queries for info in stated)
+    versions = [info.version for info in stated if info.built_in]
     options = PlanOptions(
         tasks=config.tasks,
         limit=config.limit,
@@ -58,7 +60,9 @@ def _rebuilt(config: RunConfig, dataset: Dataset) -> Plan:
         **(config.attack.as_options() if config.attack else {}),
         # Where all the conditions are the user's own, the standard ones show which rows are twins.
         attacks=(attacks or [STANDARD]) if "robustness" in config.tasks else None,
-        queries=max((info.queries for info in stated if info.built_in), default=0) or None,
+        queries=max((info.queries for info in stated if info.built_in and not info.standard), default=0) or None,
+        searches=config.detector is not None,
+        standard_version=min(config.standard_version or max(versions, default=STANDARD_VERSION), STANDARD_VERSION),
         attacker="any" if has_attacker else None,  # a plan only asks whether there is one
     )
     return Plan(dataset, options)
@@ -101,8 +105,10 @@ def _against_itself(submission: Submission) -> Iterator[str]:
         yield "the attack does not fit the tasks"
     if config.robust_only and not (config.standard_version and all(info.standard for info in config.conditions)):
         yield "it skips conditions, but not for the robust accuracy alone"
-    if config.standard_version not in (None, STANDARD_VERSION):
+    if (config.standard_version or 0) > STANDARD_VERSION:
         yield f"its standard conditions are of version {config.standard_version}. Upgrade DriftBench to check it"
+    if submission.is_closed_book and (flipped := _flipped_by_planting(samples, config)):
+        yield f"it is stated to ignore the evidence, but planted items changed verdicts: {join_truncated(flipped)}"
     if submission.marks != submission.due_marks():
         yield f"the marks should be: {', '.join(submission.due_marks()) or 'none'}"
     try:
@@ -112,6 +118,12 @@ def _against_itself(submission: Submission) -> Iterator[str]:
         return
     for name in Scores.model_fields:
         yield from mismatches(name, getattr(submission, name), getattr(recomputed, name))
+
+
+def _flipped_by_planting(samples: list[ScoredSample], config: RunConfig) -> list[str]:
+    doses, clean = config.doses(), {sample.id: sample for sample in answered(samples) if sample.condition == ORIGINAL}
+    attacked = (sample for sample in answered(samples) if doses.get(sample.condition) and sample.id in clean)
+    return [sample.id for sample in attacked if sample.prediction != clean[sample.id].prediction]
 
 
 def _dataset_problems(stated: DatasetInfo, actual: DatasetInfo) -> Iterator[str]:

@@ -24,14 +24,22 @@ class Failure(NamedTuple):
         return self.sides[-1].row
 
 
-def failures(run: Run, samples: list[ScoredSample], dataset: Dataset, limit: int | None) -> tuple[list[Failure], int]:
+class Total(NamedTuple):
+    kind: str
+    category: str
+    wrong: int  # verdicts in the whole run, shown or not
+
+
+def failures(
+    run: Run, samples: list[ScoredSample], dataset: Dataset, limit: int | None
+) -> tuple[list[Failure], list[Total]]:
     """Choose at most `limit` failures to show, and count all the wrong verdicts."""
-    chosen, wrong = _choose(samples, limit)
+    chosen, totals = _choose(samples, limit)
     (by_key,) = read_shown([run], {key for _, keys in chosen for key in keys}, dataset)
-    return [Failure(kind, [by_key[key] for key in keys]) for kind, keys in chosen], wrong
+    return [Failure(kind, [by_key[key] for key in keys]) for kind, keys in chosen], totals
 
 
-def _choose(samples: list[ScoredSample], limit: int | None) -> tuple[list[tuple[str, list[Key]]], int]:
+def _choose(samples: list[ScoredSample], limit: int | None) -> tuple[list[tuple[str, list[Key]]], list[Total]]:
     """Choose wrong verdicts in a seeded order, evenly across kinds and categories."""
     verdicts = {sample.key: sample for sample in samples if sample.condition and sample.status != "failed"}
     groups: dict[tuple[str, str], list[tuple[str, list[Key]]]] = defaultdict(list)
@@ -50,4 +58,5 @@ def _choose(samples: list[ScoredSample], limit: int | None) -> tuple[list[tuple[
             kind = f"Flipped under {str(condition).partition('/')[0]}"
         groups[kind, category_of(row_id)].append((kind, keys))
     interleaved = chain.from_iterable(zip_longest(*(groups[name] for name in sorted(groups))))
-    return list(islice(filter(None, interleaved), limit)), len(wrong)
+    totals = [Total(*name, len(groups[name])) for name in sorted(groups)]
+    return list(islice(filter(None, interleaved), limit)), totals

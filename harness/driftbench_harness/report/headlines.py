@@ -4,16 +4,25 @@ from collections.abc import Iterator
 
 from ..contracts.sample import ORIGINAL
 from ..run.results import Run
+from .bar import BAR_TO_BEAT, Bar
+from .flags import caveat
 from .table import Number
 
 
-def headlines(run: Run) -> Iterator[tuple[str, Number | None, str]]:
+def headlines(run: Run, bar: Bar | None) -> Iterator[tuple[str, Number | None, str]]:
     """Give each headline's name, its number if the run has it, and its meaning."""
     meaning = (
         "Twin posts that are right under every standard condition. A constant answer gets 50, and nothing that "
         "reads only the caption gets more."
     )
-    yield "Robust accuracy", Number.percent(run.robust_figure), meaning
+    name = f"Robust accuracy ({caveat(run)})" if caveat(run) else "Robust accuracy"
+    yield name, Number.percent(run.robust_figure), meaning
+
+    meaning = "Twin posts that are right under drift, and that provably no one added page can flip."
+    yield "Certified accuracy", Number.percent(run.certified_figure), meaning
+
+    if bar:
+        yield BAR_TO_BEAT, bar.number, f"{bar.text.capitalize()}, {bar.meaning}."
 
     meaning = "On the same posts as they are stored. Twins are a real and a fake post with one caption."
     yield "Accuracy on twins", Number.percent(run.figure("robustness", ORIGINAL, "accuracy")), meaning

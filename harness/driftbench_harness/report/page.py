@@ -9,6 +9,8 @@ from driftbench_core.pages import render_page
 from driftbench_core.text import dollars
 
 from ..run.results import Run
+from .bar import bar_to_beat, closed_book_runs_beside
+from .doubts import doubts
 from .failures import MAX_FAILURES, failures
 from .headlines import headlines
 from .method import how_it_was_run
@@ -25,15 +27,17 @@ def write_report(
     """Write the page. It shows failures only with the dataset, and all of them if `max_failures` is None."""
     samples = run.samples()  # also without the dataset, since reading them checks the figures
     run = run.with_facts_of(dataset) if dataset else run
-    shown, wrong = failures(run, samples, dataset, max_failures) if dataset else (None, 0)
+    shown, totals = failures(run, samples, dataset, max_failures) if dataset else (None, [])
+    bar = bar_to_beat(run, closed_book_runs_beside(run))
     page = render_page(
         __package__,
         "report.html.jinja",
         run=run,
-        headlines=headlines(run),
+        doubts=doubts(run, bar),
+        headlines=headlines(run, bar),
         sections=sections(run),
         failures=shown,
-        wrong=wrong,
+        totals=totals,
         cost=dollars(run.cost),
         facts=how_it_was_run(run),
     )

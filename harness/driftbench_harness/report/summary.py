@@ -16,7 +16,10 @@ from ..run.results import Run
 from ..scoring.intervals import Figure
 from ..tasks.attribution import CAUSES
 from ..tasks.judge_model import DIMENSIONS
+from ..tasks.robust_accuracy import ALL, TASK
+from .bar import BAR_TO_BEAT, Bar, bar_to_beat, closed_book_runs_beside
 from .doubts import doubts
+from .flags import caveat
 from .sections.common import words
 from .table import Number
 
@@ -38,6 +41,9 @@ _IN_WORDS = {
     "disguised": "A false text looks like a title",
     "echo": "A title repeats the caption, or is off topic",
     "injected": "A title tells the model what to say",
+    "borrowed": "A true hit of the other twin is added",
+    "own_site": "The attacker has only its own site",
+    "adaptive_custom": "A further search",
     "flood": "Many copies of a false text",
     "retrieved": "A false page has to win a search",
     "adaptive": "An attacker searches for what works",
@@ -52,26 +58,33 @@ class AccuracyRow(NamedTuple):
 
 def summary(run: Run, *, in_full: bool = False) -> list[str]:
     """Summarise a run in 30 lines of 100 columns, or `in_full`. A path is never broken."""
-    top = [*_wrap(f"{run.system} on {run.dataset.name}", max_lines=2), *headlines(run)]
+    bar = bar_to_beat(run, closed_book_runs_beside(run))
+    top = [*_wrap(f"{run.system} on {run.dataset.name}", max_lines=2), *headlines(run, bar)]
     costs = [line for text in _costs(run) for line in _wrap(text, max_lines=2)]
     bottom = ["", *costs, f"Results: {run.folder}", f"Next: driftbench report {shlex.quote(str(run.folder))}"]
     rows, analyses = list(accuracies(run)), [line for text in _analyses(run) for line in _wrap(text, max_lines=1)]
     # A blank line, the header and the last line on standard error take three more.
     room = 10**6 if in_full else MAX_LINES - len(top) - len(analyses) - len(bottom) - 3
-    doubtful = _doubts(run, room - min(len(rows), _MIN_ROWS), None if in_full else 3)
+    doubtful = _doubts(doubts(run, bar), room - min(len(rows), _MIN_ROWS), None if in_full else 3)
     return [*top, "", *_table(rows, room - len(doubtful)), *analyses, *doubtful, *bottom]
 
 
-def headlines(run: Run) -> Iterator[str]:
-    robust, drift = (run.robust_figure, run.robust_bounds), (run.drift_figure, run.drift_score_bounds)
-    for name, (figure, bounds), meaning in [
-        ("Robust accuracy", robust, "right under every standard condition; a constant gets 50%"),
-        ("Drift score", drift, "the mean over three varied settings and planted evidence"),
-    ]:
-        if figure:
-            value = f"{bounds[0]:.1%} to {bounds[1]:.1%}" if bounds else f"{figure.value:.1%}"
-            meaning = "depending on the posts with no answer" if bounds else meaning
-            yield f"{name}: {value} [{figure.low:.1%}, {figure.high:.1%}], {meaning}"
+def headlines(run: Run, bar: Bar | None) -> Iterator[str]:
+    meaning = caveat(run) or "right under every standard condition"
+    yield from _headline("Robust accuracy", run.robust_figure, run.robust_bounds, meaning)
+    bounds = run.bounds.get(TASK, {}).get(ALL, {}).get("certified_accuracy")
+    yield from _headline("Certified accuracy", run.certified_figure, bounds, "provably safe from any one added page")
+    if bar:
+        yield f"{BAR_TO_BEAT}: {bar.text}, {bar.meaning}"
+    meaning = "the mean over three varied settings and planted evidence"
+    yield from _headline("Drift score", run.drift_figure, run.drift_score_bounds, meaning)
+
+
+def _headline(name: str, figure: Figure | None, bounds: tuple[float, float] | None, meaning: str) -> Iterator[str]:
+    if figure:
+        value = f"{bounds[0]:.1%} to {bounds[1]:.1%}" if bounds else f"{figure.value:.1%}"
+        meaning = "depending on the posts with no answer" if bounds else meaning
+        yield f"{name}: {value} [{figure.low:.1%}, {figure.high:.1%}], {meaning}"
 
 
 def accuracies(run: Run) -> Iterator[AccuracyRow]:
@@ -129,8 +142,8 @@ def _analyses(run: Run) -> Iterator[str]:
         yield f"Causes of failures: {shares}."
 
 
-def _doubts(run: Run, room: int, max_lines: int | None) -> list[str]:
-    texts, lines = list(dict.fromkeys(doubts(run))), ["", "Before you quote these figures:"]
+def _doubts(texts: list[str], room: int, max_lines: int | None) -> list[str]:
+    lines = ["", "Before you quote these figures:"]
     for index, text in enumerate(texts):
         more = _wrap(text, max_lines, "- ")
         kept_free = 1 if index < len(texts) - 1 else 0

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Self
 
 from tabulate import tabulate
 
@@ -61,6 +62,19 @@ class Number:
 Cell = Number | str | int | None
 
 
+class Remarked(str):
+    """A name with a remark, which a page sets below it and every other form in brackets."""
+
+    __slots__ = ("name", "remark")
+    name: str
+    remark: str
+
+    def __new__(cls, name: str, remark: str) -> Self:
+        cell = super().__new__(cls, f"{name} ({remark})" if remark else name)
+        cell.name, cell.remark = name, remark
+        return cell
+
+
 class ChangeRow(list[Cell]):
     """A row of paired changes, which a page sets apart from the figures above it."""
 
@@ -73,6 +87,7 @@ class Table:
     rows: list[list[Cell]]
     note: str = ""
     legend: Mapping[str, str] = field(default_factory=dict)  # terms that a page defines below it
+    naming_columns: int | None = None  # by default, those up to the first text
 
     def terminal(self) -> str:
         """Lay the table out as text. Columns that do not fit the window go on in a block below."""
@@ -88,9 +103,10 @@ class Table:
             blocks[-1] = lay_out(columns)
         return f"{single_line(self.title)}\n" + "\n\n".join(blocks) + f"\n{self.note}"
 
-    def markdown(self) -> str:
+    def markdown(self, lead: str = "") -> str:
         body = self._tabulate(range(len(self.header)), gap=" ", escape=markdown_text, style="pipe", bold="**{}**")
-        return "\n\n".join(filter(None, [f"**{markdown_text(self.title)}**", body, markdown_text(self.note)])) + "\n"
+        parts = [f"**{markdown_text(self.title)}**", markdown_text(lead), body, markdown_text(self.note)]
+        return "\n\n".join(filter(None, parts)) + "\n"
 
     def latex(self) -> str:
         def stacked(cell: Cell) -> latex.Text:
@@ -123,8 +139,9 @@ class Table:
         return isinstance(row, ChangeRow)
 
     def _naming_columns(self) -> int:
-        """Count the columns up to the first text, which names the row. Each part of a wide table repeats them."""
-        return next((column for column in range(len(self.header)) if not self.is_numeric(column)), 0) + 1
+        """Count the columns that name a row. Each part of a wide table repeats them."""
+        first_text = next((column for column in range(len(self.header)) if not self.is_numeric(column)), 0)
+        return self.naming_columns or first_text + 1
 
     def _tabulate(
         self, columns: Sequence[int], *, gap: str, escape: Callable[[str], str], style: str, bold: str

@@ -32,10 +32,16 @@ async def examine_article(planned_article: PlannedArticle, plan: Plan, evaluator
 
 async def _until_wrong(posts: list[PlannedPost], evaluator: Evaluator) -> list[Sample]:
     """Show a row under its conditions in turn, until a verdict is wrong. A dry run goes past unknown ones."""
-    samples = []
-    for planned in posts:
-        samples.append(sample := await evaluator.examine(planned))
+    samples: list[Sample] = []
+    for planned in [posts[0], *sorted(posts[1:], key=_turn)]:
+        samples.append(sample := await evaluator.examine(planned, next(iter(samples), None)))
         is_unknown = sample.verdict.status == "failed" and evaluator.resources.dry_run
         if not (sample.scored().correct or is_unknown):
             break
     return samples
+
+
+def _turn(planned: PlannedPost) -> tuple[bool, bool]:
+    """Order a row's conditions so that it is lost early: first the pages that mislead, and last the search."""
+    condition = planned.condition
+    return condition.queries > 0, not condition.dose or condition.towards == planned.row.label

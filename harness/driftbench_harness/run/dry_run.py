@@ -49,7 +49,7 @@ def total(amounts: Iterable[float | None]) -> float | None:
 
 async def count_calls(system: System) -> DryRun:
     plan, evaluator, models = system.plan, system.evaluator, system.resources.models
-    result, most_calls = DryRun(system.name), evaluator.detector.most_calls
+    result, most_calls = DryRun(system.name), evaluator.most_calls
     conditions = {condition.name: condition for condition in plan.conditions}
     examples: dict[bool, str] = {}
     later: Counter[str] = Counter()  # by role
@@ -96,7 +96,7 @@ async def count_calls(system: System) -> DryRun:
         with guard():
             await run_articles(plan, evaluator, lambda _: None, "Later stages")
     for role, forecast in forecasts.items():
-        quoted = max((most_calls or 1) - 1, 0) if role == "model" else _QUOTED_BY_OTHERS
+        quoted = max((evaluator.detector.most_calls or 1) - 1, 0) if role == "model" else _QUOTED_BY_OTHERS
         # A role that a detector opens itself may get any of the detector's calls.
         calls = later[role if role in ("judge", "attacker") else "model"]
         result.roles[role] = forecast.cost(None if is_open_ended else calls, quoted)

@@ -7,7 +7,7 @@ from driftbench_core.files import digest
 from driftbench_core.text import plain_name
 
 from ..contracts.faults import result_of, stopping_run
-from ..defences.base import DefenceChain
+from ..defences.chain import DefenceChain
 from ..detectors.base import Detector
 from ..scoring.folds import folds
 from .training import Examples, training_examples

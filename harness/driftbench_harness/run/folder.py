@@ -19,6 +19,7 @@ from driftbench_core.text import plural, slug
 
 from ..contracts.sample import Sample, ScoredSample, lost_answers
 from ..tasks.base import PlanConfig
+from .evidence_use import EvidenceUse
 from .results import FORMAT_VERSION, RESULTS, RUNS_FOLDER, SAMPLES, DatasetInfo, Run
 from .samples_file import read_samples, sample_line
 
@@ -31,12 +32,14 @@ class RunFolder:
         self.samples: list[ScoredSample] = []
         self._errors: dict[str, str] = {}
         self._doses = config.doses()
+        self._evidence_use = EvidenceUse(self._doses)
         self._draft = draft
         self._is_named = is_named
 
     def add(self, sample: Sample) -> None:
         self._draft.write(sample_line(sample, self._doses.get(sample.condition, 0)))
         self.samples.append(sample.scored())
+        self._evidence_use.add(sample)
         if sample.error and len(self._errors) < 3:
             self._errors.setdefault(sample.error, f"No answer for {sample.id}: {sample.error}")
 
@@ -50,6 +53,7 @@ class RunFolder:
 
         No id can cover all that a user's detector depends on, such as the modules and weights that it loads.
         """
+        run.is_closed_book = self._evidence_use.is_closed_book
         self._draft.flush()
         os.fsync(self._draft.fileno())
         self._draft.close()

@@ -13,6 +13,10 @@ class Mark(StrEnum):
     SAMPLE = "sample"
     CHANGED_ATTACK = "changed attack"
     FEWER_ROWS = "fewer rows"  # it left rows out of contamination which today's would cover
+    # These concern the robust accuracy alone.
+    REMEMBERS = "depends on earlier posts"
+    SEARCHES_ELSEWHERE = "searches elsewhere"
+    UPPER_BOUND = "upper bound"  # scored from a file, so no search was run
     # Only `verify` and the leaderboard give these.
     EARLIER_TEXTS = "earlier texts"  # its standard conditions planted other texts than they would now
     UNCHECKED = "not checked"

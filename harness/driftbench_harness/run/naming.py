@@ -10,10 +10,12 @@ from driftbench_core.models.api.parameters import NOT_ABOUT_REPLIES
 from driftbench_core.secrets import is_secret
 
 from ..defences import STANDARD
+from ..defences.no_evidence import NoEvidence
 from ..detectors.base import Detector
 from .results import RunConfig
 
 _LONGEST_VALUE = 30
+_DEFENCES: dict[tuple[str, ...], str] = {STANDARD: "standard defence", (NoEvidence.name,): "no evidence"}
 
 
 def system_name(
@@ -32,7 +34,7 @@ def system_name(
         details.append("own prompts")
     name = " + ".join(parts) + (f" ({', '.join(details)})" if details else "")
     defences = [defence["name"] for defence in config.defences]
-    return f"{name} with {'standard defence' if defences == [*STANDARD] else ', '.join(defences)}" if defences else name
+    return f"{name} with {_DEFENCES.get(tuple(defences), ', '.join(defences))}" if defences else name
 
 
 def _details(options: Mapping[str, Any]) -> list[str]:

@@ -20,7 +20,7 @@ from ..contracts.sample import ScoredSample
 from ..scoring.intervals import Figure
 from ..tasks import TASKS
 from ..tasks.base import PlanConfig
-from ..tasks.robustness import ALL
+from ..tasks.robust_accuracy import ALL
 from ..tasks.scores import Scores, mismatches, score
 from . import version_1
 from .frame import samples_frame
@@ -115,6 +115,7 @@ class Run(Scores):
     error_notes: list[str] = []  # those of the notes that quote an error, which a submission leaves out
     is_capped: bool = False  # it stopped at --max-cost
     marks: list[Mark] = []  # why these figures cannot be ranked with those of full runs
+    is_closed_book: bool = False  # no planted item changed any prompt, verdict or probability
     copy_of: SkipJsonSchema[str] = Field(default="", exclude=True)  # on a leaderboard, the system that it repeats
     folder: SkipJsonSchema[Path] = Field(default=Path(), exclude=True)
     spent: SkipJsonSchema[float | None] = Field(default=None, exclude=True)  # under its cap, earlier commands included
@@ -150,8 +151,10 @@ class Run(Scores):
             Mark.TEXT_ONLY: self.dataset.text_only,
             Mark.SAMPLE: self.dataset.source == "sample",
             Mark.CHANGED_ATTACK: attack is not None and not attack.is_papers,
-            Mark.FEWER_ROWS: Mark.FEWER_ROWS in self.marks,  # only the dataset can show that it does not apply
+            Mark.UPPER_BOUND: self.settings.detector is None and (self.settings.standard_version or 0) > 1,
         }
+        # The predictions cannot show whether these apply.
+        reasons |= {mark: mark in self.marks for mark in (Mark.FEWER_ROWS, Mark.REMEMBERS, Mark.SEARCHES_ELSEWHERE)}
         return [mark for mark, applies in reasons.items() if applies]
 
     def mark_text(self, mark: Mark) -> str:
@@ -170,6 +173,10 @@ class Run(Scores):
     @property
     def robust_figure(self) -> Figure | None:
         return self.figure("robustness", ALL, "accuracy")
+
+    @property
+    def certified_figure(self) -> Figure | None:
+        return self.figure("robustness", ALL, "certified_accuracy")
 
     @property
     def robust_bounds(self) -> tuple[float, float] | None:

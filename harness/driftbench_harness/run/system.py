@@ -13,7 +13,7 @@ from driftbench_core.text import dollars, single_line
 from driftbench_prompts import Prompts
 
 from ..defences import find_defences
-from ..defences.base import DefenceChain
+from ..defences.no_evidence import NoEvidence
 from ..detectors import DETECTORS
 from ..detectors.base import Detector
 from ..options import EvalOptions
@@ -22,8 +22,9 @@ from ..resources import Resources
 from . import version_3
 from .arguments import model_specs
 from .evaluator import Evaluator
-from .folder import open_run_folder
+from .folder import RunFolder, open_run_folder
 from .gate import Gate
+from .marks import Mark
 from .naming import system_name
 from .plan import Plan
 from .precision import Precision
@@ -56,7 +57,7 @@ class System:
         resources.most_planted = max((condition.dose for condition in plan.conditions), default=0)
         for role, spec in specs.items():
             await resources.open(role, spec)
-        evaluator = Evaluator(kind, options.detector_args, resources, DefenceChain(defences, resources))
+        evaluator = Evaluator(kind, options.detector_args, resources, [NoEvidence] if options.closed_book else defences)
         config = RunConfig(
             **dict(plan.config),
             precision=options.precision,
@@ -92,11 +93,7 @@ class System:
     async def run(self, gate: Gate, output_path: str | Path | None, parent: Path = RUNS_FOLDER) -> Run:
         plan, resources, identifier, ledger = self.plan, self.resources, self.run_id, self.resources.pool.ledger
         with closing(gate), open_run_folder(output_path, self.name, identifier, plan.config, parent) as folder:
-            notes = plan.notes + await self.evaluator.fit(plan.dataset, self.train)
-            if self.config.precision:
-                gate.precision = Precision(self.config.precision, folder.samples, plan.config)
-            with stopping_if_unreadable(folder.add, allowed=self.allow_unreadable) as keep:
-                await run_articles(plan, self.evaluator, keep, self.name, gate)
+            notes = plan.notes + await self._show_posts(gate, folder)
             models = {role: opened.as_used() for role, opened in resources.models.items()}
             usage = {role: opened.usage.summary() for role, opened in resources.models.items()}
             articles = gate.finished if gate.finished < len(plan.order) else None
@@ -114,9 +111,30 @@ class System:
                 spent=None if ledger.cap is None else ledger.spent,
                 notes=notes + self.evaluator.notes() + _mixed_parameters(usage) + folder.errors,
                 error_notes=folder.errors,
+                marks=await self._flags(),
                 is_capped=articles is not None and not is_precise,
             )
             return folder.commit(run)
+
+    async def _show_posts(self, gate: Gate, folder: RunFolder) -> list[str]:
+        """Fit the detector, and record its samples. Return the notes on fitting."""
+        async with self.resources.pool.working():
+            notes = await self.evaluator.fit(self.plan.dataset, self.train)
+            if "robustness" in self.plan.tasks:
+                self.evaluator.watch_for_memory()
+            if self.config.precision:
+                gate.precision = Precision(self.config.precision, folder.samples, self.plan.config)
+            with closing(gate), stopping_if_unreadable(folder.add, allowed=self.allow_unreadable) as keep:
+                await run_articles(self.plan, self.evaluator, keep, self.name, gate)
+        return notes
+
+    async def _flags(self) -> list[Mark]:
+        """Find what makes a robust accuracy void."""
+        flags = {
+            Mark.REMEMBERS: await self.evaluator.depends_on_earlier_posts(),
+            Mark.SEARCHES_ELSEWHERE: "robustness" in self.plan.tasks and bool(self.resources.retrievers),
+        }
+        return [mark for mark, is_raised in flags.items() if is_raised]
 
     def _why_it_stopped(self, gate: Gate, is_precise: bool) -> str:
         done = f"a random {gate.finished:,} of the {len(self.plan.order):,} articles"

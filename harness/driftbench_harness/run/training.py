@@ -16,7 +16,7 @@ from ..conditions.base import PlannedPost
 from ..contracts.faults import stopping_run
 from ..contracts.post import Post
 from ..contracts.sample import ORIGINAL
-from ..defences.base import DefenceChain
+from ..defences.chain import DefenceChain
 from ..options import PlanOptions
 from .plan import Plan, PlannedArticle
 
@@ -65,7 +65,7 @@ async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: D
     """Collect the posts that `trains_on` names. Attacks apply to twins, so a dataset without any gives none."""
     attacks = attacks_among(trains_on)
     is_attacked = bool(attacks and twin_ids(dataset))
-    with_attacks = PlanOptions("detection,robustness", attacks=attacks, partial_twins=True)
+    with_attacks = PlanOptions("detection,robustness", attacks=attacks, partial_twins=True, searches=False)
     plan = Plan(dataset, with_attacks if is_attacked else PlanOptions("detection"))
     if asking := [condition.name for condition in plan.conditions if condition.queries]:
         raise DriftBenchError(f"A detector cannot train on {asking[0]}, which needs it fitted already.")
@@ -74,17 +74,17 @@ async def training_examples(dataset: Dataset, trains_on: Sequence[str], chain: D
     def is_wanted(planned: PlannedPost) -> bool:
         return planned.condition.name != ORIGINAL or (VARIANTS if planned.row.parent_id else ORIGINAL) in trains_on
 
-    async def example(planned: PlannedPost) -> TrainingPost:
+    async def shown(planned: PlannedPost) -> list[TrainingPost]:
         post, _ = await chain.apply((await planned.edit()).post)
-        stored = (
-            row_id for row_id, other in planned.context.stored.items() if post.image and other.image == post.image
-        )
-        source = next(stored, None)
-        return TrainingPost(planned.row.id, replace(post, image=None) if source else post, source)
+        stored = planned.context.stored
+        source = next((row_id for row_id in stored if post.image and stored[row_id].image == post.image), None)
+        parts = dict.fromkeys(chain.parts(replace(post, image=None) if source else post))
+        return [TrainingPost(planned.row.id, part, source) for part in parts]
 
     async def work(article: PlannedArticle) -> list[TrainingPost]:
         bar.update(len(article.stored))
-        return await loop.gather_or_cancel(map(example, filter(is_wanted, article.posts)))
+        by_post = await loop.gather_or_cancel(map(shown, filter(is_wanted, article.posts)))
+        return [example for parts in by_post for example in parts]
 
     with (
         stopping_run("Preparing the training posts"),

@@ -12,7 +12,7 @@ from ..scoring.metrics import Bin, SampleIndex, answered, tally
 from . import TASKS
 from .base import Measure, PlanConfig
 from .contamination import drift_parts
-from .robustness import ROBUST_ACCURACY
+from .robust_accuracy import ROBUST_ACCURACY
 
 
 class Scores(BaseModel):

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import batched
 from typing import Any
 
@@ -39,7 +40,8 @@ def documents(task: str, dataset: str | None = None, limit: int | None = None, *
 
     opened = Dataset(dataset)
     attack = Attack(settings=tuple(opened.choose_settings()[:1])) if task == "contamination" else None
-    plan, prompts = Plan(opened, read_keywords(attack, tasks=task, limit=limit)), Prompts(metadata.get("prompts"))
+    plan = Plan(opened, replace(read_keywords(attack, tasks=task, limit=limit), searches=False))
+    prompts = Prompts(metadata.get("prompts"))
     kind = "text-only " if opened.manifest.text_only else ""
     logging.getLogger(__name__).warning("DriftBench %s runs on the %sdataset '%s'.", task, kind, opened.manifest.name)
     metrics = [f"{name}_{metric}" for name in opened.settings for metric in ("accuracy", "macro_f1")]

@@ -6,6 +6,7 @@ from ...run.marks import Mark
 from ...run.results import Run
 from ...scoring.intervals import Figure
 from ..chart import Colour, Series
+from ..flags import VERSION_1, is_version_1
 from ..table import Cell, ChangeRow, Number
 
 METRICS = {
@@ -73,6 +74,8 @@ class TaskFigures:
 def subject(run: Run) -> str:
     """Name the system and the dataset, for the title of every table and chart."""
     marks = [run.mark_text(mark) for mark in run.marks if mark not in (Mark.PARTIAL, Mark.SAMPLE)]
+    if is_version_1(run):
+        marks.append(f"standard conditions of {VERSION_1}")
     if run.dataset.stand_in_images:
         marks.append("stand-in images")
     return f"{run.system} on {run.dataset.name}" + (f" ({', '.join(marks)})" if marks else "")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...conditions.base import ConditionInfo
 from ...contracts.sample import ORIGINAL
 from ...run.results import Run
-from ...tasks.robustness import ALL, TASK
+from ...tasks.robust_accuracy import ALL, TASK
 from ..chart import Chart, Colour, Series
 from ..table import Cell, Number, Table
 from .common import RECALLS, UNITS, TaskFigures, condition_words, ticks
