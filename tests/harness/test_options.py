@@ -49,6 +49,14 @@ def test_help_imports_nothing_heavy():
     assert [name for name in ("pydantic", "numpy", "pyarrow") if name in imports] == []
 
 
+def test_a_command_that_loaded_triton_exits_without_its_leak_report():
+    pytest.importorskip("triton")
+    script = "import triton; from driftbench_harness.cli import main; main(['verify', 'missing.json'])"
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr
+    assert printed.startswith("driftbench: error:")
+    assert "leaked" not in printed
+
+
 def test_every_way_to_give_an_attack_makes_the_same_run(cli, run, chat, toy):
     expected = run(attack=Attack(doses=(0, 1, 2), position="last"), limit=1).run_id
     assert run(dose="0,1,2", position="last", limit="1").run_id == expected

@@ -27,6 +27,12 @@ def parser() -> argparse.ArgumentParser:
     return root
 
 
+def _skip_last_collection() -> None:
+    """Spare the collection at exit, whose work the exit undoes anyway."""
+    if "triton" not in sys.modules:  # it would print each of its objects as a leak
+        gc.freeze()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Exit with 0 on success, 1 on an error or incomplete run, 2 on bad usage, 130 on a signal."""
     root = parser()
@@ -40,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = root.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # captions are in any script, terminals are not
-    atexit.register(gc.freeze)  # spare the last collection, whose work the exit undoes anyway
+    atexit.register(_skip_last_collection)
     from driftbench_core.errors import DriftBenchError, explain
     from driftbench_core.garbage import collecting_rarely
     from driftbench_core.loop import signals_as_ctrl_c

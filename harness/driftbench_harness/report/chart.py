@@ -14,6 +14,7 @@ from driftbench_core.text import single_line
 
 from ..scoring.intervals import Figure
 
+_LEVEL_LABELS = 7  # more names than this would overlap
 _STYLE = {
     "text.parse_math": False,
     "font.size": 9,
@@ -73,7 +74,10 @@ class Chart:
             if self.x_values:
                 axes.plot([0, 100], [0, 100], color="#333", linestyle="--", linewidth=0.8)
             else:
-                axes.set_xticks(range(len(self.ticks)), self.ticks)
+                crowded = not self.lines and len(self.ticks) > _LEVEL_LABELS
+                slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+                labels = [single_line(tick) for tick in self.ticks] if crowded else self.ticks
+                axes.set_xticks(range(len(labels)), labels, **slant)
             axes.set(
                 ylim=(0, 5.1 if self.is_score else 103),
                 xlim=(0, 100) if self.x_values else (-0.5, len(self.ticks) - 0.5),
