@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,6 +96,11 @@ def test_a_shortcut_is_named_with_its_words_its_rows_and_its_remedy(cli):
     ):
         assert text in out
     assert out.replace("\n", "").isprintable()
+
+
+def test_the_audit_prints_no_warning_of_a_library(toy):
+    command = [sys.executable, "-m", "driftbench_harness", "audit", "--dataset", toy, "--no-embeddings"]
+    assert "Warning" not in subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
 def test_a_probe_below_chance_is_reported(cli):

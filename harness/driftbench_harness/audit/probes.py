@@ -1,5 +1,6 @@
 """The probes: small classifiers that read one part of a post, and so cannot compare its parts."""
 
+import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -41,6 +42,8 @@ class _Landmarks(Nystroem):  # type: ignore[misc]
         return super().fit(vectors)
 
 
+# Another solver would change the audit's figures, and the rows that `build filtered` keeps.
+warnings.filterwarnings("ignore", "The solver 'liblinear' was deprecated", FutureWarning)
 _REGRESSION = LogisticRegression(class_weight="balanced", solver="liblinear", random_state=0)
 _LOGISTIC = make_pipeline(_REGRESSION)
 _TFIDF_LOGISTIC = make_pipeline(_Tfidf(sublinear_tf=True), _REGRESSION)
