@@ -74,9 +74,10 @@ class DefenceChain:
             verdict = await detect(post)
         else:
             parts = self.parts(post)
-            distinct = dict(zip(map(key_of, parts), parts, strict=True))
+            keys = list(map(key_of, parts))
+            distinct = dict(zip(keys, parts, strict=True))
             votes = dict(zip(distinct, await loop.gather_or_cancel(map(detect, distinct.values())), strict=True))
-            verdict = corroborate([votes[key_of(part)] for part in parts])
+            verdict = corroborate([votes[key] for key in keys])
         if not self.filters:
             return verdict
         # A planted item can change which true ones a filter removes, which voids any bound, unless it removes all.

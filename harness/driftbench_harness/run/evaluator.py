@@ -169,9 +169,10 @@ class Evaluator:
         async def detect(shown: Post) -> Verdict:
             if not target:
                 return await self._detect(row.id, shown)
-            if not planned.condition.queries or key_of(shown) not in target.verdicts:
-                target.verdicts[key_of(shown)] = await self._detect(row.id, shown)
-            return target.verdicts[key_of(shown)]
+            key = key_of(shown)
+            if not planned.condition.queries or key not in target.verdicts:
+                target.verdicts[key] = await self._detect(row.id, shown)
+            return target.verdicts[key]
 
         defended, removed = await self.chain.apply(post)
         verdict = await self.chain.decide(defended, detect)
